@@ -1,0 +1,144 @@
+use serde::Serialize;
+
+use crate::{Error, ImageBatch, ImageShape, Result};
+
+/// Numbered images of one shape, usually with labels, which may be read only when asked for.
+pub trait Dataset: Send + Sync {
+    /// The number of images, damaged ones included.
+    fn len(&self) -> usize;
+
+    /// Whether there are no images.
+    fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The shape that every image is delivered in.
+    fn shape(&self) -> ImageShape;
+
+    /// The class number of an image, if it has one.
+    fn label(&self, index: usize) -> Option<usize>;
+
+    /// The name of a class, if it has one.
+    fn class_name(&self, _class: usize) -> Option<&str> {
+        None
+    }
+
+    /// Reads the given images, in that order. A damaged one is reported in the result, not as an error.
+    fn load(&self, indices: &[usize]) -> Result<Loaded>;
+}
+
+/// An image that could not be read.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Skipped {
+    /// Its position in the data set.
+    pub index: usize,
+    /// Its name and what is wrong with it.
+    pub reason: String,
+}
+
+/// The result of [`Dataset::load`].
+#[derive(Debug, Clone)]
+pub struct Loaded {
+    indices: Vec<usize>,
+    images: ImageBatch,
+    skipped: Vec<Skipped>,
+}
+
+impl Loaded {
+    /// Nothing loaded yet.
+    pub fn new(shape: ImageShape) -> Self {
+        Self { indices: Vec::new(), images: ImageBatch::empty(shape), skipped: Vec::new() }
+    }
+
+    /// Adds the image at `index` of the data set.
+    pub fn push(&mut self, index: usize, image: &[u8]) -> Result<()> {
+        self.images.push(image)?;
+        self.indices.push(index);
+        Ok(())
+    }
+
+    /// Records that the image at `index` is damaged. `reason` names it and the cause.
+    pub fn skip(&mut self, index: usize, reason: impl Into<String>) {
+        let reason = reason.into();
+        self.skipped.push(Skipped { index, reason });
+    }
+
+    /// The images that could be read.
+    pub fn images(&self) -> &ImageBatch {
+        &self.images
+    }
+
+    /// The position in the data set of each of [`images`](Self::images).
+    pub fn indices(&self) -> &[usize] {
+        &self.indices
+    }
+
+    /// The images that could not be read.
+    pub fn skipped(&self) -> &[Skipped] {
+        &self.skipped
+    }
+}
+
+/// A data set that is already in memory.
+#[derive(Debug, Clone)]
+pub struct MemoryDataset {
+    images: ImageBatch,
+    labels: Vec<usize>,
+    class_names: Vec<String>,
+}
+
+impl MemoryDataset {
+    /// Images with one class number each.
+    pub fn new(images: ImageBatch, labels: Vec<usize>) -> Result<Self> {
+        if labels.len() != images.len() {
+            return Err(Error::invalid(format!(
+                "{} images came with {} labels",
+                images.len(),
+                labels.len()
+            )));
+        }
+        Ok(Self { labels, ..Self::unlabelled(images) })
+    }
+
+    /// Images with no labels.
+    pub fn unlabelled(images: ImageBatch) -> Self {
+        Self { images, labels: Vec::new(), class_names: Vec::new() }
+    }
+
+    /// Names the classes, from class 0 on.
+    #[must_use]
+    pub fn with_class_names<S: Into<String>>(mut self, names: impl IntoIterator<Item = S>) -> Self {
+        self.class_names = names.into_iter().map(Into::into).collect();
+        self
+    }
+}
+
+impl Dataset for MemoryDataset {
+    fn len(&self) -> usize {
+        self.images.len()
+    }
+
+    fn shape(&self) -> ImageShape {
+        self.images.shape()
+    }
+
+    fn label(&self, index: usize) -> Option<usize> {
+        self.labels.get(index).copied()
+    }
+
+    fn class_name(&self, class: usize) -> Option<&str> {
+        self.class_names.get(class).map(String::as_str)
+    }
+
+    fn load(&self, indices: &[usize]) -> Result<Loaded> {
+        if let Some(index) = indices.iter().find(|&&index| index >= self.len()) {
+            return Err(Error::invalid(format!("there is no image {index} among {}", self.len())));
+        }
+        Ok(Loaded {
+            indices: indices.to_vec(),
+            images: self.images.select(indices),
+            skipped: Vec::new(),
+        })
+    }
+}

@@ -1,0 +1,117 @@
+use crate::{Coverage, Error, ImageBatch, Outputs, Result, margin, predicted_class};
+
+/// Where one row of [`Trials`] came from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Trial {
+    /// Its seed's position in the data set.
+    pub seed: usize,
+    /// The class that the model should give it.
+    pub label: usize,
+    /// Which of the campaign's generators made it, or `None` for the seed itself.
+    pub generator: Option<usize>,
+}
+
+impl Trial {
+    /// A row with the given fields.
+    pub fn new(seed: usize, label: usize, generator: Option<usize>) -> Self {
+        Self { seed, label, generator }
+    }
+}
+
+/// Images that have been through the model, with what it made of them.
+#[derive(Debug, Clone)]
+pub struct Trials {
+    rows: Vec<Trial>,
+    images: ImageBatch,
+    outputs: Outputs,
+}
+
+impl Trials {
+    /// Checks that the three agree on the number of rows, and that every label has a logit.
+    pub fn new(rows: Vec<Trial>, images: ImageBatch, outputs: Outputs) -> Result<Self> {
+        let logits = outputs.logits();
+        if images.len() != rows.len() || logits.rows() != rows.len() {
+            return Err(Error::invalid(format!(
+                "{} trials came with {} images and {} rows of logits",
+                rows.len(),
+                images.len(),
+                logits.rows()
+            )));
+        }
+        if let Some(trial) = rows.iter().find(|trial| trial.label >= logits.columns()) {
+            return Err(Error::invalid(format!(
+                "image {} has label {}, but the model has only {} classes",
+                trial.seed,
+                trial.label,
+                logits.columns()
+            )));
+        }
+        Ok(Self { rows, images, outputs })
+    }
+
+    /// Where each row came from.
+    pub fn rows(&self) -> &[Trial] {
+        &self.rows
+    }
+
+    /// What the model saw.
+    pub fn images(&self) -> &ImageBatch {
+        &self.images
+    }
+
+    /// What the model made of it.
+    pub fn outputs(&self) -> &Outputs {
+        &self.outputs
+    }
+
+    /// The [`margin`] of a row's label. Panics if there is no such row.
+    pub fn margin(&self, row: usize) -> f32 {
+        margin(self.outputs.logits().row(row), self.rows[row].label)
+    }
+
+    /// The class that the model gave a row. Panics if there is no such row.
+    pub fn predicted(&self, row: usize) -> usize {
+        predicted_class(self.outputs.logits().row(row))
+    }
+
+    /// A copy of the given rows. Panics if one does not exist.
+    #[must_use]
+    pub fn select(&self, rows: &[usize]) -> Self {
+        Self {
+            rows: rows.iter().map(|&row| self.rows[row]).collect(),
+            images: self.images.select(rows),
+            outputs: self.outputs.select(rows),
+        }
+    }
+}
+
+/// Steers a campaign: a mutant with a gain above 0 is worth keeping as a parent.
+///
+/// Asking is apart from recording, because only mutants that then pass the gate may count.
+pub trait Feedback: Send + Sync {
+    /// The name that it is reported under.
+    fn name(&self) -> String;
+
+    /// Whether it reads activations, which makes the model run with taps.
+    fn needs_activations(&self) -> bool {
+        false
+    }
+
+    /// What each row would gain if it alone were committed.
+    fn gains(&self, trials: &Trials) -> Result<Vec<f64>>;
+
+    /// Records the rows in order, and returns what each gained after those before it.
+    fn commit(&mut self, trials: &Trials) -> Result<Vec<f64>>;
+
+    /// The cells covered so far, if it counts any.
+    fn coverage(&self) -> Option<Coverage> {
+        None
+    }
+}
+
+/// Decides what counts as a failure.
+pub trait Oracle: Send + Sync {
+    /// Whether each row is a failure.
+    fn failures(&self, trials: &Trials) -> Result<Vec<bool>>;
+}

@@ -1,0 +1,50 @@
+//! The values that the CAGFuzz crates pass to each other, and the traits that they meet at.
+//!
+//! Depend on this crate to plug your own [`Model`], [`Dataset`], [`Generator`],
+//! [`FeatureExtractor`], [`Criterion`], [`Feedback`], [`Oracle`] or [`Scheduler`] into a campaign.
+//! Every trait takes whole batches and can be boxed.
+//!
+//! ```
+//! use cagfuzz_core::{FeatureExtractor, ImageBatch, ImageShape, Matrix, Result};
+//!
+//! /// Uses an image's own pixels as its features.
+//! struct RawPixels;
+//!
+//! impl FeatureExtractor for RawPixels {
+//!     fn extract(&self, images: &ImageBatch) -> Result<Matrix> {
+//!         Ok(images.to_pixels())
+//!     }
+//! }
+//!
+//! let images = ImageBatch::new(ImageShape::new(1, 1, 2)?, vec![0, 255, 255, 0])?;
+//! assert_eq!(RawPixels.extract(&images)?.rows(), 2);
+//! # Ok::<(), cagfuzz_core::Error>(())
+//! ```
+
+mod activations;
+mod cells;
+mod dataset;
+mod error;
+mod feedback;
+mod files;
+mod fingerprint;
+mod generator;
+mod images;
+mod matrix;
+mod model;
+mod rng;
+mod scheduler;
+
+pub use activations::{Activations, Layer, Layout};
+pub use cells::{CellSet, Coverage, Criterion};
+pub use dataset::{Dataset, Loaded, MemoryDataset, Skipped};
+pub use error::{Error, Result};
+pub use feedback::{Feedback, Oracle, Trial, Trials};
+pub use files::write_atomically;
+pub use fingerprint::Fingerprint;
+pub use generator::{Generator, Mutants, Parametric, Parents, Recipe};
+pub use images::{ImageBatch, ImageShape};
+pub use matrix::Matrix;
+pub use model::{Cotangent, FeatureExtractor, Model, Outputs, margin, predicted_class};
+pub use rng::{Rng, RngKey};
+pub use scheduler::{Candidate, Outcome, Scheduler};

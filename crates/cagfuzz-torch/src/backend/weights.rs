@@ -1,0 +1,164 @@
+use std::collections::{BTreeMap, HashMap};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use cagfuzz_core::{Error, Result, write_atomically};
+use safetensors::tensor::TensorView;
+use safetensors::{Dtype, SafeTensors};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tch::{Kind, Tensor};
+
+use super::{OrBackend, tensor_to_vec};
+
+/// The one metadata entry that we write. More would come out in hash order, and change the bytes.
+const METADATA_KEY: &str = "cagfuzz";
+const MAX_FILE_BYTES: u64 = 8 << 30;
+
+#[derive(Serialize, Deserialize)]
+struct Envelope<T> {
+    kind: String,
+    format: u32,
+    header: T,
+}
+
+/// A safetensors file, with the header that CAGFuzz adds to those it writes.
+#[derive(Debug)]
+pub struct WeightsFile {
+    path: PathBuf,
+    envelope: Option<String>,
+    tensors: BTreeMap<String, Tensor>,
+}
+
+impl WeightsFile {
+    /// Writes float tensors, with a `header` that describes a `kind` of network in a `format` version.
+    pub fn write(
+        path: &Path,
+        kind: &str,
+        format: u32,
+        header: &impl Serialize,
+        tensors: &[(String, Tensor)],
+    ) -> Result<()> {
+        let failed = |cause: &dyn std::fmt::Display| {
+            Error::file(path, format!("cannot be written: {cause}"))
+        };
+        let kind = kind.to_owned();
+        let envelope =
+            serde_json::to_string(&Envelope { kind, format, header }).map_err(|e| failed(&e))?;
+        let mut contents = Vec::new();
+        for (_, tensor) in tensors {
+            let values = tensor_to_vec(tensor)?;
+            contents.push(values.iter().flat_map(|value| value.to_le_bytes()).collect::<Vec<u8>>());
+        }
+        let mut views = Vec::new();
+        for ((name, tensor), bytes) in tensors.iter().zip(&contents) {
+            let shape = tensor.size().iter().map(|&side| side as usize).collect();
+            views.push((name, TensorView::new(Dtype::F32, shape, bytes).map_err(|e| failed(&e))?));
+        }
+        let metadata = HashMap::from([(METADATA_KEY.to_owned(), envelope)]);
+        let bytes = safetensors::serialize(views, Some(metadata)).map_err(|e| failed(&e))?;
+        write_atomically(path, |file| file.write_all(&bytes).map_err(|e| failed(&e)))
+    }
+
+    /// Reads the file at `path`.
+    pub fn read(path: &Path) -> Result<Self> {
+        let unreadable = |cause| Error::file(path, format!("cannot be read: {cause}"));
+        if path.metadata().map_err(unreadable)?.len() > MAX_FILE_BYTES {
+            let limit = MAX_FILE_BYTES >> 30;
+            return Err(Error::file(path, format!("is over the limit of {limit} GiB for weights")));
+        }
+        Self::parse(path, &std::fs::read(path).map_err(unreadable)?)
+    }
+
+    /// Reads a file's bytes. `path` only names it in errors.
+    pub fn parse(path: &Path, bytes: &[u8]) -> Result<Self> {
+        let damaged =
+            |cause| Error::file(path, format!("is not a whole safetensors file ({cause})"));
+        let (_, metadata) = SafeTensors::read_metadata(bytes).map_err(damaged)?;
+        let mut tensors = BTreeMap::new();
+        for (name, view) in SafeTensors::deserialize(bytes).map_err(damaged)?.iter() {
+            let kind = match view.dtype() {
+                Dtype::F64 => Kind::Double,
+                Dtype::F32 => Kind::Float,
+                Dtype::F16 => Kind::Half,
+                Dtype::BF16 => Kind::BFloat16,
+                Dtype::I64 => Kind::Int64,
+                other => {
+                    let cause =
+                        format!("tensor `{name}` is of type {other:?}; save the weights as floats");
+                    return Err(Error::file(path, cause));
+                }
+            };
+            // safetensors has checked that the bytes fill the shape, which libtorch would not.
+            let size: Vec<i64> = view.shape().iter().map(|&side| side as i64).collect();
+            let tensor = Tensor::f_from_data_size(view.data(), &size, kind).or_backend();
+            tensors.insert(name.to_owned(), tensor.map_err(|cause| Error::file(path, cause))?);
+        }
+        let envelope = metadata.metadata().as_ref().and_then(|entries| entries.get(METADATA_KEY));
+        Ok(Self { path: path.to_owned(), envelope: envelope.cloned(), tensors })
+    }
+
+    /// The header, or `None` if another tool wrote the file. Another kind or a newer format is an error.
+    pub fn header<T: DeserializeOwned>(&self, kind: &str, newest_format: u32) -> Result<Option<T>> {
+        let Some(text) = &self.envelope else {
+            return Ok(None);
+        };
+        let damaged = |cause| self.error(format!("has a damaged header ({cause})"));
+        let envelope: Envelope<serde_json::Value> = serde_json::from_str(text).map_err(damaged)?;
+        if envelope.kind != kind {
+            let found = envelope.kind;
+            return Err(
+                self.error(format!("holds weights of kind `{found}`, where `{kind}` is needed"))
+            );
+        }
+        if envelope.format > newest_format {
+            return Err(self.error(format!(
+                "is in format {}, and this CAGFuzz reads up to {newest_format}; upgrade it",
+                envelope.format
+            )));
+        }
+        serde_json::from_value(envelope.header).map(Some).map_err(damaged)
+    }
+
+    /// Removes the tensor `name` as 32-bit floats, checking that it is finite and of shape `size`.
+    pub fn take(&mut self, name: &str, size: &[i64]) -> Result<Tensor> {
+        let Some(tensor) = self.tensors.remove(name) else {
+            return Err(self.error(format!("has no tensor `{name}`")));
+        };
+        if tensor.size() != size {
+            return Err(self.error(format!(
+                "tensor `{name}` has shape {:?}, where {size:?} is needed",
+                tensor.size()
+            )));
+        }
+        let tensor = tensor.f_to_kind(Kind::Float).or_backend()?;
+        let finite = tensor.f_isfinite().and_then(|each| each.f_all()?.f_int64_value(&[]));
+        if finite.or_backend()? == 0 {
+            return Err(self.error(format!("tensor `{name}` holds a NaN or infinity")));
+        }
+        Ok(tensor)
+    }
+
+    /// An error that names this file.
+    pub fn error(&self, cause: impl std::fmt::Display) -> Error {
+        Error::file(&self.path, cause)
+    }
+}
+
+/// Tensors that several threads may read. A `Tensor` is not `Sync`, so each takes its own handles.
+#[derive(Debug)]
+pub struct SharedTensors(Mutex<Vec<Tensor>>);
+
+impl SharedTensors {
+    /// Shares `tensors`.
+    pub fn new(tensors: Vec<Tensor>) -> Self {
+        Self(Mutex::new(tensors))
+    }
+
+    /// New handles to the same storage.
+    pub fn handles(&self) -> Vec<Tensor> {
+        let tensors = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        tensors.iter().map(Tensor::shallow_clone).collect()
+    }
+}
