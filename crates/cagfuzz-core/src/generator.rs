@@ -41,6 +41,27 @@ pub trait Parametric: Send + Sync {
     /// Applies each row of `genomes` to the seed in the same row.
     fn render(&self, seeds: &ImageBatch, genomes: &Matrix) -> Result<ImageBatch>;
 
+    /// Checks that `genomes` holds one finite genome for each seed. [`render`](Self::render) starts with this.
+    fn check_genomes(&self, seeds: &ImageBatch, genomes: &Matrix) -> Result<()> {
+        let genes = self.genes(seeds.shape());
+        if (genomes.rows(), genomes.columns()) != (seeds.len(), genes) {
+            return Err(Error::invalid(format!(
+                "`{}` needs {} genomes of {genes} genes, not {} of {}",
+                self.name(),
+                seeds.len(),
+                genomes.rows(),
+                genomes.columns()
+            )));
+        }
+        if genomes.values().iter().any(|gene| !gene.is_finite()) {
+            return Err(Error::invalid(format!(
+                "a genome for `{}` holds a NaN or infinity",
+                self.name()
+            )));
+        }
+        Ok(())
+    }
+
     /// What a genome does to an image of this shape, in a few words.
     fn describe(&self, shape: ImageShape, genome: &[f32]) -> String;
 }

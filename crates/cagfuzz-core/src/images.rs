@@ -54,6 +54,11 @@ impl ImageShape {
     pub fn values(self) -> usize {
         self.channels * self.height * self.width
     }
+
+    /// How many such images to handle at a time: 256, or as many as fit in 8 MiB.
+    pub fn batch_len(self) -> usize {
+        ((8 << 20) / self.values()).clamp(1, 256)
+    }
 }
 
 /// Writes channels, height and width, as in `1x28x28`.

@@ -1,0 +1,205 @@
+use std::ops::Range;
+use std::path::Path;
+
+use cagfuzz_core::{Error, ImageBatch, ImageShape, Matrix, Parametric, Result, Rng};
+use cagfuzz_torch::Device;
+use cagfuzz_torch::backend::{
+    OrBackend, SharedTensors, WeightsFile, images_to_tensor, map_chunks, raw_device,
+    tensor_to_images,
+};
+use serde::{Deserialize, Serialize};
+use tch::{TchError, Tensor};
+
+use crate::networks::{LATENT_CHANNELS, LATENT_STRIDE, Translator, generator_layers, half};
+
+const KIND: &str = "aeg";
+const FORMAT: u32 = 1;
+/// A genome has at most this many positions a side; for larger images it is stretched.
+const MAX_GRID_SIDE: usize = 16;
+const PIXELS_PER_CHUNK: usize = 1 << 14;
+
+#[derive(Serialize, Deserialize)]
+struct Header {
+    channels: usize,
+}
+
+/// A trained AEG. It takes images of any size, with as many channels as it was trained on.
+///
+/// Its genome is an offset in the latent space, of RMS at most 1, which the
+/// [limit](Self::with_limit) scales.
+#[derive(Debug)]
+pub struct Aeg {
+    channels: usize,
+    weights: SharedTensors,
+    device: Device,
+    limit: f32,
+}
+
+impl Aeg {
+    /// The default bound on the RMS of a latent offset. The latent vectors themselves have RMS 1.
+    pub const DEFAULT_LIMIT: f32 = 0.15;
+
+    pub(crate) fn new(channels: usize, weights: Vec<Tensor>, device: Device) -> Self {
+        Self { channels, weights: SharedTensors::new(weights), device, limit: Self::DEFAULT_LIMIT }
+    }
+
+    /// Reads a file that [`save`](Self::save) wrote.
+    pub fn open(path: impl AsRef<Path>, device: Device) -> Result<Self> {
+        Self::from_file(WeightsFile::read(path.as_ref())?, device)
+    }
+
+    /// Reads the bytes of such a file. `name` stands for it in errors.
+    pub fn parse(name: &Path, bytes: &[u8], device: Device) -> Result<Self> {
+        Self::from_file(WeightsFile::parse(name, bytes)?, device)
+    }
+
+    fn from_file(mut file: WeightsFile, device: Device) -> Result<Self> {
+        let Some(Header { channels: channels @ (1 | 3) }) = file.header(KIND, FORMAT)? else {
+            return Err(file.error("is not an AEG; make one with `cagfuzz aeg train`"));
+        };
+        let load = |(name, size): (String, Vec<i64>)| {
+            file.take(&name, &size)?.f_to_device(raw_device(device)).or_backend()
+        };
+        let weights = parameters(channels).map(load).collect::<Result<_>>()?;
+        Ok(Self::new(channels, weights, device))
+    }
+
+    /// Writes both generators as safetensors. The discriminators serve only in training.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let names = parameters(self.channels).map(|(name, _)| name);
+        let tensors: Vec<_> = names.zip(self.weights.handles()).collect();
+        WeightsFile::write(
+            path.as_ref(),
+            KIND,
+            FORMAT,
+            &Header { channels: self.channels },
+            &tensors,
+        )
+    }
+
+    /// Sets the bound on the RMS of a latent offset: above 0 and at most 1.
+    pub fn with_limit(self, limit: f32) -> Result<Self> {
+        if !(limit > 0.0 && limit <= 1.0) {
+            return Err(Error::invalid(format!(
+                "the AEG's limit must be above 0 and at most 1, not {limit}"
+            )));
+        }
+        Ok(Self { limit, ..self })
+    }
+
+    /// Checks that it was trained on images with as many channels as `shape` has.
+    pub fn check_shape(&self, shape: ImageShape) -> Result<()> {
+        if shape.channels() == self.channels {
+            return Ok(());
+        }
+        Err(Error::invalid(format!(
+            "this AEG was trained on images of {} channel(s), but these have {}; train one on images like these",
+            self.channels,
+            shape.channels()
+        )))
+    }
+
+    /// Carries images to the other half of the data and back.
+    pub fn round_trip(&self, images: &ImageBatch) -> Result<ImageBatch> {
+        self.map_latents(images, |_, pixels, latent, back| back.decode(latent, pixels))
+    }
+
+    /// The mean absolute change that a round trip makes, on pixels in `[0, 1]`.
+    pub fn reconstruction_error(&self, images: &ImageBatch) -> Result<f64> {
+        if images.is_empty() {
+            return Err(Error::invalid("reconstruction error needs at least one image"));
+        }
+        let returned = self.round_trip(images)?;
+        let changes =
+            images.bytes().iter().zip(returned.bytes()).map(|(a, b)| f64::from(a.abs_diff(*b)));
+        Ok(changes.sum::<f64>() / 255.0 / images.bytes().len() as f64)
+    }
+
+    /// Lets `finish` make images from each chunk's rows, pixels, bottleneck and return generator.
+    fn map_latents(
+        &self,
+        images: &ImageBatch,
+        finish: impl Fn(Range<usize>, &Tensor, &Tensor, Translator<'_>) -> Result<Tensor, TchError>
+        + Sync,
+    ) -> Result<ImageBatch> {
+        let shape = images.shape();
+        self.check_shape(shape)?;
+        let chunk = PIXELS_PER_CHUNK.div_ceil(shape.height() * shape.width());
+        let run = |rows: Range<usize>| {
+            let _no_grad = tch::no_grad_guard();
+            let weights = self.weights.handles();
+            let [there, back] = [0, 1].map(|direction| Translator(half(&weights, direction)));
+            let pixels = images_to_tensor(&images.slice(rows.clone()), raw_device(self.device))?;
+            finish(rows, &pixels, &back.encode(&there.translate(&pixels)?)?, back)
+        };
+        let parts = map_chunks(images.len(), chunk, |rows| {
+            tensor_to_images(&run(rows).or_backend()?, shape)
+        })?;
+        ImageBatch::new(shape, parts.iter().map(ImageBatch::bytes).collect::<Vec<_>>().concat())
+    }
+}
+
+impl Parametric for Aeg {
+    fn name(&self) -> &str {
+        "aeg"
+    }
+
+    fn genes(&self, shape: ImageShape) -> usize {
+        grid(shape).iter().product::<i64>() as usize
+    }
+
+    fn sample(&self, shape: ImageShape, rng: &mut Rng) -> Vec<f32> {
+        let mut genome: Vec<f32> = (0..self.genes(shape)).map(|_| rng.normal()).collect();
+        self.project(&mut genome);
+        genome
+    }
+
+    fn project(&self, genome: &mut [f32]) {
+        let excess = rms(genome).max(1.0);
+        for gene in genome {
+            *gene /= excess;
+        }
+    }
+
+    fn render(&self, seeds: &ImageBatch, genomes: &Matrix) -> Result<ImageBatch> {
+        self.check_genomes(seeds, genomes)?;
+        let [height, width, channels] = grid(seeds.shape());
+        self.map_latents(seeds, |rows, pixels, latent, back| {
+            let genes =
+                &genomes.values()[rows.start * genomes.columns()..rows.end * genomes.columns()];
+            let offset = Tensor::f_from_slice(genes)?
+                .f_to_device(latent.device())?
+                .f_view([-1, height, width, channels])?
+                .f_permute([0, 3, 1, 2])?
+                .f_upsample_bilinear2d(&latent.size()[2..], false, None, None)?
+                .f_mul_scalar(f64::from(self.limit))?;
+            let change = back
+                .decode(&latent.f_add(&offset)?, pixels)?
+                .f_sub(&back.decode(latent, pixels)?)?;
+            pixels.f_add(&change)
+        })
+    }
+
+    fn describe(&self, _shape: ImageShape, genome: &[f32]) -> String {
+        format!("latent offset of RMS {:.3}", rms(genome) * self.limit)
+    }
+}
+
+/// The names and shapes of both generators' weights, in the order that they are held.
+fn parameters(channels: usize) -> impl Iterator<Item = (String, Vec<i64>)> {
+    ["a_to_b", "b_to_a"].into_iter().flat_map(move |direction| {
+        let own =
+            generator_layers(channels as i64).into_iter().flat_map(|layer| layer.parameters());
+        own.map(move |(name, size)| (format!("{direction}.{name}"), size))
+    })
+}
+
+/// A genome's height, width and channels.
+fn grid(shape: ImageShape) -> [i64; 3] {
+    let side = |pixels: usize| pixels.div_ceil(LATENT_STRIDE).min(MAX_GRID_SIDE) as i64;
+    [side(shape.height()), side(shape.width()), LATENT_CHANNELS]
+}
+
+fn rms(genome: &[f32]) -> f32 {
+    (genome.iter().map(|gene| gene * gene).sum::<f32>() / genome.len().max(1) as f32).sqrt()
+}

@@ -1,0 +1,139 @@
+//! Training, storing and using an AEG, on small synthetic images.
+
+use std::collections::BTreeSet;
+use std::fs;
+
+use approx::assert_abs_diff_eq;
+use cagfuzz_aeg::{Aeg, AegTrainer};
+use cagfuzz_core::{ImageBatch, ImageShape, Matrix, MemoryDataset, Parametric, Result, RngKey};
+use cagfuzz_torch::Device;
+
+/// Smooth waves of random direction and phase.
+fn waves([channels, height, width]: [usize; 3], count: usize, seed: u64) -> Result<ImageBatch> {
+    let mut rng = RngKey::new(seed).rng();
+    let mut pixels = Vec::new();
+    for _ in 0..count {
+        let [down, across, phase] = [0.6, 0.6, 3.0].map(|bound| rng.uniform(-bound, bound));
+        pixels.extend((0..height * width * channels).map(|i| {
+            let (y, x, channel) = (i / channels / width, i / channels % width, i % channels);
+            0.5 + 0.4 * (down * y as f32 + across * x as f32 + phase + channel as f32).sin()
+        }));
+    }
+    ImageBatch::from_pixels(ImageShape::new(channels, height, width)?, &pixels)
+}
+
+fn train(trainer: &AegTrainer, shape: [usize; 3]) -> Result<Aeg> {
+    trainer.train(&MemoryDataset::unlabelled(waves(shape, 200, 0)?), &mut |_| {})
+}
+
+fn mutants(aeg: &Aeg, seeds: &ImageBatch) -> Result<ImageBatch> {
+    let mut rng = RngKey::new(1).rng();
+    let genes = (0..seeds.len()).flat_map(|_| aeg.sample(seeds.shape(), &mut rng));
+    aeg.render(seeds, &Matrix::new(aeg.genes(seeds.shape()), genes.collect())?)
+}
+
+#[test]
+fn training_teaches_the_round_trip_and_one_seed_gives_many_close_mutants() -> Result<()> {
+    let unseen = waves([1, 8, 8], 50, 9)?;
+    let untrained = train(&AegTrainer::new().steps(1), [1, 8, 8])?.reconstruction_error(&unseen)?;
+    let aeg = train(&AegTrainer::new().steps(200), [1, 8, 8])?;
+    let trained = aeg.reconstruction_error(&unseen)?;
+    assert!(trained < untrained / 3.0, "{trained} after training, {untrained} before");
+
+    let seeds = unseen.select(&[0; 100]);
+    let mutants = mutants(&aeg, &seeds)?;
+    assert_eq!(mutants.iter().collect::<BTreeSet<_>>().len(), 100);
+    assert!(seeds.bytes().iter().zip(mutants.bytes()).all(|(a, b)| a.abs_diff(*b) < 64));
+    Ok(())
+}
+
+#[test]
+fn any_size_works_and_the_zero_genome_is_the_seed() -> Result<()> {
+    for trained_on in [[1, 3, 2], [3, 37, 10]] {
+        let aeg = train(&AegTrainer::new().steps(2), trained_on)?.with_limit(1.0)?;
+        for [height, width] in [[1, 1], [5, 9], [70, 131]] {
+            let seeds = waves([trained_on[0], height, width], 3, 2)?;
+            let genes = aeg.genes(seeds.shape());
+            assert!(genes <= 16 * 16 * 32);
+            assert_eq!(aeg.render(&seeds, &Matrix::new(genes, vec![0.0; 3 * genes])?)?, seeds);
+            assert_ne!(mutants(&aeg, &seeds)?, seeds);
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn projection_bounds_the_rms_and_keeps_the_direction() -> Result<()> {
+    let aeg = train(&AegTrainer::new().steps(1), [1, 4, 4])?;
+    let (mut long, mut short) = ([4.0, 0.0, 0.0, 0.0], [1.5, 0.0, 0.5, 0.0]);
+    aeg.project(&mut long);
+    aeg.project(&mut short);
+    assert_abs_diff_eq!(&long[..], &[2.0, 0.0, 0.0, 0.0][..]);
+    assert_abs_diff_eq!(&short[..], &[1.5, 0.0, 0.5, 0.0][..]);
+    Ok(())
+}
+
+#[test]
+fn the_file_is_the_same_for_any_thread_count_and_renders_the_same() -> Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    let seeds = waves([3, 12, 12], 4, 3)?;
+    let files = [1, 3].map(|threads| {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+        let aeg = pool.install(|| train(&AegTrainer::new().steps(6), [3, 12, 12])).unwrap();
+        let path = folder.path().join(threads.to_string());
+        aeg.save(&path).unwrap();
+        let reopened = Aeg::open(&path, Device::CPU).unwrap();
+        assert_eq!(mutants(&reopened, &seeds).unwrap(), mutants(&aeg, &seeds).unwrap());
+        fs::read(path).unwrap()
+    });
+    assert!(files[0] == files[1]);
+    Ok(())
+}
+
+#[test]
+fn the_cache_is_used_only_for_the_same_data_and_settings() -> Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    let trainer = AegTrainer::new().steps(2).cache(folder.path());
+    let steps_taken = |trainer: &AegTrainer, data_seed| -> Result<usize> {
+        let mut steps = 0;
+        trainer.train(&MemoryDataset::unlabelled(waves([1, 4, 4], 9, data_seed)?), &mut |_| {
+            steps += 1
+        })?;
+        Ok(steps)
+    };
+    assert_eq!(steps_taken(&trainer, 0)?, 2);
+    assert_eq!(steps_taken(&trainer, 0)?, 0);
+    assert_eq!(steps_taken(&trainer, 1)?, 2);
+    assert_eq!(steps_taken(&trainer.steps(3), 0)?, 3);
+    Ok(())
+}
+
+#[test]
+fn wrong_images_and_damaged_files_are_explained() -> Result<()> {
+    let aeg = train(&AegTrainer::new().steps(1), [1, 4, 4])?;
+    let message = mutants(&aeg, &waves([3, 4, 4], 1, 0)?).unwrap_err().to_string();
+    assert!(message.contains("1 channel(s), but these have 3"), "{message}");
+
+    let empty = MemoryDataset::unlabelled(waves([1, 4, 4], 0, 0)?);
+    assert!(
+        AegTrainer::new()
+            .train(&empty, &mut |_| {})
+            .unwrap_err()
+            .to_string()
+            .contains("no readable images")
+    );
+
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("aeg.safetensors");
+    aeg.save(&path)?;
+    let bytes = fs::read(&path).unwrap();
+    for kept in [0, 7, 100, bytes.len() - 1] {
+        let message = Aeg::parse(&path, &bytes[..kept], Device::CPU).unwrap_err().to_string();
+        assert!(message.contains("aeg.safetensors: is not a whole safetensors file"), "{message}");
+    }
+    let version = bytes.windows(9).position(|window| window == br#"format\":"#).unwrap() + 9;
+    let mut newer = bytes;
+    newer[version] = b'9';
+    assert!(Aeg::parse(&path, &newer, Device::CPU).unwrap_err().to_string().contains("format 9"));
+    Ok(())
+}
