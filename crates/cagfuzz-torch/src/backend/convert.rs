@@ -52,6 +52,16 @@ pub fn tensor_to_vec(tensor: &Tensor) -> Result<Vec<f32>> {
     Ok(values)
 }
 
+/// Whether a tensor holds no NaN and no infinity.
+pub fn all_finite(tensor: &Tensor) -> Result<bool, TchError> {
+    if tensor.numel() == 0 {
+        return Ok(true);
+    }
+    // Both extremes take on any NaN, and are far quicker to find than a test of each value.
+    let extremes = [tensor.f_min()?.f_double_value(&[])?, tensor.f_max()?.f_double_value(&[])?];
+    Ok(extremes.iter().all(|extreme| extreme.is_finite()))
+}
+
 /// Values uniform between `-bound` and `bound`, drawn from `rng` and not from libtorch's global one.
 pub fn uniform(size: &[i64], bound: f32, rng: &mut Rng) -> Result<Tensor, TchError> {
     let count: i64 = size.iter().product();

@@ -10,7 +10,8 @@ use tch::TchError;
 
 pub use adam::Adam;
 pub use convert::{
-    images_to_tensor, matrix_to_tensor, tensor_to_images, tensor_to_matrix, tensor_to_vec, uniform,
+    all_finite, images_to_tensor, matrix_to_tensor, tensor_to_images, tensor_to_matrix,
+    tensor_to_vec, uniform,
 };
 pub use parallel::{map_chunks, use_threads};
 pub use weights::{SharedTensors, WeightsFile};

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tch::{Kind, Tensor};
 
-use super::{OrBackend, tensor_to_vec};
+use super::{OrBackend, all_finite, tensor_to_vec};
 
 /// The one metadata entry that we write. More would come out in hash order, and change the bytes.
 const METADATA_KEY: &str = "cagfuzz";
@@ -121,6 +121,16 @@ impl WeightsFile {
         serde_json::from_value(envelope.header).map(Some).map_err(damaged)
     }
 
+    /// The names of the tensors not yet taken, in order.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.tensors.keys().map(String::as_str)
+    }
+
+    /// The shape of the tensor `name`, if there is one.
+    pub fn size(&self, name: &str) -> Option<Vec<i64>> {
+        self.tensors.get(name).map(Tensor::size)
+    }
+
     /// Removes the tensor `name` as 32-bit floats, checking that it is finite and of shape `size`.
     pub fn take(&mut self, name: &str, size: &[i64]) -> Result<Tensor> {
         let Some(tensor) = self.tensors.remove(name) else {
@@ -133,8 +143,7 @@ impl WeightsFile {
             )));
         }
         let tensor = tensor.f_to_kind(Kind::Float).or_backend()?;
-        let finite = tensor.f_isfinite().and_then(|each| each.f_all()?.f_int64_value(&[]));
-        if finite.or_backend()? == 0 {
+        if !all_finite(&tensor).or_backend()? {
             return Err(self.error(format!("tensor `{name}` holds a NaN or infinity")));
         }
         Ok(tensor)

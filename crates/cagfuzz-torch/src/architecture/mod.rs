@@ -1,0 +1,187 @@
+//! The built-in architectures.
+
+mod blueprint;
+mod googlenet;
+mod lenet;
+mod resnet;
+mod vgg;
+
+use std::fmt;
+use std::str::FromStr;
+
+use cagfuzz_core::{Error, ImageShape, Result};
+
+pub(crate) use blueprint::Blueprint;
+
+/// A network that CAGFuzz can train, or fill with weights from a safetensors file.
+///
+/// ```
+/// # use cagfuzz_torch::Architecture;
+/// assert_eq!("resnet18".parse::<Architecture>()?, Architecture::ResNet18);
+/// # Ok::<(), cagfuzz_core::Error>(())
+/// ```
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Architecture {
+    /// `lenet1`: two convolutions and the logits.
+    LeNet1,
+    /// `lenet4`: two convolutions and one hidden dense layer.
+    LeNet4,
+    /// `lenet5`: two convolutions and two hidden dense layers.
+    LeNet5,
+    /// `resnet18`, as torchvision and timm define it.
+    ResNet18,
+    /// `resnet20`, for small images.
+    ResNet20,
+    /// `resnet34`, as torchvision and timm define it.
+    ResNet34,
+    /// `resnet50`, as torchvision and timm define it.
+    ResNet50,
+    /// `resnet101`, as torchvision and timm define it.
+    ResNet101,
+    /// `vgg11`, as torchvision or timm defines it.
+    Vgg11,
+    /// `vgg13`, as torchvision or timm defines it.
+    Vgg13,
+    /// `vgg16`, as torchvision or timm defines it.
+    Vgg16,
+    /// `vgg19`, as torchvision or timm defines it.
+    Vgg19,
+    /// `vgg11-small`: with BatchNorm and one dense layer, for small images.
+    Vgg11Small,
+    /// `vgg13-small`: with BatchNorm and one dense layer, for small images.
+    Vgg13Small,
+    /// `vgg16-small`: with BatchNorm and one dense layer, for small images.
+    Vgg16Small,
+    /// `vgg19-small`: with BatchNorm and one dense layer, for small images.
+    Vgg19Small,
+    /// `googlenet`, with a stem for small images.
+    GoogLeNet,
+}
+
+/// How an architecture is built.
+enum Family {
+    /// Holds the widths of the hidden dense layers.
+    LeNet(&'static [i64]),
+    ResNet(resnet::Block, [usize; 4]),
+    ResNet20,
+    /// Holds the convolutions in each stage.
+    Vgg([usize; 5]),
+    SmallVgg([usize; 5]),
+    GoogLeNet,
+}
+
+impl Architecture {
+    /// Every architecture.
+    pub const ALL: &'static [Self] = &[
+        Self::LeNet1,
+        Self::LeNet4,
+        Self::LeNet5,
+        Self::ResNet18,
+        Self::ResNet20,
+        Self::ResNet34,
+        Self::ResNet50,
+        Self::ResNet101,
+        Self::Vgg11,
+        Self::Vgg13,
+        Self::Vgg16,
+        Self::Vgg19,
+        Self::Vgg11Small,
+        Self::Vgg13Small,
+        Self::Vgg16Small,
+        Self::Vgg19Small,
+        Self::GoogLeNet,
+    ];
+
+    fn describe(self) -> (&'static str, Family) {
+        use resnet::Block::{Basic, Bottleneck};
+        match self {
+            Self::LeNet1 => ("lenet1", Family::LeNet(&[])),
+            Self::LeNet4 => ("lenet4", Family::LeNet(&[84])),
+            Self::LeNet5 => ("lenet5", Family::LeNet(&[120, 84])),
+            Self::ResNet18 => ("resnet18", Family::ResNet(Basic, [2, 2, 2, 2])),
+            Self::ResNet20 => ("resnet20", Family::ResNet20),
+            Self::ResNet34 => ("resnet34", Family::ResNet(Basic, [3, 4, 6, 3])),
+            Self::ResNet50 => ("resnet50", Family::ResNet(Bottleneck, [3, 4, 6, 3])),
+            Self::ResNet101 => ("resnet101", Family::ResNet(Bottleneck, [3, 4, 23, 3])),
+            Self::Vgg11 => ("vgg11", Family::Vgg([1, 1, 2, 2, 2])),
+            Self::Vgg13 => ("vgg13", Family::Vgg([2, 2, 2, 2, 2])),
+            Self::Vgg16 => ("vgg16", Family::Vgg([2, 2, 3, 3, 3])),
+            Self::Vgg19 => ("vgg19", Family::Vgg([2, 2, 4, 4, 4])),
+            Self::Vgg11Small => ("vgg11-small", Family::SmallVgg([1, 1, 2, 2, 2])),
+            Self::Vgg13Small => ("vgg13-small", Family::SmallVgg([2, 2, 2, 2, 2])),
+            Self::Vgg16Small => ("vgg16-small", Family::SmallVgg([2, 2, 3, 3, 3])),
+            Self::Vgg19Small => ("vgg19-small", Family::SmallVgg([2, 2, 4, 4, 4])),
+            Self::GoogLeNet => ("googlenet", Family::GoogLeNet),
+        }
+    }
+
+    /// The input that the architecture was designed for.
+    pub(crate) fn usual_input(self) -> Result<ImageShape> {
+        match self.describe().1 {
+            Family::LeNet(_) => ImageShape::new(1, 28, 28),
+            Family::ResNet(..) | Family::Vgg(_) => ImageShape::new(3, 224, 224),
+            Family::ResNet20 | Family::SmallVgg(_) | Family::GoogLeNet => {
+                ImageShape::new(3, 32, 32)
+            }
+        }
+    }
+
+    /// The last layer's name among weights, where `has` says which weights a file holds.
+    pub(crate) fn head(self, has: impl Fn(&str) -> bool) -> String {
+        match self.describe().1 {
+            Family::LeNet(hidden) => format!("fc{}", hidden.len() + 1),
+            Family::ResNet(..) | Family::GoogLeNet => "fc".into(),
+            Family::ResNet20 => "linear".into(),
+            Family::Vgg(_) if has(&format!("{}.weight", vgg::TIMM_HEAD)) => vgg::TIMM_HEAD.into(),
+            Family::Vgg(_) => "classifier.6".into(),
+            Family::SmallVgg(_) => "classifier".into(),
+        }
+    }
+
+    /// The graph for `input`, ending in a dense layer `head` of `classes` units.
+    pub(crate) fn blueprint(
+        self,
+        input: ImageShape,
+        head: &str,
+        classes: usize,
+    ) -> Result<Blueprint> {
+        let build = || {
+            let mut net = Blueprint::new(input)?;
+            let features = match self.describe().1 {
+                Family::LeNet(hidden) => lenet::build(&mut net, hidden),
+                Family::ResNet(block, depths) => resnet::build(&mut net, block, depths),
+                Family::ResNet20 => resnet::build_small(&mut net),
+                Family::Vgg(depths) => vgg::build(&mut net, depths, head),
+                Family::SmallVgg(depths) => vgg::build_small(&mut net, depths),
+                Family::GoogLeNet => googlenet::build(&mut net),
+            }?;
+            net.dense(head, head, features, i64::try_from(classes).unwrap_or(i64::MAX))?;
+            Ok(net)
+        };
+        build().map_err(|cause: Error| {
+            Error::invalid(format!(
+                "{self} cannot be built for {input} images in {classes} classes: {cause}"
+            ))
+        })
+    }
+}
+
+/// Writes the name that [`FromStr`] reads.
+impl fmt::Display for Architecture {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.describe().0)
+    }
+}
+
+impl FromStr for Architecture {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let found = Self::ALL.iter().find(|known| known.describe().0 == name);
+        found.copied().ok_or_else(|| {
+            let known: Vec<_> = Self::ALL.iter().map(|known| known.describe().0).collect();
+            Error::invalid(format!("`{name}` is not an architecture: use {}", known.join(", ")))
+        })
+    }
+}

@@ -1,0 +1,3 @@
+//! The files that models come in.
+
+pub(crate) mod safetensors;

@@ -1,0 +1,95 @@
+//! Weights for a built-in architecture: ours, which say what they are, and other people's.
+
+use std::path::Path;
+
+use cagfuzz_core::{Error, ImageShape, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::backend::WeightsFile;
+use crate::network::{Body, Layered};
+use crate::{Architecture, Loader, Network, Normalization};
+
+const KIND: &str = "model";
+const FORMAT: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Header {
+    architecture: String,
+    input_shape: ImageShape,
+    classes: usize,
+    normalization: Normalization,
+}
+
+pub(crate) fn write(
+    path: &Path,
+    model: Option<&Layered>,
+    normalization: &Normalization,
+) -> Result<()> {
+    let Some((model, Some(architecture))) = model.map(|model| (model, model.architecture)) else {
+        return Err(Error::Unsupported("only built-in architectures can be saved".into()));
+    };
+    let header = Header {
+        architecture: architecture.to_string(),
+        input_shape: model.input_shape(),
+        classes: model.classes(),
+        normalization: normalization.clone(),
+    };
+    let weights = model.weights.handles();
+    let named = model.graph.weights().map(|(name, at)| (name.into(), weights[at].shallow_clone()));
+    WeightsFile::write(path, KIND, FORMAT, &header, &named.collect::<Vec<_>>())
+}
+
+pub(crate) fn read(path: &Path, bytes: &[u8], loader: &Loader) -> Result<Network> {
+    let mut file = WeightsFile::parse(path, bytes)?;
+    let header: Option<Header> = file.header(KIND, FORMAT)?;
+    let architecture = architecture(header.as_ref(), loader)?;
+    let input_shape = loader.input_shape.or(header.as_ref().map(|header| header.input_shape));
+    let input_shape = input_shape.map_or_else(|| architecture.usual_input(), Ok)?;
+    let misfit = |cause: String| {
+        Error::invalid(format!(
+            "does not fit {architecture} on {input_shape} images: it {cause}. \
+             Check --arch and --input-shape, or export the model as .pt2 or ONNX"
+        ))
+    };
+
+    let head = architecture.head(|name| file.size(name).is_some());
+    let Some(&[classes @ (2..), _]) = file.size(&format!("{head}.weight")).as_deref() else {
+        return Err(misfit(format!("has no matrix `{head}.weight` of two or more classes")));
+    };
+    let blueprint = architecture.blueprint(input_shape, &head, classes as usize)?;
+    let weights = blueprint.slots.iter().map(|slot| match file.size(&slot.name) {
+        Some(shape) if shape == slot.shape => file.take(&slot.name, &slot.shape),
+        Some(shape) => {
+            Err(misfit(format!("has `{}` as {shape:?}, not {:?}", slot.name, slot.shape)))
+        }
+        None => Err(misfit(format!("has no tensor `{}`", slot.name))),
+    });
+    let weights = weights.collect::<Result<_>>()?;
+    // A deeper network of the same family holds every tensor of a shallower one.
+    if let Some(extra) = file.names().find(|name| !name.ends_with(".num_batches_tracked")) {
+        return Err(misfit(format!("also holds `{extra}`")));
+    }
+
+    let mut warnings = Vec::new();
+    let stored = header.map(|header| header.normalization);
+    if stored.is_some() && loader.normalization.is_some() && stored != loader.normalization {
+        warnings.push("The normalisation given replaces the one it was trained with.".into());
+    }
+    let normalization = loader.normalization.clone().or(stored).unwrap_or_default();
+    let body = Layered::new(blueprint.graph, weights, Some(architecture), loader.device)?;
+    Network::new(body, normalization, loader.device, warnings)
+}
+
+fn architecture(header: Option<&Header>, loader: &Loader) -> Result<Architecture> {
+    let stored = header.map(|header| header.architecture.parse()).transpose()?;
+    match (stored, loader.architecture) {
+        (Some(stored), Some(asked)) if stored != asked => {
+            Err(Error::invalid(format!("holds a {stored}, not a {asked}; leave out --arch")))
+        }
+        (Some(architecture), _) | (None, Some(architecture)) => Ok(architecture),
+        (None, None) => Err(Error::invalid(
+            "holds weights but no layers. Name its architecture with --arch, \
+             or export the model as .pt2 or ONNX",
+        )),
+    }
+}

@@ -1,0 +1,36 @@
+//! How large a model may be. Each limit is checked before the memory or time is spent.
+
+use cagfuzz_core::{Error, Result};
+
+/// Values in one tensor: a weight, or one image's share of a layer's output.
+pub(crate) const TENSOR_VALUES: i64 = 1 << 28;
+/// Axes of one tensor.
+pub(crate) const RANK: usize = 8;
+/// Operators and weights in one graph.
+pub(crate) const NODES: usize = 100_000;
+/// Values in all weights together, and in all of one image's layer outputs together.
+pub(crate) const TOTAL_VALUES: i64 = 1 << 30;
+/// Multiplications for one image.
+pub(crate) const PRODUCTS: f64 = 2e12;
+/// Any kernel side, stride, dilation or padding.
+pub(crate) const WINDOW: i64 = 1 << 14;
+/// Bytes in a model's file.
+pub(crate) const FILE_BYTES: u64 = 4 << 30;
+
+/// The number of values in a tensor of `shape`, which must be within the limits and not empty.
+pub(crate) fn count(shape: &[i64]) -> Result<i64> {
+    if shape.len() > RANK {
+        let rank = shape.len();
+        return Err(Error::invalid(format!("a tensor of {rank} axes is over the limit of {RANK}")));
+    }
+    if shape.iter().any(|&side| side < 1) {
+        return Err(Error::invalid(format!("a tensor of shape {shape:?} holds no values")));
+    }
+    let count = shape.iter().fold(1i64, |count, &side| count.saturating_mul(side));
+    if count > TENSOR_VALUES {
+        return Err(Error::invalid(format!(
+            "a tensor of shape {shape:?} is over the limit of {TENSOR_VALUES} values"
+        )));
+    }
+    Ok(count)
+}

@@ -1,0 +1,92 @@
+//! Gradients of a loss with respect to pixels.
+
+use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
+
+use cagfuzz_core::{Cotangent, Error, Matrix, Model, Result};
+use tch::{TchError, Tensor};
+
+use super::Network;
+use crate::backend::{OrBackend, map_chunks, tensor_to_vec};
+
+/// The layer outputs kept while the cotangent is worked out: 1 GiB. Later rows are run again.
+pub(super) const KEPT_VALUES: usize = 1 << 28;
+
+/// A forward pass that can be run backwards.
+struct Tape {
+    pixels: Tensor,
+    logits: Tensor,
+}
+
+pub(super) fn of_pixels(
+    network: &Network,
+    pixels: &Matrix,
+    cotangent: &mut Cotangent<'_>,
+    kept_values: usize,
+) -> Result<Matrix> {
+    let (shape, classes, chunk) = (network.input_shape(), network.classes(), network.chunk());
+    if pixels.columns() != shape.values() {
+        return Err(Error::invalid(format!(
+            "a {shape} image has {} values, not {}",
+            shape.values(),
+            pixels.columns()
+        )));
+    }
+    let kept_rows = kept_values / network.body.values_per_image().max(1);
+    let passes = map_chunks(pixels.rows(), chunk, |rows| {
+        let keep = rows.end <= kept_rows;
+        let tape = Tape::record(network, pixels, rows)?;
+        Ok((tensor_to_vec(&tape.logits)?, Mutex::new(keep.then_some(tape))))
+    })?;
+    let (logits, tapes): (Vec<_>, Vec<_>) = passes.into_iter().unzip();
+
+    let weights = cotangent(&Matrix::new(classes, logits.concat())?)?;
+    if (weights.rows(), weights.columns()) != (pixels.rows(), classes) {
+        return Err(Error::invalid(format!(
+            "the cotangent is {} by {}, but the logits are {} by {classes}",
+            weights.rows(),
+            weights.columns(),
+            pixels.rows()
+        )));
+    }
+
+    let gradients = map_chunks(pixels.rows(), chunk, |rows| {
+        let kept = tapes[rows.start / chunk].lock().unwrap_or_else(PoisonError::into_inner).take();
+        let tape = kept.map_or_else(|| Tape::record(network, pixels, rows.clone()), Ok)?;
+        let weights = rows_to_tensor(&weights, rows, network.device.0).or_backend()?;
+        tensor_to_vec(&tch::with_grad(|| tape.backward(&weights)).or_backend()?)
+    })?;
+    Matrix::new(shape.values(), gradients.concat())
+}
+
+impl Tape {
+    fn record(network: &Network, pixels: &Matrix, rows: Range<usize>) -> Result<Self> {
+        let shape = network.input_shape();
+        let size = [rows.len(), shape.height(), shape.width(), shape.channels()];
+        let pixels = rows_to_tensor(pixels, rows, network.device.0).or_backend()?;
+        let pixels = pixels.f_set_requires_grad(true).or_backend()?;
+        // The caller may be inside a `no_grad` of its own.
+        tch::with_grad(|| {
+            let images = pixels.f_view(size.map(|side| side as i64));
+            let images =
+                images.and_then(|x| network.normalization.apply(&x.f_permute([0, 3, 1, 2])?));
+            let logits = network.body.logits(&images.or_backend()?)?;
+            Ok(Self { pixels, logits })
+        })
+    }
+
+    fn backward(self, weights: &Tensor) -> Result<Tensor, TchError> {
+        let loss = self.logits.f_mul(weights)?.f_sum(None)?;
+        Ok(Tensor::f_run_backward(&[loss], &[self.pixels], false, false)?.remove(0))
+    }
+}
+
+fn rows_to_tensor(
+    matrix: &Matrix,
+    rows: Range<usize>,
+    device: tch::Device,
+) -> Result<Tensor, TchError> {
+    let width = matrix.columns();
+    let values = Tensor::f_from_slice(&matrix.values()[rows.start * width..rows.end * width])?;
+    values.f_view([-1, width as i64])?.f_to_device(device)
+}

@@ -1,0 +1,142 @@
+//! A model with its weights, ready to run.
+
+mod features;
+mod gradient;
+mod layered;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use cagfuzz_core::{
+    Activations, Cotangent, Error, Fingerprint, ImageBatch, ImageShape, Layout, Matrix, Model,
+    Outputs, Result,
+};
+use tch::Tensor;
+
+use crate::backend::{OrBackend, images_to_tensor, map_chunks, tensor_to_vec};
+use crate::formats::safetensors;
+use crate::{Device, Normalization};
+
+pub(crate) use layered::Layered;
+
+/// Turns a batch of normalised NCHW images into rows of logits.
+pub(crate) trait Body: std::fmt::Debug + Send + Sync {
+    fn logits(&self, images: &Tensor) -> Result<Tensor>;
+
+    fn input_shape(&self) -> ImageShape;
+
+    fn classes(&self) -> usize;
+
+    fn fingerprint(&self) -> Fingerprint;
+
+    /// About how many values a pass computes for one image.
+    fn values_per_image(&self) -> usize;
+
+    /// Its layers, or the reason why they are out of reach.
+    fn layered(&self) -> Result<&Layered>;
+}
+
+/// An image classifier on libtorch, from a [`Loader`](crate::Loader) or a [`Trainer`](crate::Trainer).
+///
+/// It runs batches of any size on the current rayon pool, with the same result for any number of
+/// threads. Cloning is cheap.
+#[derive(Debug, Clone)]
+pub struct Network {
+    body: Arc<dyn Body>,
+    normalization: Normalization,
+    device: Device,
+    warnings: Vec<String>,
+}
+
+impl Network {
+    pub(crate) fn new(
+        body: impl Body + 'static,
+        normalization: Normalization,
+        device: Device,
+        warnings: Vec<String>,
+    ) -> Result<Self> {
+        normalization.check(body.input_shape())?;
+        Ok(Self { body: Arc::new(body), normalization, device, warnings })
+    }
+
+    /// What its user should know about how the model was read, a sentence each.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// The same weights, shared and not copied, behind another normalisation.
+    pub fn with_normalization(&self, normalization: Normalization) -> Result<Self> {
+        normalization.check(self.input_shape())?;
+        Ok(Self { normalization, ..self.clone() })
+    }
+
+    /// Writes a built-in architecture as a safetensors file that loads with no settings.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        safetensors::write(path.as_ref(), self.body.layered().ok(), &self.normalization)
+    }
+
+    /// How many images go through the model together. Results move with it in their last bits,
+    /// so it depends on nothing but the model, its input size and the kind of device.
+    fn chunk(&self) -> usize {
+        let (values, most) =
+            if self.device == Device::CPU { (1 << 23, 64) } else { (1 << 29, 2048) };
+        let fitting: usize = values / self.body.values_per_image().max(1);
+        1 << fitting.clamp(1, most).ilog2()
+    }
+
+    /// Runs `work` on normalised chunks of `images`.
+    fn map_images<T: Send>(
+        &self,
+        images: &ImageBatch,
+        work: impl Fn(&Tensor) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        if images.shape() != self.input_shape() {
+            let (wanted, found) = (self.input_shape(), images.shape());
+            return Err(Error::invalid(format!("the model takes {wanted} images, not {found}")));
+        }
+        map_chunks(images.len(), self.chunk(), |rows| {
+            let _no_grad = tch::no_grad_guard();
+            let pixels = images_to_tensor(&images.slice(rows), self.device.0).or_backend()?;
+            work(&self.normalization.apply(&pixels).or_backend()?)
+        })
+    }
+}
+
+impl Model for Network {
+    fn input_shape(&self) -> ImageShape {
+        self.body.input_shape()
+    }
+
+    fn classes(&self) -> usize {
+        self.body.classes()
+    }
+
+    fn fingerprint(&self) -> Fingerprint {
+        self.body.fingerprint().and(self.normalization.to_bytes())
+    }
+
+    fn logits(&self, images: &ImageBatch) -> Result<Matrix> {
+        let chunks = self.map_images(images, |x| tensor_to_vec(&self.body.logits(x)?))?;
+        Matrix::new(self.classes(), chunks.concat())
+    }
+
+    fn layout(&self) -> Result<Layout> {
+        self.body.layered()?.layout()
+    }
+
+    fn tapped(&self, images: &ImageBatch) -> Result<Outputs> {
+        let (layered, layout) = (self.body.layered()?, self.layout()?);
+        let (mut logits, mut neurons, mut extremes) = (Vec::new(), Vec::new(), Vec::new());
+        for chunk in self.map_images(images, |x| layered.tapped(x))? {
+            logits.extend(chunk.logits);
+            neurons.extend(chunk.neurons);
+            extremes.extend_from_slice(chunk.extremes.as_chunks().0);
+        }
+        let activations = Activations::new(&layout, neurons)?.with_extremes(extremes)?;
+        Outputs::new(Matrix::new(self.classes(), logits)?, Some(activations))
+    }
+
+    fn gradient(&self, pixels: &Matrix, cotangent: &mut Cotangent<'_>) -> Result<Matrix> {
+        gradient::of_pixels(self, pixels, cotangent, gradient::KEPT_VALUES)
+    }
+}

@@ -1,0 +1,83 @@
+//! Operators that sum values up, over windows or whole axes.
+
+use cagfuzz_core::{Error, Result};
+use serde::Serialize;
+use tch::Tensor;
+
+use super::{Computed, Shape, Window, behind_batch, merged, misfit};
+
+/// Two-dimensional pooling.
+#[derive(Debug, Clone, Copy, Serialize)]
+pub(crate) enum Pool {
+    Max(Window),
+    Average {
+        window: Window,
+        counts_padding: bool,
+    },
+    /// Holds the height and width of the output.
+    AdaptiveAverage([i64; 2]),
+    AdaptiveMax([i64; 2]),
+}
+
+impl Pool {
+    pub(super) fn shape(&self, x: &[i64]) -> Result<Shape> {
+        let &[batch, channels, height, width] = x else {
+            return Err(misfit("2-D pooling", &[x]));
+        };
+        let [height, width] = match self {
+            Self::Average { window, .. } if window.dilation != [1, 1] => {
+                return Err(Error::invalid("dilated average pooling is not supported"));
+            }
+            Self::Max(window) | Self::Average { window, .. } => {
+                let output = window.output([height, width])?;
+                if (0..2).any(|axis| window.padding[axis] > window.kernel[axis] / 2) {
+                    return Err(Error::invalid("pooling cannot pad by more than half its kernel"));
+                }
+                output
+            }
+            Self::AdaptiveAverage(output) | Self::AdaptiveMax(output) => *output,
+        };
+        Ok(vec![batch, channels, height, width])
+    }
+
+    pub(super) fn run(&self, x: &Tensor) -> Computed {
+        merged(x, |x| match *self {
+            Self::Max(Window { kernel, stride, padding, dilation, ceil }) => {
+                x.f_max_pool2d(kernel, stride, padding, dilation, ceil)
+            }
+            Self::Average {
+                window: Window { kernel, stride, padding, ceil, .. },
+                counts_padding,
+            } => x.f_avg_pool2d(kernel, stride, padding, ceil, counts_padding, None),
+            Self::AdaptiveAverage(output) => x.f_adaptive_avg_pool2d(output),
+            Self::AdaptiveMax(output) => Ok(x.f_adaptive_max_pool2d(output)?.0),
+        })
+    }
+}
+
+/// How the values along an axis become one.
+#[derive(Debug, Clone, Copy, Serialize)]
+pub(crate) enum Reduction {
+    Mean,
+    Sum,
+    Max,
+}
+
+impl Reduction {
+    pub(super) fn run(self, x: &Tensor, axes: &[usize]) -> Computed {
+        let axes: Vec<i64> = axes.iter().copied().map(behind_batch).collect();
+        match self {
+            Self::Mean => x.f_mean_dim(&axes[..], true, None),
+            Self::Sum => x.f_sum_dim_intlist(&axes[..], true, None),
+            Self::Max => x.f_amax(&axes[..], true),
+        }
+    }
+}
+
+pub(super) fn reduced_shape(x: &[i64], axes: &[usize]) -> Result<Shape> {
+    let distinct = (0..x.len()).filter(|axis| axes.contains(axis)).count();
+    if axes.is_empty() || distinct != axes.len() {
+        return Err(misfit(&format!("a reduction over axes {axes:?}"), &[x]));
+    }
+    Ok((0..x.len()).map(|axis| if axes.contains(&axis) { 1 } else { x[axis] }).collect())
+}
