@@ -1,0 +1,149 @@
+//! IDX, the format of MNIST: two zero bytes, a type, a rank, big-endian sizes, then the values.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+
+use cagfuzz_core::{Error, ImageBatch, ImageShape, Result};
+use flate2::bufread::MultiGzDecoder;
+
+use super::folder::list;
+use super::{folder_of, name_of, unreadable};
+use crate::labels::Labels;
+use crate::limits;
+use crate::source::Source;
+use crate::text::{listed, simplified};
+
+const UNSIGNED_BYTE: u8 = 0x08;
+pub(super) const GZIP_MAGIC: &[u8] = &[0x1F, 0x8B];
+
+pub(super) fn open(path: &Path, limit: usize) -> Result<Source> {
+    let refuse = |cause: String| Error::file(path, cause);
+    let file = IdxFile::open(path)?;
+    let (count, shape) = match file.sizes[..] {
+        [count, height, width] => (count, ImageShape::new(1, height, width)),
+        [count, height, width, channels] => (count, ImageShape::new(channels, height, width)),
+        [_] => return Err(refuse("holds IDX labels; pass the images file beside it".into())),
+        _ => return Err(refuse(format!("holds an array of sizes {:?}, not images", file.sizes))),
+    };
+    let shape = shape.map_err(|cause| refuse(format!("has a damaged IDX header: {cause}")))?;
+    let bytes_of = |images: usize| images as u64 * shape.values() as u64;
+    let (stored, kept) = (bytes_of(count), bytes_of(count.min(limit)));
+    limits::check_array(count, stored, kept).map_err(refuse)?;
+    let images = ImageBatch::new(shape, file.read_values(stored, kept)?)?;
+    let labels = match labels_beside(path)? {
+        Some(labels) => read_labels(&labels, count)?,
+        None => Labels::none(),
+    };
+    Ok(Source { images: Box::new(images), labels })
+}
+
+/// The rank, if the file is IDX once any gzip is undone.
+pub(super) fn rank(path: &Path) -> Option<u8> {
+    match read_word(&mut unzipped(path).ok()?).ok()? {
+        [0, 0, 0x08 | 0x09 | 0x0B..=0x0E, rank @ 1..=4] => Some(rank),
+        _ => None,
+    }
+}
+
+fn read_labels(path: &Path, images: usize) -> Result<Labels> {
+    let file = IdxFile::open(path)?;
+    if file.sizes != [images] {
+        let sizes: Vec<_> = file.sizes.iter().map(usize::to_string).collect();
+        let sizes = sizes.join("x");
+        let cause = format!("has {sizes} labels for {images} images; put the matching file here");
+        return Err(Error::file(path, cause));
+    }
+    let labels = file.read_values(images as u64, images as u64)?;
+    Ok(Labels::numbers(labels.into_iter().map(usize::from), Vec::new()))
+}
+
+/// The file that is named like the images, but for `labels` and `idx1`.
+///
+/// Only a file that does not follow that convention may go without labels.
+fn labels_beside(images: &Path) -> Result<Option<PathBuf>> {
+    let key = |path: &Path| {
+        let name = simplified(&name_of(path));
+        let noise = ["gz", "ubyte", "idx1", "idx3", "idx4", "idx"];
+        noise.iter().fold(name, |name, noise| name.replace(noise, ""))
+    };
+    let own = key(images);
+    let wanted = own.replace("image", "label");
+    let mut beside = list(folder_of(images))?.files;
+    beside.retain(|file| file.is_file() && name_of(file) != name_of(images));
+    let named = beside.iter().filter(|file| wanted != own && key(file) == wanted);
+    // A damaged file is chosen last, but chosen, so that its damage is reported.
+    if let Some(labels) = named.min_by_key(|file| rank(file) != Some(1)) {
+        return Ok(Some(labels.clone()));
+    }
+    let others: Vec<_> = beside.iter().filter(|file| rank(file) == Some(1)).collect();
+    let cause = if wanted != own {
+        let name = name_of(images).to_lowercase().replace("image", "label").replace("idx3", "idx1");
+        format!(
+            "has no labels file `{name}` beside it; put it there, or take `images` out of this \
+             file's name to use it unlabelled"
+        )
+    } else if others.is_empty() {
+        return Ok(None);
+    } else {
+        format!(
+            "lies beside IDX labels ({}) that may not be its own; \
+             name the pair `NAME-images` and `NAME-labels`",
+            listed(others.iter().map(|file| name_of(file)))
+        )
+    };
+    Err(Error::file(images, cause))
+}
+
+/// An IDX file whose header has been read.
+struct IdxFile<'a> {
+    path: &'a Path,
+    sizes: Vec<usize>,
+    values: Box<dyn Read>,
+}
+
+impl<'a> IdxFile<'a> {
+    fn open(path: &'a Path) -> Result<Self> {
+        let mut values = unzipped(path).map_err(unreadable(path))?;
+        let [0, 0, kind, rank] = read_word(&mut values).map_err(unreadable(path))? else {
+            return Err(Error::file(path, "is not an IDX file; copy or download it again"));
+        };
+        if kind != UNSIGNED_BYTE {
+            let cause = format!("holds IDX type {kind:#04x}; save it as unsigned bytes (0x08)");
+            return Err(Error::file(path, cause));
+        }
+        let sizes = (0..rank).map(|_| Ok(u32::from_be_bytes(read_word(&mut values)?) as usize));
+        let sizes = sizes.collect::<io::Result<_>>().map_err(unreadable(path))?;
+        Ok(Self { path, sizes, values })
+    }
+
+    /// The first `kept` of `stored` bytes. The rest is read too, to check length and checksum.
+    fn read_values(mut self, stored: u64, kept: u64) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.values.by_ref().take(kept).read_to_end(&mut bytes).map_err(unreadable(self.path))?;
+        let rest = io::copy(&mut self.values.take(stored - kept + 1), &mut io::sink());
+        let found = bytes.len() as u64 + rest.map_err(unreadable(self.path))?;
+        if found == stored {
+            return Ok(bytes);
+        }
+        let cause = if found < stored {
+            format!(
+                "is cut short: its header promises {stored} bytes of values, and {found} follow"
+            )
+        } else {
+            format!("is damaged: more follows the {stored} bytes that its header promises")
+        };
+        Err(Error::file(self.path, cause + "; copy or download it again"))
+    }
+}
+
+fn unzipped(path: &Path) -> io::Result<Box<dyn Read>> {
+    let mut file = BufReader::new(File::open(path)?);
+    let is_zipped = file.fill_buf()?.starts_with(GZIP_MAGIC);
+    Ok(if is_zipped { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) })
+}
+
+fn read_word(input: &mut impl Read) -> io::Result<[u8; 4]> {
+    let mut word = [0; 4];
+    input.read_exact(&mut word).map(|()| word)
+}

@@ -1,0 +1,160 @@
+//! Decodes one image, whatever its name claims it to be.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Cursor, Seek};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+
+use image::metadata::Orientation;
+use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, Limits};
+
+use super::jpeg;
+use super::picture::Picture;
+use crate::limits;
+use crate::source::Stored;
+
+/// With formats that cannot be decoded, so that such files are reported and not passed over.
+const IMAGE_EXTENSIONS: [&str; 20] = [
+    "avif", "bmp", "dcm", "gif", "heic", "heif", "jfif", "jp2", "jpe", "jpeg", "jpg", "jxl", "pbm",
+    "pgm", "png", "pnm", "ppm", "tif", "tiff", "webp",
+];
+
+pub(crate) fn has_image_extension(name: &str) -> bool {
+    name.rsplit_once('.').is_some_and(|(_, extension)| {
+        IMAGE_EXTENSIONS.iter().any(|known| known.eq_ignore_ascii_case(extension))
+    })
+}
+
+/// Whether a file starts with the signature of a format that can be decoded.
+pub(crate) fn starts_like_image(start: &[u8]) -> bool {
+    match image::guess_format(start) {
+        // Two letters are no proof: a note may start with "BMI" or "P1".
+        Ok(ImageFormat::Bmp) => start.contains(&0),
+        Ok(ImageFormat::Pnm) => start.get(2) == Some(&b'\n'),
+        Ok(format) => format.reading_enabled(),
+        Err(_) => false,
+    }
+}
+
+/// The image's pixels, or its name and what is wrong with it.
+pub(crate) fn decode<'a>(stored: &Stored<'a>) -> Result<Picture<'a>, String> {
+    match stored {
+        Stored::File(path) => check_file(path)
+            .and_then(|()| fs::read(path).map_err(|cause| format!("cannot be read: {cause}")))
+            .and_then(|bytes| contained(|| decode_bytes(&bytes)))
+            .map_err(|cause| format!("{}: {cause}", path.display())),
+        Stored::Pixels(shape, bytes) => Ok(Picture {
+            channels: shape.channels(),
+            height: shape.height(),
+            width: shape.width(),
+            bytes: (*bytes).into(),
+        }),
+    }
+}
+
+/// Whether the image's header says that it is in colour. A damaged image is not.
+pub(crate) fn is_colour(stored: &Stored<'_>) -> bool {
+    fn header_says_colour(mut input: impl Input) -> bool {
+        contained(|| Ok(decoder(&mut input)?.color_type().has_color())).unwrap_or(false)
+    }
+    match stored {
+        Stored::File(path) => {
+            check_file(path).is_ok()
+                && File::open(path).is_ok_and(|file| header_says_colour(BufReader::new(file)))
+        }
+        Stored::Pixels(shape, _) => shape.channels() == 3,
+    }
+}
+
+/// Reading a pipe or a device might never end.
+fn check_file(path: &Path) -> Result<(), String> {
+    let metadata = fs::metadata(path).map_err(|cause| format!("cannot be read: {cause}"))?;
+    if !metadata.is_file() {
+        return Err("is not a regular file".into());
+    }
+    limits::check_bytes("the file", metadata.len(), limits::IMAGE_BYTES)
+}
+
+/// A decoder's bug on one damaged file must not end a campaign.
+fn contained<T>(decode: impl FnOnce() -> Result<T, String>) -> Result<T, String> {
+    catch_unwind(AssertUnwindSafe(decode)).unwrap_or_else(|_| Err("is damaged".into()))
+}
+
+/// Used as a trait object, so that the decoders are compiled once and not for each input.
+trait Input: BufRead + Seek {}
+impl<T: BufRead + Seek> Input for T {}
+
+fn decoder(input: &mut dyn Input) -> Result<impl ImageDecoder, String> {
+    let mut reader =
+        ImageReader::new(input).with_guessed_format().map_err(|cause| explain(cause.into()))?;
+    if !reader.format().is_some_and(|format| format.reading_enabled()) {
+        return Err("is not a PNG, JPEG, BMP, GIF, PNM, TIFF or WebP image; convert it".into());
+    }
+    let mut allowed = Limits::default();
+    allowed.max_alloc = Some(limits::IMAGE_BYTES);
+    reader.limits(allowed);
+    let decoder = reader.into_decoder().map_err(explain)?;
+    let (width, height) = decoder.dimensions();
+    if !(1..=limits::IMAGE_PIXELS).contains(&(u64::from(width) * u64::from(height))) {
+        let limit = limits::IMAGE_PIXELS;
+        return Err(format!("is {width} by {height} pixels, and an image may have 1 to {limit}"));
+    }
+    limits::check_bytes("its pixels", decoder.total_bytes(), limits::IMAGE_BYTES)?;
+    Ok(decoder)
+}
+
+fn decode_bytes(bytes: &[u8]) -> Result<Picture<'static>, String> {
+    if bytes.is_empty() {
+        return Err("is empty".into());
+    }
+    if bytes.starts_with(b"version https://git-lfs") {
+        return Err(crate::forms::LFS_POINTER.into());
+    }
+    if matches!(image::guess_format(bytes), Ok(ImageFormat::Jpeg)) && !jpeg::is_complete(bytes) {
+        return Err("is cut short".into());
+    }
+    let mut input = Cursor::new(bytes);
+    let mut decoder = decoder(&mut input)?;
+    // Viewers, too, show an image as stored when its metadata is broken.
+    let orientation = decoder.orientation().unwrap_or(Orientation::NoTransforms);
+    let mut image = DynamicImage::from_decoder(decoder).map_err(explain)?;
+    check_samples(&image)?;
+    image.apply_orientation(orientation);
+    let (height, width) = (image.height() as usize, image.width() as usize);
+    let (channels, bytes) = if image.color().has_color() {
+        (3, image.into_rgb8().into_raw())
+    } else {
+        (1, image.into_luma8().into_raw())
+    };
+    Ok(Picture { channels, height, width, bytes: bytes.into() })
+}
+
+/// Refuses what dropping alpha or narrowing to 8 bits would wipe out.
+fn check_samples(image: &DynamicImage) -> Result<(), String> {
+    let floats = image.as_flat_samples_f32();
+    if floats.is_some_and(|floats| floats.samples.iter().any(|x| !(0.0..=1.0).contains(x))) {
+        return Err("has float pixels outside 0 to 1; save it with 8 or 16 bits".into());
+    }
+    let colour = image.color();
+    if colour.has_alpha() {
+        let size = usize::from(colour.bytes_per_pixel());
+        let opaque_size = size - size / usize::from(colour.channel_count());
+        let bytes = image.as_bytes();
+        let varies = |part| bytes.chunks_exact(size).any(|pixel| pixel[..part] != bytes[..part]);
+        if !varies(opaque_size) && varies(size) {
+            return Err("is drawn only in its alpha channel; save it on a background".into());
+        }
+    }
+    Ok(())
+}
+
+fn explain(error: ImageError) -> String {
+    match error {
+        ImageError::IoError(cause) if cause.kind() == std::io::ErrorKind::UnexpectedEof => {
+            "is cut short".into()
+        }
+        ImageError::Unsupported(cause) => format!("cannot be decoded ({cause}); save it as PNG"),
+        ImageError::Limits(_) => "is too large to decode; scale it down".into(),
+        other => format!("is damaged ({})", other.to_string().trim()),
+    }
+}
