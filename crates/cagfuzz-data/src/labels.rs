@@ -31,6 +31,40 @@ impl Labels {
         Self::Numbered(Classes { of_image: numbers.into_iter().map(Some).collect(), names })
     }
 
+    /// Checks that each of `numbers` is a class number.
+    pub(crate) fn from_floats(
+        numbers: Vec<Option<f64>>,
+        names: Vec<String>,
+    ) -> Result<Self, String> {
+        let mut rows = numbers.iter().enumerate().filter_map(|(row, &number)| Some((row, number?)));
+        if let Some((row, number)) = rows.find(|&(_, number)| as_class(number).is_none()) {
+            return Err(format!("has {number} in row {row}; number the classes 0, 1, 2, ..."));
+        }
+        let of_image = numbers.into_iter().map(|number| as_class(number?)).collect();
+        Ok(Self::Numbered(Classes { of_image, names }))
+    }
+
+    /// The labels of two files as those of one, if they are of one kind.
+    pub(crate) fn followed_by(mut self, next: Self) -> Option<Self> {
+        match (&mut self, next) {
+            (Self::Numbered(own), Self::Numbered(next))
+                if own.names == next.names
+                    && own.of_image.is_empty() == next.of_image.is_empty() =>
+            {
+                own.of_image.extend(next.of_image);
+            }
+            (Self::Final(own), Self::Final(next)) => own.extend(next),
+            (Self::Written { labels, lines }, Self::Written { labels: next, .. })
+                if labels.is_empty() == next.is_empty() =>
+            {
+                labels.extend(next);
+                lines.clear();
+            }
+            _ => return None,
+        }
+        Some(self)
+    }
+
     /// Numbers the labels, in the order of `model_classes` if it is given.
     pub(crate) fn number(self, model_classes: Option<&[String]>) -> Result<Classes, String> {
         let classes = match (self, model_classes) {
@@ -161,11 +195,12 @@ fn sorted(labels: &[String]) -> Classes {
 pub(crate) fn whole_number(text: &str) -> Option<usize> {
     // Not `,000`, which may separate thousands.
     let text = text.strip_suffix(",0").or(text.strip_suffix(",00")).unwrap_or(text);
-    text.parse().ok().or_else(|| {
-        let number: f64 = text.parse().ok().filter(|_| text.contains(['.', '+']))?;
-        let fits = (0.0..=f64::from(u32::MAX)).contains(&number) && number.fract() == 0.0;
-        fits.then_some(number as usize)
-    })
+    text.parse().ok().or_else(|| as_class(text.parse().ok().filter(|_| text.contains(['.', '+']))?))
+}
+
+fn as_class(number: f64) -> Option<usize> {
+    let fits = (0.0..=f64::from(u32::MAX)).contains(&number) && number.fract() == 0.0;
+    fits.then_some(number as usize)
 }
 
 fn looks_numeric(text: &str) -> bool {

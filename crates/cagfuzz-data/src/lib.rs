@@ -24,6 +24,7 @@
 
 mod class_names;
 mod dataset;
+mod files;
 mod forms;
 mod labels;
 mod limits;

@@ -9,9 +9,9 @@ pub(crate) const IMAGE_PIXELS: u64 = 1 << 27;
 pub(crate) const IMAGE_BYTES: u64 = GIB;
 /// A manifest or a list of class names.
 pub(crate) const TEXT_BYTES: u64 = 512 * MIB;
-/// One array or Parquet column chunk, once decompressed.
+/// One array, once decompressed.
 pub(crate) const EXPANDED_BYTES: u64 = 16 * GIB;
-/// The pixels of one array that are kept in memory.
+/// What is held in memory of one array or one Parquet row group.
 pub(crate) const KEPT_BYTES: u64 = 4 * GIB;
 pub(crate) const IMAGES: usize = 1 << 24;
 pub(crate) const CLASSES: usize = 1 << 20;

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use cagfuzz_core::{ImageBatch, ImageShape};
+use rayon::prelude::*;
 
 use crate::labels::Labels;
 
@@ -23,9 +24,38 @@ pub(crate) trait Images: Send + Sync {
 }
 
 /// One image, not yet decoded.
+#[derive(Clone)]
 pub(crate) enum Stored<'a> {
     File(&'a Path),
     Pixels(ImageShape, &'a [u8]),
+    /// An image file inside another file, or why it could not be taken out.
+    #[cfg(feature = "parquet")]
+    Encoded {
+        name: String,
+        bytes: Result<std::sync::Arc<[u8]>, String>,
+    },
+}
+
+/// Fetches from consecutive parts that stop at `ends`, asking each part once.
+///
+/// `fetch` gets a part's number and distinct, ascending indices into that part.
+pub(crate) fn fetch_by_part<'a>(
+    ends: &[usize],
+    indices: &[usize],
+    fetch: impl Fn(usize, &[usize]) -> Vec<Stored<'a>> + Sync,
+) -> Vec<Stored<'a>> {
+    let part_of = |index| ends.partition_point(|&end| end <= index);
+    let mut distinct = indices.to_vec();
+    distinct.sort_unstable();
+    distinct.dedup();
+    let runs: Vec<_> = distinct.chunk_by(|&a, &b| part_of(a) == part_of(b)).collect();
+    let fetched = runs.into_par_iter().flat_map_iter(|run| {
+        let part = part_of(run[0]);
+        let start = part.checked_sub(1).map_or(0, |before| ends[before]);
+        fetch(part, &run.iter().map(|index| index - start).collect::<Vec<_>>())
+    });
+    let fetched: Vec<_> = fetched.collect();
+    indices.iter().map(|index| fetched[distinct.partition_point(|at| at < index)].clone()).collect()
 }
 
 impl Images for Vec<PathBuf> {

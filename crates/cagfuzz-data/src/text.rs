@@ -6,7 +6,7 @@ use std::path::Path;
 use cagfuzz_core::{Error, Result};
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
-use crate::forms::unreadable;
+use crate::files::unreadable;
 use crate::limits;
 
 /// Reads a text file, with every line ending turned into `\n`.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use cagfuzz_core::{Error, Result};
 
-use super::{name_of, start_of, unreadable};
+use crate::files::{name_of, start_of, unreadable};
 use crate::labels::Labels;
 use crate::pixels::{has_image_extension, starts_like_image};
 use crate::source::Source;

@@ -8,13 +8,14 @@ use cagfuzz_core::{Error, ImageBatch, ImageShape, Result};
 use flate2::bufread::MultiGzDecoder;
 
 use super::folder::list;
-use super::{folder_of, name_of, unreadable};
+use crate::files::{folder_of, name_of, start_of, unreadable};
 use crate::labels::Labels;
 use crate::limits;
 use crate::source::Source;
 use crate::text::{listed, simplified};
 
 const UNSIGNED_BYTE: u8 = 0x08;
+const BEST_DEFLATE_RATIO: u64 = 1032;
 pub(super) const GZIP_MAGIC: &[u8] = &[0x1F, 0x8B];
 
 pub(super) fn open(path: &Path, limit: usize) -> Result<Source> {
@@ -23,12 +24,17 @@ pub(super) fn open(path: &Path, limit: usize) -> Result<Source> {
     let (count, shape) = match file.sizes[..] {
         [count, height, width] => (count, ImageShape::new(1, height, width)),
         [count, height, width, channels] => (count, ImageShape::new(channels, height, width)),
-        [_] => return Err(refuse("holds IDX labels; pass the images file beside it".into())),
         _ => return Err(refuse(format!("holds an array of sizes {:?}, not images", file.sizes))),
     };
     let shape = shape.map_err(|cause| refuse(format!("has a damaged IDX header: {cause}")))?;
     let bytes_of = |images: usize| images as u64 * shape.values() as u64;
     let (stored, kept) = (bytes_of(count), bytes_of(count.min(limit)));
+    if stored > file.most_bytes {
+        return Err(refuse(format!(
+            "is cut short: its header promises {count} images of {shape}, more than the file can \
+             hold; copy or download it again"
+        )));
+    }
     limits::check_array(count, stored, kept).map_err(refuse)?;
     let images = ImageBatch::new(shape, file.read_values(stored, kept)?)?;
     let labels = match labels_beside(path)? {
@@ -99,6 +105,8 @@ fn labels_beside(images: &Path) -> Result<Option<PathBuf>> {
 struct IdxFile<'a> {
     path: &'a Path,
     sizes: Vec<usize>,
+    /// What the file's length allows for.
+    most_bytes: u64,
     values: Box<dyn Read>,
 }
 
@@ -114,7 +122,10 @@ impl<'a> IdxFile<'a> {
         }
         let sizes = (0..rank).map(|_| Ok(u32::from_be_bytes(read_word(&mut values)?) as usize));
         let sizes = sizes.collect::<io::Result<_>>().map_err(unreadable(path))?;
-        Ok(Self { path, sizes, values })
+        let length = path.metadata().map_err(unreadable(path))?.len();
+        let is_zipped = start_of(path).map_err(unreadable(path))?.starts_with(GZIP_MAGIC);
+        let most_bytes = length.saturating_mul(if is_zipped { BEST_DEFLATE_RATIO } else { 1 });
+        Ok(Self { path, sizes, most_bytes, values })
     }
 
     /// The first `kept` of `stored` bytes. The rest is read too, to check length and checksum.

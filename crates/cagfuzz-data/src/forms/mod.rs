@@ -1,57 +1,57 @@
-//! The forms that a data set can be stored in, and how they are told apart.
+//! The forms that a data set can be stored in.
 
+mod cifar;
 mod folder;
 mod headings;
 mod idx;
 mod manifest;
+mod npz;
+#[cfg(feature = "parquet")]
+mod parquet;
+mod parts;
+mod sniff;
 
-use std::fs::{self, File};
-use std::io::{self, Read};
 use std::path::Path;
 
 use cagfuzz_core::{Error, Result};
 
+use self::sniff::{Form, sniff};
+use crate::files::name_of;
 use crate::source::Source;
 
-pub(crate) const LFS_POINTER: &str = "is a Git LFS pointer, not the data; run `git lfs pull`";
-
+/// Reads whatever is at `path`. It may leave out the images after the first `limit`.
 pub(crate) fn open(path: &Path, limit: usize) -> Result<Source> {
-    if fs::metadata(path).map_err(unreadable(path))?.is_dir() {
-        return folder::open(path)?.ok_or_else(|| Error::file(path, "holds no images"));
+    if path.is_dir() {
+        return match folder::open(path)? {
+            Some(source) => Ok(source),
+            None => parts::join(&parts::in_folder(path)?, limit),
+        };
     }
-    let start = start_of(path).map_err(unreadable(path))?;
-    if crate::text::starts_like_text(&start) {
-        manifest::open(path)
-    } else {
-        idx::open(path, limit)
-    }
-}
-
-/// Enough of a file to tell its format by.
-fn start_of(path: &Path) -> io::Result<Vec<u8>> {
-    let mut start = Vec::new();
-    File::open(path)?.take(512).read_to_end(&mut start)?;
-    Ok(start)
-}
-
-pub(crate) fn unreadable(path: &Path) -> impl Fn(io::Error) -> Error {
-    move |cause| match cause.kind() {
-        io::ErrorKind::NotFound => Error::file(path, "does not exist; check the path"),
-        io::ErrorKind::UnexpectedEof => {
-            Error::file(path, "is cut short; copy or download it again")
+    if !path.exists() {
+        let name = name_of(path);
+        if name.contains('*') {
+            return parts::join(&parts::matching(path)?, limit);
         }
-        io::ErrorKind::InvalidData | io::ErrorKind::InvalidInput => {
-            Error::file(path, format!("is damaged ({cause}); copy or download it again"))
+        if let Some((archive, array)) = name.rsplit_once(':') {
+            let archive = path.with_file_name(archive);
+            if matches!(sniff(&archive), Ok(Form::Npz)) {
+                return npz::open(&archive, Some(array), limit);
+            }
         }
-        _ => Error::file(path, format!("cannot be read: {cause}")),
     }
+    open_file(path, limit)
 }
 
-/// The folder that holds `path`, in a form that can be listed.
-fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
-}
-
-fn name_of(path: &Path) -> String {
-    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+fn open_file(path: &Path, limit: usize) -> Result<Source> {
+    match sniff(path)? {
+        Form::Manifest => manifest::open(path),
+        Form::IdxImages => idx::open(path, limit),
+        Form::IdxLabels => Err(Error::file(path, "holds IDX labels; pass the images file instead")),
+        Form::Cifar(variant) => cifar::open(path, variant, limit),
+        Form::Npz => npz::open(path, None, limit),
+        #[cfg(feature = "parquet")]
+        Form::Parquet => parquet::open(path),
+        #[cfg(not(feature = "parquet"))]
+        Form::Parquet => Err(Error::file(path, "is Parquet; build with the feature `parquet`")),
+    }
 }

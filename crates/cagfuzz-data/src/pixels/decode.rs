@@ -2,7 +2,6 @@
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Cursor, Seek};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
 use image::metadata::Orientation;
@@ -10,6 +9,7 @@ use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, Li
 
 use super::jpeg;
 use super::picture::Picture;
+use crate::files::{LFS_MAGIC, LFS_POINTER, contained};
 use crate::limits;
 use crate::source::Stored;
 
@@ -43,6 +43,11 @@ pub(crate) fn decode<'a>(stored: &Stored<'a>) -> Result<Picture<'a>, String> {
             .and_then(|()| fs::read(path).map_err(|cause| format!("cannot be read: {cause}")))
             .and_then(|bytes| contained(|| decode_bytes(&bytes)))
             .map_err(|cause| format!("{}: {cause}", path.display())),
+        #[cfg(feature = "parquet")]
+        Stored::Encoded { name, bytes } => bytes
+            .clone()
+            .and_then(|bytes| contained(|| decode_bytes(&bytes)))
+            .map_err(|cause| format!("{name}: {cause}")),
         Stored::Pixels(shape, bytes) => Ok(Picture {
             channels: shape.channels(),
             height: shape.height(),
@@ -62,6 +67,10 @@ pub(crate) fn is_colour(stored: &Stored<'_>) -> bool {
             check_file(path).is_ok()
                 && File::open(path).is_ok_and(|file| header_says_colour(BufReader::new(file)))
         }
+        #[cfg(feature = "parquet")]
+        Stored::Encoded { bytes, .. } => {
+            bytes.as_ref().is_ok_and(|bytes| header_says_colour(Cursor::new(bytes)))
+        }
         Stored::Pixels(shape, _) => shape.channels() == 3,
     }
 }
@@ -73,11 +82,6 @@ fn check_file(path: &Path) -> Result<(), String> {
         return Err("is not a regular file".into());
     }
     limits::check_bytes("the file", metadata.len(), limits::IMAGE_BYTES)
-}
-
-/// A decoder's bug on one damaged file must not end a campaign.
-fn contained<T>(decode: impl FnOnce() -> Result<T, String>) -> Result<T, String> {
-    catch_unwind(AssertUnwindSafe(decode)).unwrap_or_else(|_| Err("is damaged".into()))
 }
 
 /// Used as a trait object, so that the decoders are compiled once and not for each input.
@@ -107,8 +111,8 @@ fn decode_bytes(bytes: &[u8]) -> Result<Picture<'static>, String> {
     if bytes.is_empty() {
         return Err("is empty".into());
     }
-    if bytes.starts_with(b"version https://git-lfs") {
-        return Err(crate::forms::LFS_POINTER.into());
+    if bytes.starts_with(LFS_MAGIC) {
+        return Err(LFS_POINTER.into());
     }
     if matches!(image::guess_format(bytes), Ok(ImageFormat::Jpeg)) && !jpeg::is_complete(bytes) {
         return Err("is cut short".into());
