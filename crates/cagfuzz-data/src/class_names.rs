@@ -3,43 +3,63 @@ use std::path::Path;
 use cagfuzz_core::{Error, Result};
 use serde_json::Value;
 
+use crate::labels::whole_number;
+use crate::table::{Row, rows};
 use crate::text::{quoted, read_text, simplified};
 
 const SEPARATORS: [char; 3] = [',', ';', '\t'];
-const HEADINGS: [&str; 8] =
-    ["class", "classes", "classname", "classnames", "label", "labels", "name", "names"];
+const NAME_HEADINGS: &[&str] =
+    &["name", "names", "classname", "classnames", "class", "classes", "label", "labels"];
+const NUMBER_HEADINGS: &[&str] = &["id", "index", "classid"];
+const COMMENT_MARKS: [&str; 3] = ["# ", "// ", "```"];
 
-/// Reads class names in the order of the model's outputs, for [`Reader::classes`](crate::Reader::classes).
+/// Reads class names in the order of the model's outputs, for [`Reader::classes`].
 ///
 /// The file holds one name a line (each may follow its number, as in `0 cat`), one line of names
-/// between commas, or JSON: a list, or an object from numbers to names or from names to numbers.
+/// between commas, a table of numbers and names, or JSON: a list, or an object from numbers to
+/// names or from names to numbers.
+///
+/// [`Reader::classes`]: crate::Reader::classes
 pub fn read_class_names(path: impl AsRef<Path>) -> Result<Vec<String>> {
     let path = path.as_ref();
-    let text = read_text(path)?;
-    let is_json = text.trim_start().starts_with(['[', '{']);
-    let names = if is_json { from_json(&text) } else { from_lines(&text) };
-    match names {
-        Ok(names) if names.is_empty() => Err("names no classes; list one name a line".into()),
-        names => names,
-    }
-    .map_err(|cause| Error::file(path, cause))
+    parse(&read_text(path)?).map_err(|cause| Error::file(path, cause))
 }
 
-fn from_lines(text: &str) -> Result<Vec<String>, String> {
-    let lines = (1..).zip(text.lines().map(|line| line.trim().trim_end_matches(SEPARATORS)));
-    let mut lines: Vec<(usize, &str)> = lines.filter(|(_, line)| !line.starts_with("# ")).collect();
-    if let Some(names) = numbered(&lines)? {
-        return Ok(names);
+fn parse(text: &str) -> Result<Vec<String>, String> {
+    let is_comment = |line: &str| COMMENT_MARKS.iter().any(|mark| line.starts_with(mark));
+    let lines: Vec<_> = (1..).zip(text.lines()).filter(|(_, line)| !is_comment(line)).collect();
+    let text: String = lines.iter().flat_map(|(_, line)| [line, "\n"]).collect();
+    let names = if text.trim_start().starts_with(['[', '{']) {
+        from_json(&text)?
+    } else if let Some(names) = from_table(&text).or_else(|| from_numbered_lines(&text)) {
+        names?
+    } else {
+        from_lines(&lines)?
+    };
+    if names.is_empty() {
+        return Err("names no classes; list one name a line".into());
     }
+    match names.iter().position(String::is_empty) {
+        Some(class) => Err(format!("class {class} has no name; give it one")),
+        None => Ok(names),
+    }
+}
+
+fn from_lines(lines: &[(usize, &str)]) -> Result<Vec<String>, String> {
+    let lines = lines.iter().map(|&(at, line)| (at, line.trim().trim_end_matches(SEPARATORS)));
+    let mut lines: Vec<_> = lines.skip_while(|(_, line)| line.is_empty()).collect();
     while lines.pop_if(|(_, line)| line.is_empty()).is_some() {}
-    let lines = &lines[lines.iter().take_while(|(_, line)| line.is_empty()).count()..];
-    // Either of these would shift every class after it by one.
+    // An empty line or a heading would shift every class after it by one.
     if let Some((number, _)) = lines.iter().find(|(_, line)| line.is_empty()) {
         return Err(format!("line {number} is empty; remove it, or give that class a name"));
     }
-    match lines {
-        [(number, line), _, ..] if HEADINGS.contains(&&*simplified(line)) => Err(format!(
-            "line {number}: {} looks like a heading; remove it, or number the lines from 0",
+    let is_heading = |cell: &str| {
+        let cell = simplified(cell);
+        NAME_HEADINGS.iter().chain(NUMBER_HEADINGS).any(|heading| *heading == cell)
+    };
+    match lines[..] {
+        [(number, line), ..] if line.split(SEPARATORS).all(is_heading) => Err(format!(
+            "line {number}: {} looks like a heading; list only names, or number them from 0",
             quoted(line)
         )),
         [(_, line)] => Ok(line.split(SEPARATORS).map(unquoted).collect()),
@@ -47,20 +67,43 @@ fn from_lines(text: &str) -> Result<Vec<String>, String> {
     }
 }
 
-/// The names, if below any headings each line is a number from 0 on and then a name.
-fn numbered(lines: &[(usize, &str)]) -> Result<Option<Vec<String>>, String> {
-    let split = |line: &str| {
-        let (number, name) = line.split_once([',', ';', '\t', ':', ' ', '|'])?;
-        Some((unquoted(number).parse::<usize>().ok()?, unquoted(name)))
-    };
-    let rows = lines.iter().filter(|(_, line)| !line.is_empty()).map(|(_, line)| split(line));
-    let rows: Option<Vec<_>> = rows.skip_while(Option::is_none).collect();
-    match rows {
-        Some(rows) if rows.len() > 1 && rows.iter().any(|(number, _)| *number == 0) => {
-            in_order(rows).map(Some)
-        }
-        _ => Ok(None),
-    }
+/// The names, if the text is a table with a column of class numbers beside them.
+fn from_table(text: &str) -> Option<Result<Vec<String>, String>> {
+    b",;\t|".iter().find_map(|&delimiter| {
+        let rows: Vec<_> = rows(text, delimiter).collect();
+        let has_number = |row: &Row| row.cells.iter().any(|cell| whole_number(cell).is_some());
+        let (above, body) = rows.split_at(rows.iter().position(has_number)?);
+        let width = body.iter().map(Row::width).max().filter(|&w| w > 1 && body.len() > 1)?;
+        let (numbers, numbers_at) = (0..width).find_map(|at| {
+            let numbers: Option<Vec<_>> =
+                body.iter().map(|row| whole_number(row.cell(at))).collect();
+            Some((numbers.filter(|numbers| numbers.contains(&0) || at == 0)?, at))
+        })?;
+        let is_filled = |at| body.iter().any(|row| !row.cell(at).is_empty());
+        let others: Vec<_> = (0..width).filter(|&at| at != numbers_at && is_filled(at)).collect();
+        let headed = NAME_HEADINGS.iter().find_map(|heading| {
+            others.iter().find(|&&at| above.iter().any(|row| simplified(row.cell(at)) == *heading))
+        });
+        Some(match (headed, &others[..]) {
+            (Some(&at), _) | (None, &[at]) => in_order(
+                numbers.into_iter().zip(body.iter().map(|row| row.cell(at).into())).collect(),
+            ),
+            _ => {
+                Err("has several columns that could be the names; head the right one `name`".into())
+            }
+        })
+    })
+}
+
+/// The names, if every line is like `0 cat` or `0: cat`.
+fn from_numbered_lines(text: &str) -> Option<Result<Vec<String>, String>> {
+    let pairs = text.lines().map(str::trim).filter(|line| !line.is_empty()).map(|line| {
+        let (number, name) = line.split_once([':', ' '])?;
+        Some((number.parse::<usize>().ok()?, unquoted(name)))
+    });
+    let pairs: Vec<_> = pairs.collect::<Option<_>>()?;
+    // Without a 0, the numbers may belong to the names: "30 km/h".
+    pairs.iter().any(|(number, _)| *number == 0).then(|| in_order(pairs))
 }
 
 fn from_json(text: &str) -> Result<Vec<String>, String> {

@@ -1,9 +1,13 @@
 //! Turns labels as they are stored into the model's class numbers.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use unicode_normalization::UnicodeNormalization;
 
 use crate::limits;
 use crate::text::quoted;
+
+const MISSING_VALUES: [&str; 5] = ["na", "n/a", "#n/a", "nan", "null"];
 
 /// One label an image, or none at all.
 pub(crate) enum Labels {
@@ -167,18 +171,17 @@ fn number_written(labels: &[String], lines: &[u64]) -> Result<Classes, String> {
         ));
     }
     // One stray spelling would otherwise shift the number of every class after it.
-    let mut spellings = HashMap::new();
-    for (row, label) in labels.iter().enumerate() {
-        let first = *spellings.entry(label.to_lowercase()).or_insert(label);
-        if first != label {
-            return Err(format!(
-                "{}: label {} differs from {} only in case; spell them alike, or list both in \
-                 --classes",
-                place(row),
-                quoted(label),
-                quoted(first)
-            ));
-        }
+    let (mut seen, mut spellings) = (HashSet::new(), HashMap::new());
+    for (row, label) in labels.iter().enumerate().filter(|(_, label)| seen.insert(*label)) {
+        let plain = label.trim_end_matches('.').nfkc().collect::<String>().to_lowercase();
+        let cause = if MISSING_VALUES.contains(&plain.as_str()) {
+            "looks like a missing value; leave the cell empty, or list it".to_owned()
+        } else if let Some(first) = spellings.insert(plain, label) {
+            format!("is nearly {}; spell them alike, or list both", quoted(first))
+        } else {
+            continue;
+        };
+        return Err(format!("{}: label {} {cause} in --classes", place(row), quoted(label)));
     }
     Ok(sorted(labels))
 }
@@ -210,7 +213,7 @@ fn looks_numeric(text: &str) -> bool {
         || digits.contains(|c: char| c.is_ascii_digit()) && digits.chars().all(is_part_of_number)
 }
 
-/// Makes `07` and `7` the same name.
+/// Makes `07` and `7` the same name, and also an accent as macOS and as others store it.
 fn spelling(name: &str) -> String {
-    whole_number(name).map_or_else(|| name.to_owned(), |number| number.to_string())
+    whole_number(name).map_or_else(|| name.nfc().collect(), |number| number.to_string())
 }

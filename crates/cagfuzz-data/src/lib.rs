@@ -31,6 +31,7 @@ mod limits;
 mod pixels;
 mod reader;
 mod source;
+mod table;
 mod text;
 
 pub use class_names::read_class_names;

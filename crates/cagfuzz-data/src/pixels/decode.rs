@@ -122,32 +122,43 @@ fn decode_bytes(bytes: &[u8]) -> Result<Picture<'static>, String> {
     // Viewers, too, show an image as stored when its metadata is broken.
     let orientation = decoder.orientation().unwrap_or(Orientation::NoTransforms);
     let mut image = DynamicImage::from_decoder(decoder).map_err(explain)?;
-    check_samples(&image)?;
+    check_floats(&image)?;
     image.apply_orientation(orientation);
     let (height, width) = (image.height() as usize, image.width() as usize);
-    let (channels, bytes) = if image.color().has_color() {
-        (3, image.into_rgb8().into_raw())
-    } else {
-        (1, image.into_luma8().into_raw())
+    let channels = if image.color().has_color() { 3 } else { 1 };
+    let bytes = match (channels, image.color().has_alpha()) {
+        (3, true) => without_alpha(&image.into_rgba8(), channels),
+        (3, false) => image.into_rgb8().into_raw(),
+        (_, true) => without_alpha(&image.into_luma_alpha8(), channels),
+        (_, false) => image.into_luma8().into_raw(),
     };
     Ok(Picture { channels, height, width, bytes: bytes.into() })
 }
 
-/// Refuses what dropping alpha or narrowing to 8 bits would wipe out.
-fn check_samples(image: &DynamicImage) -> Result<(), String> {
+/// Drops alpha, as torchvision's loader does, so the model sees what it was trained on.
+///
+/// That would leave nothing of a one-colour drawing, which goes on white or, if light, on black.
+fn without_alpha(pixels: &[u8], channels: usize) -> Vec<u8> {
+    let ink = &pixels[..channels];
+    let each = || pixels.chunks_exact(channels + 1);
+    let is_drawing = each().all(|pixel| pixel[..channels] == *ink)
+        && each().any(|pixel| pixel[channels] != pixels[channels]);
+    if !is_drawing {
+        return each().flat_map(|pixel| &pixel[..channels]).copied().collect();
+    }
+    let is_light = ink.iter().map(|&value| usize::from(value)).sum::<usize>() >= 128 * channels;
+    let paper = if is_light { 0 } else { 255 };
+    let blend = |ink: u32, alpha: u32| ((ink * alpha + paper * (255 - alpha) + 127) / 255) as u8;
+    each()
+        .flat_map(|pixel| ink.iter().map(|&ink| blend(ink.into(), pixel[channels].into())))
+        .collect()
+}
+
+/// Narrowing to 8 bits would clip them.
+fn check_floats(image: &DynamicImage) -> Result<(), String> {
     let floats = image.as_flat_samples_f32();
     if floats.is_some_and(|floats| floats.samples.iter().any(|x| !(0.0..=1.0).contains(x))) {
         return Err("has float pixels outside 0 to 1; save it with 8 or 16 bits".into());
-    }
-    let colour = image.color();
-    if colour.has_alpha() {
-        let size = usize::from(colour.bytes_per_pixel());
-        let opaque_size = size - size / usize::from(colour.channel_count());
-        let bytes = image.as_bytes();
-        let varies = |part| bytes.chunks_exact(size).any(|pixel| pixel[..part] != bytes[..part]);
-        if !varies(opaque_size) && varies(size) {
-            return Err("is drawn only in its alpha channel; save it on a background".into());
-        }
     }
     Ok(())
 }

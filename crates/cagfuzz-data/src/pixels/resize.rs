@@ -115,7 +115,7 @@ impl Resize {
         Ok(bytes)
     }
 
-    /// Rounds down where timm and torchvision do, so that the same pixels are kept.
+    /// Rounds as timm and torchvision do, so that the same pixels are kept.
     fn size_before_crop(self, picture: &Picture<'_>, shape: ImageShape) -> (u64, u64) {
         let Some(fraction) = self.crop_fraction else {
             return (shape.height() as u64, shape.width() as u64);
@@ -123,10 +123,13 @@ impl Resize {
         let enlarged = |side: usize| (side as f64 / fraction) as u64;
         let (least_height, least_width) = (enlarged(shape.height()), enlarged(shape.width()));
         let (height, width) = (picture.height as u64, picture.width as u64);
+        // A square goes through torchvision's `Resize`, which truncates; timm rounds the rest.
+        let round = if least_height == least_width { f64::floor } else { f64::round_ties_even };
+        let scaled = |side: u64, by: u64, over: u64| round((side * by) as f64 / over as f64) as u64;
         if least_height * width >= least_width * height {
-            (least_height, least_height * width / height)
+            (least_height, scaled(width, least_height, height))
         } else {
-            (least_width * height / width, least_width)
+            (scaled(height, least_width, width), least_width)
         }
     }
 }

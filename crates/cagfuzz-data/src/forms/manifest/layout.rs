@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
-use super::{Row, locate, names_image, rows};
+use super::{locate, names_image};
 use crate::forms::headings::{is_bookkeeping, is_path_heading, label_rank};
 use crate::pixels::has_image_extension;
+use crate::table::{Row, rows};
 use crate::text::{listed, simplified};
 
 const DELIMITERS: [u8; 5] = *b",\t;| ";

@@ -1,0 +1,82 @@
+use std::ops::Range;
+use std::sync::Arc;
+
+use parquet::basic::Compression;
+use parquet::data_type::{ByteArray, ByteArrayType, Int64Type};
+use parquet::file::metadata::KeyValue;
+use parquet::file::properties::WriterProperties;
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::parser::parse_message_type;
+
+use crate::support::*;
+
+/// The schema and metadata that `datasets.Dataset.to_parquet` writes.
+const SCHEMA: &str = "message schema {
+    optional group image { optional binary bytes; optional binary path (STRING); }
+    optional int64 label;
+}";
+const METADATA: &str = r#"{"info": {"features": {"image": {"_type": "Image"},
+    "label": {"names": ["dog", "cat"], "_type": "ClassLabel"}}}}"#;
+const WITHOUT_BYTES: u8 = 4;
+const WITHHELD: u8 = 5;
+
+/// Images of the given shades in row groups of three, with odd shades in class 1.
+fn shard(shades: Range<u8>) -> Vec<u8> {
+    let metadata = KeyValue::new("huggingface".into(), METADATA.to_owned());
+    let properties = WriterProperties::builder()
+        .set_compression(Compression::SNAPPY)
+        .set_key_value_metadata(Some(vec![metadata]));
+    let schema = Arc::new(parse_message_type(SCHEMA).unwrap());
+    let mut file =
+        SerializedFileWriter::new(Vec::new(), schema, properties.build().into()).unwrap();
+    for shades in shades.collect::<Vec<_>>().chunks(3) {
+        let present = shades.iter().filter(|&&shade| shade != WITHOUT_BYTES);
+        let images: Vec<ByteArray> = present.map(|&shade| plain_png(shade).into()).collect();
+        let levels: Vec<_> =
+            shades.iter().map(|&s| if s == WITHOUT_BYTES { 1 } else { 2 }).collect();
+        let labels: Vec<_> =
+            shades.iter().map(|&s| if s == WITHHELD { -1 } else { i64::from(s % 2) }).collect();
+        let ones = vec![1; shades.len()];
+
+        let mut group = file.next_row_group().unwrap();
+        for (values, levels) in [(&images[..], &levels), (&[], &ones)] {
+            let mut column = group.next_column().unwrap().unwrap();
+            column.typed::<ByteArrayType>().write_batch(values, Some(levels), None).unwrap();
+            column.close().unwrap();
+        }
+        let mut column = group.next_column().unwrap().unwrap();
+        column.typed::<Int64Type>().write_batch(&labels, Some(&ones), None).unwrap();
+        column.close().unwrap();
+        group.close().unwrap();
+    }
+    file.into_inner().unwrap()
+}
+
+#[test]
+fn rows_load_in_any_order_across_row_groups_and_shards() {
+    let scratch = Scratch::new();
+    scratch.file("test-00000-of-00002.parquet", shard(0..7));
+    scratch.file("test-00001-of-00002.parquet", shard(7..10));
+    let data = open(scratch.path(""));
+    let loaded = data.load(&[9, 2, 4, 5, 0, 9, 6]).unwrap();
+    let shades: Vec<_> = loaded.images().iter().map(|image| image[0]).collect();
+    assert_eq!(shades, [9, 2, 5, 0, 9, 6]);
+    assert!(loaded.skipped()[0].reason.contains("00002.parquet, row 4: holds no image bytes"));
+    assert_eq!([5, 8, 9].map(|index| data.label(index)), [None, Some(0), Some(1)]);
+}
+
+#[test]
+fn class_names_come_from_the_metadata_and_can_be_reordered() {
+    let scratch = Scratch::new();
+    let path = scratch.file("data", shard(0..3));
+    assert_eq!(open(&path).class_name(0), Some("dog"));
+    assert_eq!(labels(&*with_classes(&["cat", "dog"]).open(&path).unwrap()), [1, 0, 1]);
+}
+
+#[test]
+fn a_shard_that_is_cut_short_is_named() {
+    let scratch = Scratch::new();
+    scratch.file("test-0.parquet", shard(0..3));
+    scratch.file("test-1.parquet", &shard(0..3)[..200]);
+    refused(scratch.path(""), "test-1.parquet: is Parquet that is cut short");
+}
