@@ -58,7 +58,7 @@ fn from_lines(lines: &[(usize, &str)]) -> Result<Vec<String>, String> {
         NAME_HEADINGS.iter().chain(NUMBER_HEADINGS).any(|heading| *heading == cell)
     };
     match lines[..] {
-        [(number, line), ..] if line.split(SEPARATORS).all(is_heading) => Err(format!(
+        [(number, line), _, ..] if line.split(SEPARATORS).any(is_heading) => Err(format!(
             "line {number}: {} looks like a heading; list only names, or number them from 0",
             quoted(line)
         )),

@@ -13,6 +13,8 @@ const MISSING_VALUES: [&str; 5] = ["na", "n/a", "#n/a", "nan", "null"];
 pub(crate) enum Labels {
     /// Numbered by the data set itself. `--classes` may number them anew.
     Numbered(Classes),
+    /// Numbered in a way that may be wrong, so refused for `doubt` unless `--classes` is given.
+    Doubtful { classes: Classes, doubt: String },
     /// The model's own class numbers, which `--classes` can only name.
     Final(Vec<Option<usize>>),
     /// Numerals or names. `lines` says where each stands in a text file, if it is from one.
@@ -73,7 +75,10 @@ impl Labels {
     pub(crate) fn number(self, model_classes: Option<&[String]>) -> Result<Classes, String> {
         let classes = match (self, model_classes) {
             (Self::Numbered(classes), None) => classes,
-            (Self::Numbered(classes), Some(names)) => classes.renumber(names)?,
+            (Self::Doubtful { doubt, .. }, None) => return Err(doubt),
+            (Self::Numbered(classes) | Self::Doubtful { classes, .. }, Some(names)) => {
+                classes.renumber(names)?
+            }
             (Self::Final(of_image), None) => Classes { of_image, names: Vec::new() },
             (Self::Final(of_image), Some(names)) => Classes { of_image, names: names.to_vec() },
             (Self::Written { labels, lines }, None) => number_written(&labels, &lines)?,
@@ -153,6 +158,7 @@ impl Classes {
 
 /// Numerals are class numbers and names are sorted. Anything between the two is refused.
 fn number_written(labels: &[String], lines: &[u64]) -> Result<Classes, String> {
+    let labels: &[String] = &labels.iter().map(|label| label.nfc().collect()).collect::<Vec<_>>();
     let place = |row: usize| match lines.get(row) {
         Some(line) => format!("line {line}"),
         None => format!("image {row}"),

@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use cagfuzz_core::{Error, Result};
 
 use crate::files::{name_of, start_of, unreadable};
-use crate::labels::Labels;
+use crate::labels::{Classes, Labels};
 use crate::pixels::{has_image_extension, starts_like_image};
 use crate::source::Source;
-use crate::text::listed;
+use crate::text::{listed, quoted};
 
 /// Made by archivers, file servers and Python, never by the user.
 const LITTER: [&str; 6] = [
@@ -72,34 +72,50 @@ pub(super) fn open(root: &Path) -> Result<Option<Source>> {
             ),
         ));
     }
-    // One alone may be a class: trains are.
-    if names.iter().filter(|name| SPLITS.contains(&name.to_lowercase().as_str())).count() > 1 {
+    if are_splits(&names) {
         let cause = format!("holds splits ({}), not classes; pass one of them", listed(&names));
         return Err(Error::file(root, cause));
     }
-    let positions = by_class.iter().enumerate().flat_map(|(at, files)| vec![at; files.len()]);
-    let numbers: Option<Vec<usize>> = names.iter().map(|name| name.parse().ok()).collect();
-    let labels = match numbers {
-        Some(numbers) => Labels::numbers(positions.map(|at| numbers[at]), Vec::new()),
-        None => {
-            refuse_stray_folder(root, &names, &by_class)?;
-            Labels::numbers(positions, names)
-        }
-    };
+    let labels = labels(&folders, names, &by_class)?;
     let files: Vec<_> = by_class.into_iter().flatten().collect();
     Ok(Some(Source { images: Box::new(files), labels }))
 }
 
-/// An imageless `logs` beside `0` to `11` would turn class numbers into names, and reorder them.
-fn refuse_stray_folder(root: &Path, names: &[String], by_class: &[Vec<PathBuf>]) -> Result<()> {
-    let named = || names.iter().zip(by_class).filter(|(name, _)| name.parse::<usize>().is_err());
-    if named().all(|(_, files)| files.is_empty()) {
-        let strays = listed(named().map(|(name, _)| name));
-        let cause =
-            format!("has numbered class folders, and {strays} with no images; move that away");
-        return Err(Error::file(root, cause));
+/// It takes two different words, since `bullet_train` and `freight_train` are classes.
+fn are_splits(names: &[String]) -> bool {
+    let split_of = |name: &String| {
+        let name = name.to_lowercase();
+        SPLITS.into_iter().find(|&split| name.split(['_', '-', ' ']).any(|word| word == split))
+    };
+    let splits: Option<HashSet<_>> = names.iter().map(split_of).collect();
+    let exact = names.iter().filter(|name| SPLITS.contains(&name.to_lowercase().as_str()));
+    exact.count() > 1 || splits.is_some_and(|splits| splits.len() > 1)
+}
+
+fn labels(folders: &[PathBuf], names: Vec<String>, by_class: &[Vec<PathBuf>]) -> Result<Labels> {
+    let positions = || by_class.iter().enumerate().flat_map(|(at, files)| vec![at; files.len()]);
+    // Only folders with images count here, so `logs` beside `0` to `11` changes nothing.
+    let numbers: Option<Vec<usize>> = positions().map(|at| names[at].parse().ok()).collect();
+    if let Some(numbers) = numbers {
+        return Ok(Labels::numbers(numbers, Vec::new()));
     }
-    Ok(())
+    // An empty folder is a class with no images here. One with other files may be no class at all.
+    let mut doubt = None;
+    for (folder, _) in folders.iter().zip(by_class).filter(|(_, images)| images.is_empty()) {
+        let Listing { folders, files } = list(folder)?;
+        if !folders.is_empty() || !files.is_empty() {
+            doubt = Some(format!(
+                "its folder {} holds no images, so it may not be a class; \
+                 move it away, or pass --classes",
+                quoted(&name_of(folder))
+            ));
+        }
+    }
+    let classes = Classes { of_image: positions().map(Some).collect(), names };
+    Ok(match doubt {
+        Some(doubt) => Labels::Doubtful { classes, doubt },
+        None => Labels::Numbered(classes),
+    })
 }
 
 /// The images at any depth. Links are followed, but never into a folder already seen.

@@ -55,6 +55,19 @@ fn stray_files_are_passed_over_and_content_outranks_names() {
 }
 
 #[test]
+fn a_folder_of_other_files_never_shifts_class_numbers() {
+    let numbered = Scratch::with_images(&["10/a.png", "2/a.png"]);
+    numbered.file("docs/notes.txt", "notes");
+    assert_eq!(labels(&*open(numbered.path(""))), [10, 2]);
+
+    let named = Scratch::with_images(&["bullet_train/a.png", "freight_train/a.png"]);
+    named.file("docs/notes.txt", "notes");
+    refused(named.path(""), "`docs` holds no images");
+    let reader = with_classes(&["bullet_train", "freight_train"]);
+    assert_eq!(labels(&*reader.open(named.path("")).unwrap()), [0, 1]);
+}
+
+#[test]
 fn a_flat_folder_is_unlabelled_and_read_only_when_asked() {
     let scratch = Scratch::with_images(&["a.png", "b.png"]);
     let data = open(scratch.path(""));
@@ -80,7 +93,7 @@ fn layouts_that_would_give_wrong_labels_are_refused() {
         (&["train/cat/a.png", "test/cat/a.png"][..], "holds splits"),
         (&["images/a.png"], "the one class `images`"),
         (&["a.png", "b.png", "thumbs/a.png"], "2 images of its own"),
-        (&["2/a.png", "10/a.png", "logs/.keep"], "`logs` with no images"),
+        (&["seg_train/cat/a.png", "seg_test/cat/a.png"], "holds splits"),
         (&["20240101/a.png", "20240102/a.png"], "too high"),
         (&[], "holds no images"),
     ] {

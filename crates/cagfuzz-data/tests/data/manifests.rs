@@ -48,6 +48,13 @@ fn text_labels_sort_unless_the_classes_order_them() {
 }
 
 #[test]
+fn an_accent_is_one_letter_however_it_is_stored() {
+    let scratch = images();
+    let list = scratch.file("list", "img/a.png,café\nimg/a.png,cafe\u{301}\nimg/é.png,tea\n");
+    assert_eq!(labels(&*open(list)), [0, 0, 1]);
+}
+
+#[test]
 fn labels_may_be_absent_and_a_missing_file_is_skipped() {
     let scratch = images();
     assert_eq!(open(scratch.file("list", "img/a.png\nimg/é.png\n")).label(0), None);

@@ -45,9 +45,9 @@ fn read(text: &str, folder: &Path) -> Result<Source, String> {
         }
         Some(_) => {}
     }
-    let numbers = || labels.iter().map(|label| whole_number(label));
-    let labels = if layout.lists_findings() && numbers().all(|number| number.is_some()) {
-        Labels::Final(numbers().collect())
+    let is_number = |label: &String| label.is_empty() || whole_number(label).is_some();
+    let labels = if layout.lists_findings() && labels.iter().all(is_number) {
+        Labels::Final(labels.iter().map(|label| whole_number(label)).collect())
     } else {
         Labels::Written { labels, lines }
     };

@@ -43,13 +43,24 @@ pub(super) fn read(
     if !header.fortran_order {
         axes.reverse();
     }
-    let mut places = Places::new(axes);
-    let mut pixels = vec![0; kept * shape.values()];
-    header.read_numbers(&mut archive.array(name)?.1, |value| {
-        if let Some(place) = places.advance() {
-            pixels[place] = (value * scale + 0.5) as u8;
-        }
-    })?;
+    let (mut pixels, mut values) = (vec![0; kept * shape.values()], archive.array(name)?.1);
+    let is_in_order = !header.fortran_order
+        && channels == shape.channels()
+        && (order == Order::ChannelsLast || channels == 1);
+    // The commonest array needs only copying, which is many times faster.
+    if is_in_order && (header.element.kind, header.element.size) == (Kind::Unsigned, 1) {
+        let mut unfilled = pixels.iter_mut();
+        header.read_runs(&mut values, &mut |run| {
+            run.iter().zip(&mut unfilled).for_each(|(&value, pixel)| *pixel = value);
+        })?;
+    } else {
+        let mut places = Places::new(axes);
+        header.read_numbers(&mut values, |value| {
+            if let Some(place) = places.advance() {
+                pixels[place] = (value * scale + 0.5) as u8;
+            }
+        })?;
+    }
     Ok((ImageBatch::new(shape, pixels).map_err(|cause| cause.to_string())?, count))
 }
 
@@ -121,23 +132,31 @@ struct Axis {
 struct Places {
     axes: [Axis; 4],
     position: [usize; 4],
+    /// The sum of position times stride.
+    place: usize,
+    /// How many axes are past their kept part.
+    dropping: usize,
 }
 
 impl Places {
     fn new(axes: [Axis; 4]) -> Self {
-        Self { axes, position: [0; 4] }
+        let dropping = axes.iter().filter(|axis| axis.kept == 0).count();
+        Self { axes, position: [0; 4], place: 0, dropping }
     }
 
     /// Where in the batch the next stored value belongs, if it is kept.
     fn advance(&mut self) -> Option<usize> {
-        let offsets = self.axes.iter().zip(self.position);
-        let place = offsets.map(|(axis, at)| (at < axis.kept).then(|| at * axis.stride)).sum();
+        let place = (self.dropping == 0).then_some(self.place);
         for (axis, at) in self.axes.iter().zip(&mut self.position) {
             *at += 1;
+            self.place += axis.stride;
+            self.dropping += usize::from(*at == axis.kept);
             if *at < axis.size {
                 break;
             }
             *at = 0;
+            self.place -= axis.size * axis.stride;
+            self.dropping -= usize::from(axis.kept > 0);
         }
         place
     }
