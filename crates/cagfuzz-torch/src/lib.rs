@@ -30,6 +30,7 @@ pub mod backend;
 mod device;
 mod formats;
 mod graph;
+mod import;
 mod limits;
 mod loader;
 mod network;

@@ -17,6 +17,16 @@ pub(crate) const WINDOW: i64 = 1 << 14;
 /// Bytes in a model's file.
 pub(crate) const FILE_BYTES: u64 = 4 << 30;
 
+/// Bytes in the text of a `.pt2` archive's graph.
+pub(crate) const GRAPH_BYTES: u64 = 128 << 20;
+/// Names, attributes and other records in an ONNX graph.
+pub(crate) const RECORDS: usize = 2_000_000;
+/// Values in a constant that says how to run an operator, such as a shape or a list of indices.
+pub(crate) const SETTING_VALUES: i64 = 1 << 16;
+/// How many times its own size an archive may unpack to, once past [`FREE_EXPANSION`] bytes.
+pub(crate) const EXPANSION: u64 = 100;
+pub(crate) const FREE_EXPANSION: u64 = 64 << 20;
+
 /// The number of values in a tensor of `shape`, which must be within the limits and not empty.
 pub(crate) fn count(shape: &[i64]) -> Result<i64> {
     if shape.len() > RANK {

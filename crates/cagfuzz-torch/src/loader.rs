@@ -2,10 +2,12 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use cagfuzz_core::{Error, ImageShape, Result};
+use cagfuzz_core::{Error, Fingerprint, ImageBatch, ImageShape, Model, Result};
+use tch::nn::{ModuleT, VarStore};
 
-use crate::formats::safetensors;
-use crate::{Architecture, Device, Network, Normalization, limits};
+use crate::backend::use_threads;
+use crate::network::{BlackBox, Body, Forward};
+use crate::{Architecture, Device, Network, Normalization, formats, limits};
 
 /// Reads a model's file, whose format it tells from the content.
 #[derive(Debug, Clone)]
@@ -43,20 +45,75 @@ impl Loader {
         Self { device, ..self }
     }
 
-    /// Reads the model at `path`.
+    /// Reads the model at `path`: a `torch.export` archive, ONNX, TorchScript or safetensors.
+    ///
+    /// A TorchScript file is a program, so open only one that you trust.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Network> {
         let path = path.as_ref();
-        self.parse(path, &read(path)?)
+        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
+        self.load(path, &read(path)?, Some(folder.unwrap_or(Path::new("."))))
     }
 
-    /// Reads a model from its file's bytes. `name` only names it in errors.
+    /// Reads a model from its file's bytes. `name` only names it in errors: no side file is read.
     pub fn parse(&self, name: impl AsRef<Path>, bytes: &[u8]) -> Result<Network> {
-        let name = name.as_ref();
-        safetensors::read(name, bytes, self).map_err(|error| match error {
+        self.load(name.as_ref(), bytes, None)
+    }
+
+    /// Wraps your own tch module, which takes NCHW batches, as a network with logits and gradients.
+    ///
+    /// It needs an [`input_shape`](Self::input_shape). `variables` give the fingerprint, and must
+    /// not change afterwards. Forward passes take turns, because a module cannot be shared.
+    ///
+    /// ```
+    /// use cagfuzz_core::{ImageShape, Model};
+    /// use tch::nn;
+    ///
+    /// let variables = nn::VarStore::new(tch::Device::Cpu);
+    /// let dense = nn::linear(variables.root(), 64, 10, Default::default());
+    /// let module = nn::seq().add_fn(|images| images.flatten(1, -1)).add(dense);
+    /// let loader = cagfuzz_torch::Loader::new().input_shape(ImageShape::new(1, 8, 8)?);
+    /// assert_eq!(loader.module(module, &variables)?.classes(), 10);
+    /// # Ok::<(), cagfuzz_core::Error>(())
+    /// ```
+    pub fn module(&self, module: impl ModuleT + 'static, variables: &VarStore) -> Result<Network> {
+        let network = formats::module::wrap(module, variables, self).and_then(tried);
+        network.map_err(|cause| Error::invalid(format!("the tch module: {cause}")))
+    }
+
+    fn load(&self, name: &Path, bytes: &[u8], folder: Option<&Path>) -> Result<Network> {
+        // Constants are computed while loading, and must not depend on the number of threads.
+        use_threads(1);
+        formats::read(name, bytes, folder, self).and_then(tried).map_err(|error| match error {
             Error::File { .. } => error,
             cause => Error::file(name, cause),
         })
     }
+
+    pub(crate) fn network(
+        &self,
+        body: impl Body + 'static,
+        warnings: Vec<String>,
+    ) -> Result<Network> {
+        Network::new(body, self.normalization.clone().unwrap_or_default(), self.device, warnings)
+    }
+
+    pub(crate) fn black_box(&self, forward: Box<Forward>, of: Fingerprint) -> Result<Network> {
+        let Some(shape) = self.input_shape else {
+            return Err(Error::invalid("does not record its input size; give --input-shape CxHxW"));
+        };
+        let (body, warnings) = BlackBox::probe(forward, shape, of, self.device)?;
+        self.network(body, warnings)
+    }
+}
+
+/// Runs one image through `network`, so that a model that cannot work fails now.
+fn tried(network: Network) -> Result<Network> {
+    let shape = network.input_shape();
+    let ramp = ImageBatch::new(shape, (0..=u8::MAX).cycle().take(shape.values()).collect())?;
+    if !network.logits(&ramp)?.values().iter().all(|logit| logit.is_finite()) {
+        return Err(Error::invalid("gives a NaN or infinity on a test image; check its weights"));
+    }
+    Ok(network)
 }
 
 impl Default for Loader {

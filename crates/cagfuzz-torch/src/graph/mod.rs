@@ -1,6 +1,7 @@
 //! The one graph that built-in architectures and imported models all become.
 
 mod plan;
+mod rebatch;
 mod run;
 mod taps;
 
@@ -60,7 +61,8 @@ impl Graph {
         Self::with_input(vec![1, channels, height, width])
     }
 
-    fn with_input(shape: Shape) -> Result<Self> {
+    /// A graph of NCHW images. With a batch above 1 it must be [rebatched](Self::for_one_image) to run.
+    pub(crate) fn with_input(shape: Shape) -> Result<Self> {
         let mut graph = Self { nodes: Vec::new(), cost: Cost::default() };
         graph.add(Op::Input(shape), &[])?;
         Ok(graph)
@@ -74,14 +76,17 @@ impl Graph {
             return Err(Error::invalid("weights that depend on the image are not supported"));
         }
         let count = limits::count(&shape)?;
-        self.cost.products += count as f64 * op.products(&shapes) as f64;
+        let varies = matches!(op, Op::Input(_)) || inputs.iter().any(|&input| self.varies(input));
+        let batch = self.nodes.first().filter(|_| varies).map_or(1, |input| input.shape[0]);
+        self.cost.products += (count / batch) as f64 * op.products(&shapes) as f64;
         match op {
             Op::Weight(..) => self.cost.weights += count,
-            Op::Reshape(_) | Op::Permute(_) | Op::Dropout(_) => {}
-            _ => self.cost.outputs += count,
+            Op::Reshape(_) | Op::Permute(_) | Op::Dropout(_) if varies => {}
+            // Exporters store a dense layer's matrix transposed, which is no copy.
+            Op::Permute(_) => {}
+            _ => self.cost.outputs += count / batch,
         }
         self.check_limits()?;
-        let varies = matches!(op, Op::Input(_)) || inputs.iter().any(|&input| self.varies(input));
         inputs.iter().for_each(|&input| self.nodes[input].reads += 1);
         let (inputs, name) = (inputs.to_vec(), String::new());
         self.nodes.push(Node { op, inputs, name, shape, varies, reads: 0 });

@@ -41,7 +41,7 @@ impl Plan {
 }
 
 /// The value of each node that does not depend on the image, behind a batch axis of 1.
-fn constants(
+pub(super) fn constants(
     graph: &Graph,
     weights: &[Tensor],
     device: Device,

@@ -65,7 +65,7 @@ impl Graph {
 
 impl Node {
     /// The output of any node but the image.
-    pub(super) fn compute(
+    pub(crate) fn compute(
         &self,
         inputs: &[&Tensor],
         weights: &[Tensor],

@@ -111,7 +111,7 @@ impl Body for Layered {
 }
 
 /// A tensor's values as they lie in memory, in the order of its indices.
-pub(super) fn tensor_bytes(tensor: &Tensor) -> Result<Vec<u8>, TchError> {
+pub(crate) fn tensor_bytes(tensor: &Tensor) -> Result<Vec<u8>, TchError> {
     let mut bytes = vec![0; tensor.numel() * tensor.f_kind()?.elt_size_in_bytes()];
     tensor.f_copy_data_u8(&mut bytes, tensor.numel())?;
     Ok(bytes)

@@ -1,8 +1,10 @@
 //! A model with its weights, ready to run.
 
+mod black_box;
 mod features;
 mod gradient;
 mod layered;
+pub(crate) mod warning;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -17,7 +19,8 @@ use crate::backend::{OrBackend, images_to_tensor, map_chunks, tensor_to_vec};
 use crate::formats::safetensors;
 use crate::{Device, Normalization};
 
-pub(crate) use layered::Layered;
+pub(crate) use black_box::{BlackBox, Forward};
+pub(crate) use layered::{Layered, tensor_bytes};
 
 /// Turns a batch of normalised NCHW images into rows of logits.
 pub(crate) trait Body: std::fmt::Debug + Send + Sync {

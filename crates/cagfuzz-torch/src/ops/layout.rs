@@ -99,6 +99,19 @@ pub(super) fn permute(x: &Tensor, order: &[usize]) -> Computed {
     x.f_permute([0].into_iter().chain(order).collect::<Vec<_>>())
 }
 
+pub(super) fn gathered(x: &[i64], axis: usize, indices: &[i64]) -> Result<Shape> {
+    if !x.get(axis).is_some_and(|&side| indices.iter().all(|index| (0..side).contains(index))) {
+        return Err(misfit(&format!("an index out of the range of axis {axis}"), &[x]));
+    }
+    let mut shape = x.to_vec();
+    shape[axis] = indices.len() as i64;
+    Ok(shape)
+}
+
+pub(super) fn gather(x: &Tensor, axis: usize, indices: &[i64]) -> Computed {
+    x.f_index_select(behind_batch(axis), &Tensor::f_from_slice(indices)?.f_to_device(x.device())?)
+}
+
 pub(super) fn joined(parts: &[&[i64]], axis: usize) -> Result<Shape> {
     let refused = || misfit(&format!("concatenation along axis {axis}"), parts);
     let mut shape = parts.first().filter(|first| axis < first.len()).ok_or_else(refused)?.to_vec();

@@ -48,6 +48,8 @@ pub(crate) enum Op {
     Unary(Unary),
     /// Takes two tensors of one rank.
     Binary(Binary),
+    /// Takes a condition, the values where it is not 0, and those where it is, all of one rank.
+    Where,
     /// Zeroes this share of values, in training only.
     Dropout(f64),
     Pool(Pool),
@@ -59,6 +61,8 @@ pub(crate) enum Op {
     Permute(Vec<usize>),
     Expand(Shape),
     Slice(Slice),
+    /// Picks these indices of this axis.
+    Gather(usize, Vec<i64>),
     Concat(usize),
     Pad(Pad),
 }
@@ -86,6 +90,7 @@ impl Op {
             (Self::Norm(norm), [x, weights @ ..]) => norm.shape(x, weights),
             (Self::Unary(_) | Self::Dropout(_), [x]) => Ok(x.to_vec()),
             (Self::Binary(_), [a, b]) => pointwise::broadcast(a, b),
+            (Self::Where, [a, b, c]) => pointwise::broadcast(&pointwise::broadcast(a, b)?, c),
             (Self::Pool(pool), [x]) => pool.shape(x),
             (Self::Reduce(_, axes), [x]) => pool::reduced_shape(x, axes),
             (Self::Softmax(axis) | Self::LogSoftmax(axis), [x]) if *axis < x.len() => {
@@ -95,6 +100,7 @@ impl Op {
             (Self::Permute(order), [x]) => layout::permuted(x, order),
             (Self::Expand(shape), [x]) => pointwise::broadcast(x, shape),
             (Self::Slice(slice), [x]) => slice.shape(x),
+            (Self::Gather(axis, indices), [x]) => layout::gathered(x, *axis, indices),
             (Self::Concat(axis), parts) => layout::joined(parts, *axis),
             (Self::Pad(pad), [x]) => pad.shape(x),
             _ => Err(misfit("the operator", inputs)),
@@ -113,6 +119,7 @@ impl Op {
             Self::Norm(norm) => norm.run(inputs, matches!(mode, Mode::Training(_))),
             Self::Unary(unary) => unary.run(x),
             Self::Binary(binary) => binary.run(x, inputs[1]),
+            Self::Where => inputs[1].f_where_self(&x.f_ne(0.0)?, inputs[2]),
             Self::Dropout(share) => pointwise::dropout(x, *share, mode),
             Self::Pool(pool) => pool.run(x),
             Self::Reduce(reduction, axes) => reduction.run(x, axes),
@@ -122,6 +129,7 @@ impl Op {
             Self::Permute(order) => layout::permute(x, order),
             Self::Expand(_) => x.f_expand(batched(x, shape), false),
             Self::Slice(slice) => slice.run(x),
+            Self::Gather(axis, indices) => layout::gather(x, *axis, indices),
             Self::Concat(axis) => layout::concat(inputs, *axis),
             Self::Pad(pad) => pad.run(x),
         }

@@ -35,6 +35,9 @@ pub(crate) enum Unary {
     Abs,
     Neg,
     Power(f64),
+    Floor,
+    Ceil,
+    Truncate,
 }
 
 impl Unary {
@@ -61,11 +64,14 @@ impl Unary {
             Self::Abs => x.f_abs(),
             Self::Neg => x.f_neg(),
             Self::Power(exponent) => x.f_pow_tensor_scalar(exponent),
+            Self::Floor => x.f_floor(),
+            Self::Ceil => x.f_ceil(),
+            Self::Truncate => x.f_trunc(),
         }
     }
 }
 
-/// A function of two values.
+/// A function of two values. Comparisons give 1 or 0.
 #[derive(Debug, Clone, Copy, Serialize)]
 pub(crate) enum Binary {
     Add,
@@ -76,6 +82,11 @@ pub(crate) enum Binary {
     Min,
     /// The first where it is positive, else the product.
     Prelu,
+    Power,
+    /// Has the sign of the divisor.
+    Remainder,
+    Equal,
+    Greater,
 }
 
 impl Binary {
@@ -88,6 +99,10 @@ impl Binary {
             Self::Max => a.f_maximum(b),
             Self::Min => a.f_minimum(b),
             Self::Prelu => a.f_where_self(&a.f_gt(0.0)?, &a.f_mul(b)?),
+            Self::Power => a.f_pow(b),
+            Self::Remainder => a.f_remainder_tensor(b),
+            Self::Equal => a.f_eq_tensor(b)?.f_to_kind(a.f_kind()?),
+            Self::Greater => a.f_gt_tensor(b)?.f_to_kind(a.f_kind()?),
         }
     }
 }

@@ -61,6 +61,8 @@ pub(crate) enum Reduction {
     Mean,
     Sum,
     Max,
+    /// The Euclidean norm, whose gradient at zero is zero where a square root's is infinite.
+    Length,
 }
 
 impl Reduction {
@@ -70,6 +72,7 @@ impl Reduction {
             Self::Mean => x.f_mean_dim(&axes[..], true, None),
             Self::Sum => x.f_sum_dim_intlist(&axes[..], true, None),
             Self::Max => x.f_amax(&axes[..], true),
+            Self::Length => x.f_norm_scalaropt_dim(2, &axes[..], true),
         }
     }
 }

@@ -1,7 +1,16 @@
 //! The crate as its users meet it.
 #![allow(clippy::unwrap_used)]
 
+mod black_box;
+#[path = "../peer/compare.rs"]
+mod compare;
+mod damaged;
+mod exports;
 mod network;
+mod onnx;
+mod pt2;
+mod shared_data;
 mod support;
 mod training;
 mod weights;
+mod writers;

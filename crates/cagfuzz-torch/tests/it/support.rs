@@ -1,5 +1,7 @@
 //! What several test modules need.
 
+use std::path::{Path, PathBuf};
+
 use cagfuzz_core::{ImageBatch, ImageShape, MemoryDataset, Result, RngKey};
 use cagfuzz_torch::{Architecture, Network, Trainer};
 
@@ -38,4 +40,18 @@ pub(crate) fn assert_refused<T>(result: Result<T>, words: &[&str]) {
     let Err(error) = result else { panic!("accepted, where {words:?} was expected") };
     let message = error.to_string();
     assert!(words.iter().all(|word| message.contains(word)), "{words:?} not in: {message}");
+}
+
+/// A file that `tests/peer/export.py` has made.
+pub(crate) fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)
+}
+
+#[track_caller]
+pub(crate) fn assert_warned(network: &Network, words: &str) {
+    let warnings = network.warnings();
+    assert!(
+        warnings.iter().any(|warning| warning.contains(words)),
+        "{words:?} not in {warnings:?}"
+    );
 }

@@ -1,0 +1,119 @@
+//! ONNX files.
+
+mod layers;
+mod names;
+mod operators;
+mod proto;
+mod tensors;
+mod weights;
+
+use std::collections::HashMap;
+use std::ops::RangeInclusive;
+use std::path::Path;
+
+use cagfuzz_core::{Error, Result};
+
+use self::proto::{Attribute, Graph, Model, Node, Tensor, ValueInfo};
+use crate::import::{self, Arg, Effect, Output, Program, Step, Stored};
+use crate::{Loader, Network};
+
+/// The opsets whose meaning for the supported operators is known.
+const OPSETS: RangeInclusive<i64> = 7..=29;
+
+/// Stored tensors by the name that nodes know them by.
+type Tensors = HashMap<String, Tensor>;
+
+pub(super) fn read(bytes: &[u8], folder: Option<&Path>, loader: &Loader) -> Result<Network> {
+    let Model { graph, opsets } = proto::decode(bytes)?;
+    let opset = opsets.iter().find(|opset| is_standard(&opset.domain));
+    let (Some(graph), Some(opset)) = (graph, opset.map(|opset| opset.version)) else {
+        return Err(Error::invalid("is a damaged or incomplete ONNX file (no graph or opset)"));
+    };
+    if !OPSETS.contains(&opset) {
+        return Err(Error::invalid(format!(
+            "uses ONNX opset {opset}, and this CAGFuzz reads {} to {}; export it with one of those",
+            OPSETS.start(),
+            OPSETS.end()
+        )));
+    }
+    let (program, mut tensors) = program(graph, opset)?;
+    let mut store = |name: &str| {
+        let named = |cause| Error::invalid(format!("weight `{name}`: {cause}"));
+        let tensor = tensors.remove(name).map(|stored| weights::load(stored, folder));
+        Ok(tensor.transpose().map_err(named)?.map(|tensor| Stored { name: name.into(), tensor }))
+    };
+    import::import(program, &mut store, loader)
+}
+
+fn is_standard(domain: &str) -> bool {
+    matches!(domain, "" | "ai.onnx")
+}
+
+fn program(graph: Graph, opset: i64) -> Result<(Program, Tensors)> {
+    let Graph { nodes, initializers, inputs, outputs } = graph;
+    let mut tensors: Tensors = initializers.into_iter().map(|t| (t.name.clone(), t)).collect();
+    // Older files list their weights as inputs too.
+    let inputs: Vec<_> = inputs.iter().filter(|input| !tensors.contains_key(&input.name)).collect();
+    let [input] = inputs[..] else {
+        let count = inputs.len();
+        return Err(Error::invalid(format!("takes {count} tensors, where a classifier takes one")));
+    };
+    let Some((_, sides)) = input.tensor().filter(|(element, _)| weights::is_float(*element)) else {
+        return Err(Error::invalid("does not take floats; export it with a float input"));
+    };
+    let program = Program {
+        input: input.name.clone(),
+        sides,
+        steps: nodes.into_iter().map(|node| step(node, &mut tensors)).collect(),
+        outputs: outputs.iter().map(output).collect(),
+        opset,
+        warnings: Vec::new(),
+    };
+    Ok((program, tensors))
+}
+
+fn output(value: &ValueInfo) -> Output {
+    let (element, sides) = value.tensor().unwrap_or_default();
+    let sides = sides.into_iter().skip(1).flatten().collect();
+    Output { name: value.name.clone(), float: weights::is_float(element), sides }
+}
+
+/// Names a node's inputs, so that a setting reads alike in opsets that have it as an attribute.
+fn step(node: Node, tensors: &mut Tensors) -> Step {
+    let layer = names::layer(&node);
+    let Node { inputs, outputs, op_type, attributes, domain, .. } = node;
+    let operator = if is_standard(&domain) { op_type } else { format!("{domain}.{op_type}") };
+    let (names, lower) = operators::find(&operator).unzip();
+
+    let value = |name: String| if name.is_empty() { Arg::None } else { Arg::Value(name) };
+    let inputs = inputs.into_iter().map(value);
+    let mut args: Vec<(String, Arg)> = match names.unwrap_or_default() {
+        operators::ANY_NUMBER => vec![("inputs".into(), Arg::List(inputs.collect()))],
+        names => {
+            let name = |at: usize| names.get(at).map_or(format!("input {at}"), |&name| name.into());
+            inputs.enumerate().map(|(at, input)| (name(at), input)).collect()
+        }
+    };
+    for attribute in attributes {
+        let (name, key) = (attribute.name.clone(), format!("constant #{}", tensors.len()));
+        args.push((name, argument(attribute, key, tensors)));
+    }
+    Step { operator, lower, args, outputs, layer, effect: Effect::None }
+}
+
+/// An attribute's value. A tensor joins `tensors`, under `key`.
+fn argument(attribute: Attribute, key: String, tensors: &mut Tensors) -> Arg {
+    let float = |value: f32| Arg::Float(value.into());
+    match (attribute.kind, attribute.tensor) {
+        (_, Some(tensor)) => {
+            tensors.insert(key.clone(), *tensor);
+            Arg::Value(key)
+        }
+        (Attribute::FLOAT, _) => float(attribute.float),
+        (Attribute::INT, _) => Arg::Int(attribute.int),
+        (Attribute::TEXT, _) => Arg::Text(String::from_utf8_lossy(&attribute.text).into_owned()),
+        (Attribute::FLOATS, _) => Arg::List(attribute.floats.into_iter().map(float).collect()),
+        (Attribute::INTS, _) => Arg::List(attribute.ints.into_iter().map(Arg::Int).collect()),
+        _ => Arg::Other,
+    }
+}

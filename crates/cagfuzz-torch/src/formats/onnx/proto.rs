@@ -1,0 +1,202 @@
+//! The fields of ONNX's messages that are read, by the numbers that its specification gives them.
+
+use cagfuzz_core::{Error, Result};
+use prost::{Message, decode_length_delimiter};
+
+use crate::limits;
+
+#[derive(Message)]
+pub(super) struct Model {
+    #[prost(message, optional, tag = "7")]
+    pub(super) graph: Option<Graph>,
+    #[prost(message, repeated, tag = "8")]
+    pub(super) opsets: Vec<Opset>,
+}
+
+#[derive(Message)]
+pub(super) struct Opset {
+    #[prost(string, tag = "1")]
+    pub(super) domain: String,
+    #[prost(int64, tag = "2")]
+    pub(super) version: i64,
+}
+
+#[derive(Message)]
+pub(super) struct Graph {
+    #[prost(message, repeated, tag = "1")]
+    pub(super) nodes: Vec<Node>,
+    #[prost(message, repeated, tag = "5")]
+    pub(super) initializers: Vec<Tensor>,
+    #[prost(message, repeated, tag = "11")]
+    pub(super) inputs: Vec<ValueInfo>,
+    #[prost(message, repeated, tag = "12")]
+    pub(super) outputs: Vec<ValueInfo>,
+}
+
+#[derive(Message)]
+pub(super) struct Node {
+    #[prost(string, repeated, tag = "1")]
+    pub(super) inputs: Vec<String>,
+    #[prost(string, repeated, tag = "2")]
+    pub(super) outputs: Vec<String>,
+    #[prost(string, tag = "3")]
+    pub(super) name: String,
+    #[prost(string, tag = "4")]
+    pub(super) op_type: String,
+    #[prost(message, repeated, tag = "5")]
+    pub(super) attributes: Vec<Attribute>,
+    #[prost(string, tag = "7")]
+    pub(super) domain: String,
+    #[prost(message, repeated, tag = "9")]
+    pub(super) metadata: Vec<Entry>,
+}
+
+#[derive(Message)]
+pub(super) struct Attribute {
+    #[prost(string, tag = "1")]
+    pub(super) name: String,
+    #[prost(float, tag = "2")]
+    pub(super) float: f32,
+    #[prost(int64, tag = "3")]
+    pub(super) int: i64,
+    #[prost(bytes = "vec", tag = "4")]
+    pub(super) text: Vec<u8>,
+    #[prost(message, optional, boxed, tag = "5")]
+    pub(super) tensor: Option<Box<Tensor>>,
+    #[prost(float, repeated, tag = "7")]
+    pub(super) floats: Vec<f32>,
+    #[prost(int64, repeated, tag = "8")]
+    pub(super) ints: Vec<i64>,
+    /// Which of the fields above holds the value.
+    #[prost(int32, tag = "20")]
+    pub(super) kind: i32,
+}
+
+impl Attribute {
+    pub(super) const FLOAT: i32 = 1;
+    pub(super) const INT: i32 = 2;
+    pub(super) const TEXT: i32 = 3;
+    pub(super) const FLOATS: i32 = 6;
+    pub(super) const INTS: i32 = 7;
+}
+
+#[derive(Message)]
+pub(super) struct Tensor {
+    #[prost(int64, repeated, tag = "1")]
+    pub(super) dims: Vec<i64>,
+    #[prost(int32, tag = "2")]
+    pub(super) data_type: i32,
+    #[prost(float, repeated, tag = "4")]
+    pub(super) floats: Vec<f32>,
+    /// Also holds narrower types, 16-bit floats among them, one to an element.
+    #[prost(int32, repeated, tag = "5")]
+    pub(super) ints: Vec<i32>,
+    #[prost(int64, repeated, tag = "7")]
+    pub(super) longs: Vec<i64>,
+    #[prost(string, tag = "8")]
+    pub(super) name: String,
+    #[prost(bytes = "vec", tag = "9")]
+    pub(super) raw: Vec<u8>,
+    #[prost(double, repeated, tag = "10")]
+    pub(super) doubles: Vec<f64>,
+    #[prost(message, repeated, tag = "13")]
+    pub(super) external: Vec<Entry>,
+    /// 1 if the values are in the file that `external` names.
+    #[prost(int32, tag = "14")]
+    pub(super) location: i32,
+}
+
+#[derive(Message)]
+pub(super) struct Entry {
+    #[prost(string, tag = "1")]
+    pub(super) key: String,
+    #[prost(string, tag = "2")]
+    pub(super) value: String,
+}
+
+#[derive(Message)]
+pub(super) struct ValueInfo {
+    #[prost(string, tag = "1")]
+    pub(super) name: String,
+    #[prost(message, optional, tag = "2")]
+    kind: Option<Type>,
+}
+
+impl ValueInfo {
+    /// Its element type, and its sides where they are fixed, if it is a tensor.
+    pub(super) fn tensor(&self) -> Option<(i32, Vec<Option<i64>>)> {
+        let tensor = self.kind.as_ref()?.tensor.as_ref()?;
+        let sides = tensor.shape.iter().flat_map(|shape| &shape.sides);
+        Some((tensor.element, sides.map(|side| Some(side.fixed).filter(|&n| n > 0)).collect()))
+    }
+}
+
+#[derive(Message)]
+struct Type {
+    #[prost(message, optional, tag = "1")]
+    tensor: Option<TensorType>,
+}
+
+#[derive(Message)]
+struct TensorType {
+    #[prost(int32, tag = "1")]
+    element: i32,
+    #[prost(message, optional, tag = "2")]
+    shape: Option<Shape>,
+}
+
+#[derive(Message)]
+struct Shape {
+    #[prost(message, repeated, tag = "1")]
+    sides: Vec<Side>,
+}
+
+#[derive(Message)]
+struct Side {
+    #[prost(int64, tag = "1")]
+    fixed: i64,
+}
+
+/// The fields of a message that are themselves messages with records in them.
+struct Nesting(&'static [(usize, Nesting)]);
+
+const TENSOR: Nesting = Nesting(&[]);
+const NODE: Nesting = Nesting(&[(5, Nesting(&[(5, TENSOR)]))]);
+const VALUE: Nesting = Nesting(&[(2, Nesting(&[(1, Nesting(&[(2, Nesting(&[]))]))]))]);
+const MODEL: Nesting =
+    Nesting(&[(7, Nesting(&[(1, NODE), (5, TENSOR), (11, VALUE), (12, VALUE)]))]);
+
+pub(super) fn decode(bytes: &[u8]) -> Result<Model> {
+    let damaged = |cause: &dyn std::fmt::Display| {
+        Error::invalid(format!("is a damaged or incomplete ONNX file ({cause})"))
+    };
+    // A record of two bytes takes a hundred times that in memory.
+    let records = count_records(bytes, &MODEL).ok_or_else(|| damaged(&"a field is cut short"))?;
+    if records > limits::RECORDS {
+        let limit = limits::RECORDS;
+        return Err(Error::invalid(format!("is over the limit of {limit} records for a graph")));
+    }
+    Model::decode(bytes).map_err(|cause| damaged(&cause))
+}
+
+/// The fields of variable length in `message`, or `None` if it is not well formed.
+fn count_records(mut message: &[u8], nesting: &Nesting) -> Option<usize> {
+    let mut records = 0;
+    while !message.is_empty() {
+        let key = decode_length_delimiter(&mut message).ok()?;
+        let (field, wire_type) = (key >> 3, key & 7);
+        let length = match wire_type {
+            0 => message.iter().position(|byte| byte & 0x80 == 0)? + 1,
+            1 => 8,
+            2 => decode_length_delimiter(&mut message).ok()?,
+            5 => 4,
+            _ => return None,
+        };
+        let content = message.split_off(..length)?;
+        if wire_type == 2 {
+            let inner = nesting.0.iter().find(|(number, _)| *number == field);
+            records += 1 + inner.map_or(Some(0), |(_, inner)| count_records(content, inner))?;
+        }
+    }
+    Some(records)
+}

@@ -1,0 +1,146 @@
+//! `torch.export` archives: a JSON graph of aten operators beside raw weights. No pickle is read.
+
+mod layers;
+mod operators;
+mod schema;
+mod tensors;
+mod weights;
+
+use cagfuzz_core::{Error, ImageShape, Result};
+use serde::de::DeserializeOwned;
+
+use self::schema::{Exported, Node, TensorMeta, Versioned};
+use self::weights::Weights;
+use super::archive::Archive;
+use crate::import::{self, Output, Program, Step};
+use crate::{Loader, Network, limits};
+
+/// The schema's minor version rises only for additions, which are refused where they are met.
+const SCHEMA_MAJOR: i64 = 8;
+const GRAPH: &str = "models/model.json";
+/// Arguments that say where or how a tensor is kept, and not what it holds.
+const PLACEMENT: &[&str] = &[
+    "memory_format",
+    "device",
+    "layout",
+    "pin_memory",
+    "non_blocking",
+    "copy",
+    "implicit",
+    "cudnn_enable",
+    "cudnn_enabled",
+];
+
+pub(super) fn read(mut archive: Archive<'_>, loader: &Loader) -> Result<Network> {
+    if !archive.has(GRAPH) {
+        return Err(Error::invalid("is a .pt2 archive with no program from `torch.export.save`"));
+    }
+    let text = archive.read(GRAPH, limits::GRAPH_BYTES)?;
+    let version = parse::<Versioned>(GRAPH, &text)?.schema_version;
+    if version.major != SCHEMA_MAJOR {
+        return Err(Error::invalid(format!(
+            "has export schema {}.{}, and this CAGFuzz reads {SCHEMA_MAJOR}.x; \
+             export it with PyTorch 2.13, or as ONNX",
+            version.major, version.minor
+        )));
+    }
+    let exported: Exported = parse(GRAPH, &text)?;
+    let mut weights = Weights::open(archive, &exported.graph_module.signature)?;
+    import::import(program(exported, loader.input_shape)?, &mut |name| weights.load(name), loader)
+}
+
+pub(super) fn too_old() -> Error {
+    Error::invalid("is an early form of .pt2 with pickled weights; export it with a newer PyTorch")
+}
+
+fn parse<T: DeserializeOwned>(name: &str, text: &[u8]) -> Result<T> {
+    serde_json::from_slice(text)
+        .map_err(|cause| Error::invalid(format!("`{name}` is damaged ({cause})")))
+}
+
+fn program(exported: Exported, asked: Option<ImageShape>) -> Result<Program> {
+    let (graph, signature) = (&exported.graph_module.graph, &exported.graph_module.signature);
+    let described = |name: &str| Some((name.to_owned(), graph.tensor_values.get(name)?));
+
+    let inputs = signature.input_specs.iter().filter_map(|spec| spec.user_input.as_ref());
+    let inputs: Vec<_> =
+        inputs.flat_map(|input| input.arg.0.names()).filter_map(described).collect();
+    let [(input, meta)] = &inputs[..] else {
+        let count = inputs.len();
+        return Err(Error::invalid(format!("takes {count} tensors, where a classifier takes one")));
+    };
+    if !schema::is_float(meta.dtype) {
+        return Err(Error::invalid("takes whole numbers; export it with a float input"));
+    }
+    let mut warnings = Vec::new();
+    let sides = input_sides(&exported, meta, asked, &mut warnings)?;
+
+    let outputs = signature.output_specs.iter().filter_map(|spec| spec.user_output.as_ref());
+    let outputs = outputs.flat_map(|output| output.arg.0.names()).filter_map(described);
+    let outputs = outputs.map(|(name, meta)| Output {
+        name,
+        float: schema::is_float(meta.dtype),
+        sides: meta.sizes.iter().skip(1).filter_map(|side| side.as_int).collect(),
+    });
+    let (input, outputs) = (input.clone(), outputs.collect());
+    let steps = exported.graph_module.graph.nodes.into_iter().map(step).collect();
+    Ok(Program { input, sides, steps, outputs, opset: 0, warnings })
+}
+
+/// The input's sides. An open height or width is the one `asked` for, or else the example's.
+fn input_sides(
+    exported: &Exported,
+    meta: &TensorMeta,
+    asked: Option<ImageShape>,
+    warnings: &mut Vec<String>,
+) -> Result<Vec<Option<i64>>> {
+    let mut sides: Vec<_> = meta.sizes.iter().map(|side| side.as_int).collect();
+    let mut unchecked = false;
+    for (axis, side) in meta.sizes.iter().enumerate().skip(1) {
+        let Some(open) = &side.as_expr else { continue };
+        let example = open.hint.as_ref().and_then(|hint| hint.as_int);
+        let Some(asked) = asked else {
+            sides[axis] = example;
+            continue;
+        };
+        let channels_first = sides.len() == 4 && matches!(sides[1], Some(1 | 3));
+        let wanted = channels_first.then(|| <[usize; 3]>::from(asked)[axis - 1] as i64);
+        let symbol =
+            open.expr_str.strip_prefix("Symbol('").and_then(|rest| rest.split('\'').next());
+        let range = symbol.and_then(|symbol| exported.range_constraints.get(symbol));
+        if let (Some(range), Some(wanted)) = (range, wanted)
+            && !(range.min_val.unwrap_or(1)..=range.max_val.unwrap_or(i64::MAX)).contains(&wanted)
+        {
+            return Err(Error::invalid(format!(
+                "was exported for sizes that do not include {asked}; change or leave out --input-shape"
+            )));
+        }
+        unchecked |= wanted != example && (range.is_none() || !exported.guards_code.is_empty());
+    }
+    if unchecked {
+        warnings.push(
+            "The export sets conditions on the input size that are not checked here. \
+             If the model's code branches on the size, export it at the size you test."
+                .into(),
+        );
+    }
+    Ok(sides)
+}
+
+fn step(node: Node) -> Step {
+    let (operator, lower, effect) = operators::find(&node.target);
+    let inputs = node.inputs.into_iter().filter(|input| !PLACEMENT.contains(&input.name.as_str()));
+    // Python's arithmetic on sizes, and some layers, have other names for aten's usual arguments.
+    let args = inputs.map(|input| match input.name.as_str() {
+        "a" | "input" => ("self".into(), input.arg.0),
+        "b" => ("other".into(), input.arg.0),
+        _ => (input.name, input.arg.0),
+    });
+    let outputs = node.outputs.iter().flat_map(|output| output.0.names()).map(String::from);
+    let outputs: Vec<_> = outputs.collect();
+    let stack = node.metadata.nn_module_stack.unwrap_or_default();
+    let module = stack.rsplit(';').next().and_then(|innermost| innermost.split(',').nth(1));
+    let layer = module.filter(|path| !path.is_empty()).or(outputs.first().map(String::as_str));
+    let layer = layer.unwrap_or_default().to_owned();
+    Step { operator, lower, args: args.collect(), outputs, layer, effect }
+}

@@ -1,0 +1,200 @@
+//! Operators that aten and ONNX define alike. Both call the first input `self` here.
+
+use cagfuzz_core::{Error, Result};
+
+use super::{Call, unsupported};
+use crate::graph::Id;
+use crate::limits;
+use crate::network::warning;
+use crate::ops::{Binary, Conv, Norm, Op, PadMode, Unary, Window};
+
+const SELU_SCALE: f64 = 1.050_700_987_355_480_5;
+const SELU_DEPTH: f64 = 1.673_263_242_354_377_2;
+
+pub(crate) fn identity(call: &mut Call<'_>) -> Result<Id> {
+    call.get("self")
+}
+
+pub(crate) fn unary(call: &mut Call<'_>, unary: Unary) -> Result<Id> {
+    let x = call.get("self")?;
+    call.net.unary(unary, x)
+}
+
+/// An activation with one setting.
+pub(crate) fn tuned(
+    call: &mut Call<'_>,
+    (name, default): (&str, f64),
+    activation: fn(f64) -> Unary,
+) -> Result<Id> {
+    let setting = call.or(name, default)?;
+    unary(call, activation(setting))
+}
+
+pub(crate) fn binary(call: &mut Call<'_>, binary: Binary) -> Result<Id> {
+    let (a, b) = (call.get("self")?, call.get("other")?);
+    call.net.binary(binary, a, b)
+}
+
+pub(crate) fn less(call: &mut Call<'_>) -> Result<Id> {
+    let (a, b) = (call.get("self")?, call.get("other")?);
+    call.net.binary(Binary::Greater, b, a)
+}
+
+pub(crate) fn not(call: &mut Call<'_>) -> Result<Id> {
+    let x = call.get("self")?;
+    call.net.not(x)
+}
+
+pub(crate) fn select_where(call: &mut Call<'_>) -> Result<Id> {
+    let inputs = [call.get("condition")?, call.get("self")?, call.get("other")?];
+    call.net.broadcasting(Op::Where, &inputs)
+}
+
+pub(crate) fn power(call: &mut Call<'_>) -> Result<Id> {
+    let (x, exponent) = (call.get("self")?, call.get("exponent")?);
+    if call.net.graph.varies(exponent) || call.net.rank(exponent) > 0 {
+        return call.net.binary(Binary::Power, x, exponent);
+    }
+    match call.net.evaluate(exponent)?[..] {
+        [exponent] => call.net.unary(Unary::Power(exponent), x),
+        _ => Err(Error::invalid("`exponent` has no value")),
+    }
+}
+
+pub(crate) fn clamp(call: &mut Call<'_>) -> Result<Id> {
+    let (low, high) = (call.or("min", f64::MIN)?, call.or("max", f64::MAX)?);
+    // libtorch refuses a bound that a float cannot hold.
+    let [low, high] = [low, high].map(|bound| bound.clamp(f32::MIN.into(), f32::MAX.into()));
+    unary(call, Unary::Clamp(low, high))
+}
+
+pub(crate) fn gelu(call: &mut Call<'_>) -> Result<Id> {
+    match call.or("approximate", String::from("none"))?.as_str() {
+        "none" => unary(call, Unary::Gelu),
+        "tanh" => unary(call, Unary::GeluByTanh),
+        other => Err(unsupported("approximate", other)),
+    }
+}
+
+pub(crate) fn selu(call: &mut Call<'_>) -> Result<Id> {
+    let elu = tuned(call, ("alpha", SELU_DEPTH), Unary::Elu)?;
+    let scale = call.or("gamma", SELU_SCALE)?;
+    call.net.scaled(elu, scale)
+}
+
+pub(crate) fn matmul(call: &mut Call<'_>, second: &str) -> Result<Id> {
+    let (a, b) = (call.get("self")?, call.get(second)?);
+    call.net.matmul(&call.step.layer, a, b)
+}
+
+/// Reads `query`, `key`, `value` and `scale`.
+pub(crate) fn attention(call: &mut Call<'_>) -> Result<Id> {
+    call.only("is_causal", 0.0)?;
+    let inputs = [call.get("query")?, call.get("key")?, call.get("value")?];
+    let usual = (call.net.side(inputs[0], -1)? as f64).powf(-0.5);
+    let scale = call.or("scale", usual)?;
+    call.net.add(Op::Attention(scale), &inputs)
+}
+
+/// The whole numbers from `start` up to `end`.
+pub(crate) fn range(call: &mut Call<'_>) -> Result<Id> {
+    let (start, end, step): (i64, i64, i64) =
+        (call.or("start", 0)?, call.get("end")?, call.or("step", 1)?);
+    if step < 1 || (end - start) / step > limits::SETTING_VALUES {
+        return Err(unsupported("start:end:step", format!("{start}:{end}:{step}")));
+    }
+    let values: Vec<i64> = (start..end).step_by(step as usize).collect();
+    call.net.integers(&values, &[values.len() as i64])
+}
+
+pub(crate) fn dropout(call: &mut Call<'_>, x: Id, share: f64, training: bool) -> Result<Id> {
+    if !(0.0..=1.0).contains(&share) {
+        return Err(Error::invalid(format!("cannot drop a share of {share}")));
+    }
+    if training && share > 0.0 {
+        call.net.warn(warning::TRAINING_MODE);
+    }
+    call.net.add(Op::Dropout(share), &[x])
+}
+
+/// The padding before and after rows and columns that gives an output of `input / stride`.
+///
+/// The odd pixel goes after.
+pub(crate) fn same_padding(call: &Call<'_>, x: Id, window: &Window) -> Result<[[i64; 2]; 2]> {
+    window.check()?;
+    let sides = [call.net.side(x, -2)?, call.net.side(x, -1)?];
+    Ok([0, 1].map(|axis| {
+        let last_start = (sides[axis] - 1) / window.stride[axis] * window.stride[axis];
+        let total = (last_start + window.span(axis) - sides[axis]).max(0);
+        [total / 2, total - total / 2]
+    }))
+}
+
+/// The rows and columns of a convolution's `kernel`.
+pub(crate) fn kernel_size(call: &Call<'_>, kernel: Id) -> Result<[i64; 2]> {
+    match call.net.shape(kernel)[..] {
+        [_, _, rows, columns] => Ok([rows, columns]),
+        _ => Err(Error::invalid("only 2-D convolutions are supported")),
+    }
+}
+
+/// A convolution of `x` by `kernel` and the argument `bias`, padded by `pads`, even or not.
+pub(crate) fn convolve(
+    call: &mut Call<'_>,
+    [mut x, kernel]: [Id; 2],
+    mut conv: Conv,
+    pads: [[i64; 2]; 2],
+) -> Result<Id> {
+    if pads.iter().all(|[before, after]| before == after) {
+        conv.window.padding = pads.map(|[before, _]| before);
+    } else {
+        x = call.net.pad(x, &pads, PadMode::Constant(0.0))?;
+    }
+    let inputs: Vec<Id> = [x, kernel].into_iter().chain(call.optional("bias")?).collect();
+    call.net.layer(&call.step.layer, Op::Conv(conv), &inputs)
+}
+
+/// Normalises `x` by the arguments `weight` and `bias`, of `shape`, and then any `statistics`.
+pub(crate) fn normalize(
+    call: &mut Call<'_>,
+    norm: Norm,
+    x: Id,
+    shape: &[i64],
+    statistics: &[Id],
+) -> Result<Id> {
+    let mut inputs = vec![x];
+    for (name, neutral) in [("weight", 1.0), ("bias", 0.0)] {
+        inputs.push(call.optional(name)?.map_or_else(|| call.net.fill(neutral, shape), Ok)?);
+    }
+    inputs.extend(statistics);
+    call.net.add(Op::Norm(norm), &inputs)
+}
+
+/// Normalises each image's channels in `groups`, or else one by one.
+pub(crate) fn group_norm(
+    call: &mut Call<'_>,
+    x: Id,
+    groups: Option<i64>,
+    epsilon: f64,
+) -> Result<Id> {
+    let channels = call.net.side(x, 1)?;
+    normalize(
+        call,
+        Norm::Group { epsilon, groups: groups.unwrap_or(channels) },
+        x,
+        &[channels],
+        &[],
+    )
+}
+
+/// Picks along `axis` by the constant tensor `indices`.
+pub(crate) fn gather(call: &mut Call<'_>, x: Id, axis: i64, indices: Id) -> Result<Id> {
+    // A mask of booleans would otherwise be read as the indices 0 and 1.
+    if !call.net.is_integer(indices) {
+        return Err(Error::invalid("only indices that are whole numbers are supported"));
+    }
+    let values = call.net.evaluate(indices);
+    let values = values.map_err(|cause| Error::invalid(format!("`indices` {cause}")))?;
+    let values: Vec<i64> = values.into_iter().map(|index| index as i64).collect();
+    call.net.gather(x, axis, &values, &call.net.shape(indices))
+}

@@ -1,0 +1,146 @@
+//! Lowers an exported program to the model graph. `.pt2` and ONNX differ only before this point.
+//!
+//! An export also computes its own shapes. Those steps become nodes like any other, which are
+//! evaluated when an operator needs their value and pruned afterwards.
+
+mod builder;
+mod call;
+pub(crate) mod common;
+mod input;
+mod layout;
+mod liveness;
+mod output;
+
+use std::collections::{BTreeSet, HashMap};
+
+use cagfuzz_core::{Error, Result};
+use tch::{Kind, Tensor};
+
+use crate::backend::OrBackend;
+use crate::graph::Id;
+use crate::network::Layered;
+use crate::{Loader, Network, limits};
+
+pub(crate) use builder::Builder;
+pub(crate) use call::{Arg, Call, unsupported};
+pub(crate) use output::Output;
+
+/// Adds the nodes for one operator, and returns its first output.
+pub(crate) type Lower = fn(&mut Call<'_>) -> Result<Id>;
+
+/// One operator of an export.
+#[derive(Debug)]
+pub(crate) struct Step {
+    pub(crate) operator: String,
+    /// `None` if the operator is not supported.
+    pub(crate) lower: Option<Lower>,
+    pub(crate) args: Vec<(String, Arg)>,
+    pub(crate) outputs: Vec<String>,
+    /// The layer that it came from, as well as the export can tell.
+    pub(crate) layer: String,
+    pub(crate) effect: Effect,
+}
+
+/// What a step does to the memory of its first argument.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Effect {
+    None,
+    /// Its outputs may share it.
+    Views,
+    Overwrites,
+}
+
+/// An export, apart from its weights.
+#[derive(Debug)]
+pub(crate) struct Program {
+    pub(crate) input: String,
+    /// The input's sides, batch first; `None` where the export leaves one open.
+    pub(crate) sides: Vec<Option<i64>>,
+    pub(crate) steps: Vec<Step>,
+    pub(crate) outputs: Vec<Output>,
+    /// The ONNX opset, which changes what some operators mean.
+    pub(crate) opset: i64,
+    pub(crate) warnings: Vec<String>,
+}
+
+/// A tensor kept in an export.
+pub(crate) struct Stored {
+    /// The name that its author knows it by.
+    pub(crate) name: String,
+    pub(crate) tensor: Tensor,
+}
+
+/// Reads the stored tensor that steps refer to by a name, if there is one.
+pub(crate) type Store<'a> = dyn FnMut(&str) -> Result<Option<Stored>> + 'a;
+
+/// The network that `program` describes.
+pub(crate) fn import(program: Program, store: &mut Store<'_>, loader: &Loader) -> Result<Network> {
+    let Program { input, sides, steps, outputs, opset, mut warnings } = program;
+    if steps.len() > limits::NODES {
+        let limit = limits::NODES;
+        return Err(Error::invalid(format!("the model is over the limit of {limit} operators")));
+    }
+    let logits = output::choose(&steps, &outputs, &mut warnings)?;
+    let steps = liveness::needed(&steps, logits)?;
+    refuse_unsupported(&steps)?;
+
+    let (mut net, image) = input::begin(&sides, loader.input_shape, warnings)?;
+    let mut values = HashMap::from([(input.as_str(), image)]);
+    for step in steps {
+        for name in step.reads() {
+            if !values.contains_key(name) {
+                let stored = store(name)?.ok_or_else(|| unknown(name))?;
+                values.insert(name, net.stored(stored)?);
+            }
+        }
+        let results = Call::lower(step, &mut net, &values, opset).map_err(|cause| {
+            Error::invalid(format!("{} in `{}`: {cause}", step.operator, step.layer))
+        })?;
+        values.extend(step.outputs.iter().map(String::as_str).zip(results));
+    }
+    let logits = *values.get(logits).ok_or_else(|| unknown(logits))?;
+    let graph = output::finish(&mut net, logits)?;
+
+    let weights = net.weights.iter().map(|weight| weight.f_to_kind(Kind::Float).or_backend());
+    let body = Layered::new(graph, weights.collect::<Result<_>>()?, None, loader.device)?;
+    loader.network(body, net.warnings)
+}
+
+impl Step {
+    /// The names of the values that it takes.
+    fn reads(&self) -> impl Iterator<Item = &str> {
+        self.args.iter().flat_map(|(_, arg)| arg.names())
+    }
+}
+
+fn refuse_unsupported(steps: &[&Step]) -> Result<()> {
+    let unsupported = steps.iter().filter(|step| step.lower.is_none());
+    let names: BTreeSet<&str> = unsupported.map(|step| step.operator.as_str()).collect();
+    if names.is_empty() {
+        return Ok(());
+    }
+    let names = Vec::from_iter(names).join(", ");
+    let random = ["bernoulli", "rand"].iter().any(|word| names.to_lowercase().contains(word));
+    let advice = if random {
+        "Call `model.eval()` before exporting, to switch its random layers off"
+    } else {
+        "Try the other of .pt2 and ONNX, or TorchScript, which runs any operator but has no coverage"
+    };
+    Err(Error::invalid(format!("uses operators that are not supported: {names}. {advice}")))
+}
+
+fn unknown(name: &str) -> Error {
+    Error::invalid(format!(
+        "reads `{name}`, which is not the image, a weight or a supported output of an earlier operator"
+    ))
+}
+
+/// A tensor of `shape` from little-endian `bytes`, which must fill it exactly.
+pub(crate) fn tensor_from_bytes(bytes: &[u8], shape: &[i64], kind: Kind) -> Result<Tensor> {
+    let needed = limits::count(shape)? as usize * kind.elt_size_in_bytes();
+    if bytes.len() != needed {
+        let found = bytes.len();
+        return Err(Error::invalid(format!("shape {shape:?} needs {needed} bytes, not {found}")));
+    }
+    Tensor::f_from_data_size(bytes, shape, kind).or_backend()
+}

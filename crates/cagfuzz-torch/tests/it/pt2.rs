@@ -1,0 +1,111 @@
+//! `.pt2` archives with one thing changed.
+
+use approx::assert_abs_diff_eq;
+use cagfuzz_core::{Model, Result};
+use cagfuzz_torch::{Loader, Network};
+use serde_json::{Value, json};
+use zip::CompressionMethod;
+
+use crate::support::{assert_refused, fixture, noise};
+use crate::writers::{edited, unzipped, zipped};
+
+fn plain() -> Vec<u8> {
+    std::fs::read(fixture("plain/dynamic.pt2")).unwrap()
+}
+
+fn load_edited(entry: &str, edit: impl FnOnce(&mut Value)) -> Result<Network> {
+    Loader::new().parse("net.pt2", &edited(&plain(), entry, edit))
+}
+
+/// Edits conv2d, batch_norm, relu, max_pool2d, flatten, dropout and linear, in that order.
+fn with_nodes(edit: impl FnOnce(&mut Vec<Value>)) -> Result<Network> {
+    let nodes = "/graph_module/graph/nodes";
+    load_edited("model.json", |all| edit(all.pointer_mut(nodes).unwrap().as_array_mut().unwrap()))
+}
+
+fn node(target: &str, input: &str, output: &str) -> Value {
+    json!({
+        "target": format!("torch.ops.aten.{target}.default"),
+        "inputs": [{"name": "self", "arg": {"as_tensor": {"name": input}}}],
+        "outputs": [{"as_tensor": {"name": output}}],
+    })
+}
+
+#[test]
+fn an_unknown_schema_is_named() {
+    let future = |all: &mut Value| *all = json!({"schema_version": {"major": 9, "minor": 1}});
+    assert_refused(load_edited("model.json", future), &["schema 9.1", "8.x"]);
+}
+
+#[test]
+fn every_unsupported_operator_is_named_at_once() {
+    let changed = with_nodes(|nodes| {
+        nodes[2]["target"] = json!("torch.ops.aten.sin.default");
+        nodes[5]["target"] = json!("torch.ops.aten.bernoulli.p");
+    });
+    assert_refused(changed, &["aten.bernoulli, aten.sin.", "model.eval()"]);
+}
+
+#[test]
+fn an_argument_that_is_not_implemented_is_refused() {
+    let extra = json!({"name": "transposed", "arg": {"as_bool": true}});
+    let add_to = |at: usize| {
+        with_nodes(|nodes| nodes[at]["inputs"].as_array_mut().unwrap().push(extra.clone()))
+    };
+    assert_refused(add_to(0), &["aten.conv2d in `0`", "`transposed` = 1"]);
+    assert_refused(add_to(2), &["aten.relu", "`transposed` is not supported"]);
+}
+
+#[test]
+fn a_write_through_a_view_is_refused_rather_than_lost() {
+    let through_view = [node("alias", "relu", "view"), node("tanh_", "view", "unread")];
+    let changed = with_nodes(|nodes| drop(nodes.splice(3..3, through_view)));
+    assert_refused(changed, &["aten.tanh_", "overwrites"]);
+}
+
+#[test]
+fn weights_are_read_by_their_strides_and_never_past_their_data() {
+    let with_strides = |strides: [i64; 4]| {
+        load_edited("weights_config.json", |all| {
+            let strides = strides.map(|stride| json!({"as_int": stride}));
+            all["config"]["0.weight"]["tensor_meta"]["strides"] = json!(strides);
+        })
+    };
+    assert_refused(with_strides([10, 9, 3, 1]), &["`0.weight`", "do not fit"]);
+    assert_refused(with_strides([-9, 9, 3, 1]), &["`0.weight`", "do not fit"]);
+
+    // A transposed kernel makes of a transposed image what the kernel makes of the image.
+    let [usual, transposed] = [[9, 9, 3, 1], [9, 9, 1, 3]].map(|by| with_strides(by).unwrap());
+    let image = noise(usual.input_shape(), 1);
+    let mirrored = (0..64).map(|at| image.bytes()[at % 8 * 8 + at / 8]).collect();
+    let mirrored = cagfuzz_core::ImageBatch::new(image.shape(), mirrored).unwrap();
+    let (a, b) = (usual.features(&image, Some("0")), transposed.features(&mirrored, Some("0")));
+    assert_abs_diff_eq!(a.unwrap().values(), b.unwrap().values(), epsilon = 1e-5);
+}
+
+#[test]
+fn an_archive_inside_is_not_mistaken_for_the_whole() {
+    let mut entries = unzipped(&plain());
+    entries.push(("dynamic/data/sample_inputs/model.pt".into(), plain()));
+    let network = Loader::new().parse("net", &zipped(&entries, CompressionMethod::Stored));
+    assert_eq!(network.unwrap().classes(), 4);
+}
+
+#[test]
+fn an_archive_that_swells_is_refused() {
+    let entries = [("net/archive_format".into(), vec![0; 65 << 20])];
+    let swelling = zipped(&entries, CompressionMethod::Deflated);
+    assert_refused(Loader::new().parse("net", &swelling), &["unpacks to", "limit"]);
+}
+
+#[test]
+fn other_archives_from_pytorch_are_explained() {
+    let holding = |name: &str| {
+        let entries = [(format!("net/{name}"), Vec::new())];
+        Loader::new().parse("net", &zipped(&entries, CompressionMethod::Stored))
+    };
+    assert_refused(holding("data.pkl"), &["state dict", "torch.export.save"]);
+    assert_refused(holding("serialized_exported_program.json"), &["newer PyTorch"]);
+    assert_refused(holding("archive_format"), &["no program"]);
+    assert_refused(holding("constants.pkl"), &["cannot be loaded as TorchScript"]);
+}

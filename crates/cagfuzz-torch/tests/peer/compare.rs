@@ -1,0 +1,80 @@
+//! Checks a folder that `export.py` has written.
+
+use std::path::{Path, PathBuf};
+
+use approx::abs_diff_eq;
+use cagfuzz_core::{Error, ImageBatch, ImageShape, Matrix, Model, Result};
+use cagfuzz_torch::Loader;
+use cagfuzz_torch::backend::{WeightsFile, tensor_to_matrix};
+
+/// As shares of the length of the expected vector. A ReLU near its kink moves a gradient more.
+const LOGIT_TOLERANCE: f32 = 1e-4;
+const GRADIENT_TOLERANCE: f32 = 1e-2;
+
+pub(crate) fn assert_all_agree(folder: &Path) {
+    let (mut checked, mut failed) = (0, 0);
+    for case in entries(folder).iter().filter(|case| case.is_dir()) {
+        for export in entries(case) {
+            let name = export.strip_prefix(folder).unwrap().display().to_string();
+            if !name.ends_with(".data") && !name.ends_with("answers.safetensors") {
+                let outcome = compare(&export);
+                checked += 1;
+                failed += usize::from(outcome.is_err());
+                println!("{name}: {}", outcome.unwrap_or_else(|error| format!("FAILED: {error}")));
+            }
+        }
+    }
+    assert!(checked > 0 && failed == 0, "{failed} of {checked} exports failed");
+}
+
+fn entries(folder: &Path) -> Vec<PathBuf> {
+    let mut paths: Vec<_> = folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
+    paths.sort();
+    paths
+}
+
+fn compare(export: &Path) -> Result<String> {
+    let mut answers = WeightsFile::read(&export.with_file_name("answers.safetensors"))?;
+    let size = answers.size("pixels").unwrap();
+    let shape = ImageShape::try_from([size[3], size[1], size[2]].map(|side| side as usize))?;
+    let mut answer = |name| {
+        let size = answers.size(name)?;
+        Some(tensor_to_matrix(&answers.take(name, &size).unwrap()).unwrap())
+    };
+    let (pixels, logits) = (answer("pixels").unwrap(), answer("logits").unwrap());
+
+    let stem = export.file_stem().unwrap().to_str().unwrap();
+    let loader = match export.extension().unwrap().to_str().unwrap() {
+        "safetensors" => Loader::new().architecture(stem.parse()?).input_shape(shape),
+        "pt" => Loader::new().input_shape(shape),
+        _ if stem == "any-size" => Loader::new().input_shape(shape),
+        _ => Loader::new(),
+    };
+    let network = loader.open(export)?;
+    let images = ImageBatch::from_pixels(shape, pixels.values())?;
+    let mut report = within("logits", &network.logits(&images)?, &logits, LOGIT_TOLERANCE)?;
+    if let (Some(cotangent), Some(expected)) = (answer("cotangent"), answer("gradient")) {
+        let gradient = network.gradient(&pixels, &mut |_| Ok(cotangent.clone()))?;
+        report += &within(", gradient", &gradient, &expected, GRADIENT_TOLERANCE)?;
+    }
+    if let Ok(layout) = network.layout() {
+        let tapped = network.tapped(&images)?;
+        within("tapped logits", tapped.logits(), &logits, LOGIT_TOLERANCE)?;
+        let values = tapped.activations()?.values();
+        let mean = values.iter().sum::<f32>() / values.len() as f32;
+        report += &format!(", {} neurons of mean {mean:.4}", layout.neurons());
+    }
+    Ok(report)
+}
+
+fn within(what: &str, found: &Matrix, expected: &Matrix, tolerance: f32) -> Result<String> {
+    let length = |values: Vec<f32>| values.iter().map(|value| value * value).sum::<f32>().sqrt();
+    let gaps = found.values().iter().zip(expected.values()).map(|(a, b)| a - b).collect();
+    let error = length(gaps) / length(expected.values().to_vec());
+    let report = format!("{what} off by {error:.0e}");
+    let same_size = (found.rows(), found.columns()) == (expected.rows(), expected.columns());
+    if same_size && abs_diff_eq!(error, 0.0, epsilon = tolerance) {
+        return Ok(report);
+    }
+    Err(Error::invalid(format!("{report}, in rows of {}", found.columns())))
+}
