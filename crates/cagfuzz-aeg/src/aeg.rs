@@ -1,5 +1,6 @@
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 
 use cagfuzz_core::{Error, ImageBatch, ImageShape, Matrix, Parametric, Result, Rng};
 use cagfuzz_torch::Device;
@@ -26,11 +27,11 @@ struct Header {
 /// A trained AEG. It takes images of any size, with as many channels as it was trained on.
 ///
 /// Its genome is an offset in the latent space, of RMS at most 1, which the
-/// [limit](Self::with_limit) scales.
-#[derive(Debug)]
+/// [limit](Self::with_limit) scales. Cloning shares the weights.
+#[derive(Debug, Clone)]
 pub struct Aeg {
     channels: usize,
-    weights: SharedTensors,
+    weights: Arc<SharedTensors>,
     device: Device,
     limit: f32,
 }
@@ -40,7 +41,12 @@ impl Aeg {
     pub const DEFAULT_LIMIT: f32 = 0.15;
 
     pub(crate) fn new(channels: usize, weights: Vec<Tensor>, device: Device) -> Self {
-        Self { channels, weights: SharedTensors::new(weights), device, limit: Self::DEFAULT_LIMIT }
+        Self {
+            channels,
+            weights: Arc::new(SharedTensors::new(weights)),
+            device,
+            limit: Self::DEFAULT_LIMIT,
+        }
     }
 
     /// Reads a file that [`save`](Self::save) wrote.

@@ -15,6 +15,7 @@ pub(crate) fn sample(data: &dyn Dataset, rng: &mut Rng) -> Result<(ImageBatch, V
         shape.height().min(CROP_SIDE),
         shape.width().min(CROP_SIDE),
     )?;
+    let slack = [shape.height() - crop.height(), shape.width() - crop.width()];
     let mut chosen = rng.permutation(data.len());
     chosen.truncate((PIXELS_READ / (shape.height() * shape.width())).min(POOL));
     let per_image = POOL.div_ceil(chosen.len().max(1));
@@ -23,17 +24,10 @@ pub(crate) fn sample(data: &dyn Dataset, rng: &mut Rng) -> Result<(ImageBatch, V
     for indices in chosen.chunks(shape.batch_len()) {
         let loaded = data.load(indices)?;
         skipped.extend_from_slice(loaded.skipped());
-        for image in loaded.images().iter().flat_map(|image| std::iter::repeat_n(image, per_image))
-        {
-            let top = rng.below(shape.height() - crop.height() + 1);
-            let left = rng.below(shape.width() - crop.width() + 1);
-            for row in image.chunks(shape.width() * shape.channels()).skip(top).take(crop.height())
-            {
-                bytes.extend_from_slice(
-                    &row[left * shape.channels()..][..crop.width() * shape.channels()],
-                );
-            }
-        }
+        let images =
+            (0..loaded.images().len()).flat_map(|image| std::iter::repeat_n(image, per_image));
+        let windows = images.map(|image| (image, slack.map(|slack| rng.below(slack + 1))));
+        bytes.extend_from_slice(loaded.images().crop(crop, windows)?.bytes());
     }
     let crops = ImageBatch::new(crop, bytes)?;
     if crops.len() < 2 {

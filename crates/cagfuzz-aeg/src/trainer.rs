@@ -51,7 +51,7 @@ impl Default for AegTrainer {
 
 impl AegTrainer {
     /// The steps taken unless [`steps`](Self::steps) says otherwise.
-    pub const DEFAULT_STEPS: usize = 2000;
+    pub const DEFAULT_STEPS: usize = 1500;
 
     /// The default settings: seed 0, on the processor.
     pub fn new() -> Self {

@@ -168,6 +168,29 @@ impl ImageBatch {
         Self { shape: self.shape, bytes: select_rows(&self.bytes, self.shape.values(), indices) }
     }
 
+    /// Windows of the given `shape`, each named by an image and its `[top, left]` corner there.
+    pub fn crop(
+        &self,
+        shape: ImageShape,
+        windows: impl IntoIterator<Item = (usize, [usize; 2])>,
+    ) -> Result<Self> {
+        let ImageShape { channels, height, width } = self.shape;
+        let mut bytes = Vec::new();
+        for (image, [top, left]) in windows {
+            let fits = top.saturating_add(shape.height) <= height
+                && left.saturating_add(shape.width) <= width;
+            if !fits || shape.channels != channels || image >= self.len() {
+                return Err(Error::invalid(format!(
+                    "{self:?} has no {shape} window at row {top}, column {left} of image {image}"
+                )));
+            }
+            for row in self.image(image).chunks(width * channels).skip(top).take(shape.height) {
+                bytes.extend_from_slice(&row[left * channels..][..shape.width * channels]);
+            }
+        }
+        Ok(Self { shape, bytes })
+    }
+
     /// A copy of a run of images. Panics if one does not exist.
     #[must_use]
     pub fn slice(&self, range: Range<usize>) -> Self {

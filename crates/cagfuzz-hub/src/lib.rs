@@ -20,6 +20,9 @@ use ureq::tls::{RootCerts, TlsConfig};
 #[cfg(test)]
 mod tests;
 
+/// The repository and file of the default gate's weights, which set-up fetches ahead of time.
+pub const GATE_WEIGHTS: (&str, &str) = ("timm/resnet18.a1_in1k", "model.safetensors");
+
 const MAX_FILE_BYTES: u64 = 8 << 30;
 const CONNECT_PATIENCE: Duration = Duration::from_secs(20);
 /// A mirror may have to fetch the whole file itself before it answers.

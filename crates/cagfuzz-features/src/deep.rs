@@ -1,0 +1,61 @@
+use std::path::Path;
+
+use cagfuzz_core::{Error, FeatureExtractor, ImageBatch, ImageShape, Matrix, Result};
+use cagfuzz_hub::{GATE_WEIGHTS, Hub};
+use cagfuzz_torch::{Architecture, Device, Loader, Network, Normalization};
+
+/// Features from inside a network. Images are resized to its input, and made grey or RGB to suit it.
+#[derive(Debug)]
+pub struct DeepFeatures {
+    network: Network,
+    layer: Option<String>,
+}
+
+impl DeepFeatures {
+    /// What the last dense layer of `network` sees.
+    pub fn new(network: Network) -> Self {
+        Self { network, layer: None }
+    }
+
+    /// The 512 pooled features of ImageNet ResNet-18 (`timm/resnet18.a1_in1k`), for `input`-sized images.
+    ///
+    /// The weights are downloaded once. `on_progress` is as for [`Hub::fetch`].
+    pub fn resnet18(
+        input: ImageShape,
+        device: Device,
+        on_progress: &mut dyn FnMut(u64, Option<u64>),
+    ) -> Result<Self> {
+        let (repository, file) = GATE_WEIGHTS;
+        let weights = Hub::from_env()?.fetch(repository, file, on_progress).map_err(|error| match error {
+            Error::Download(cause) => Error::Download(format!(
+                "the gate needs ResNet-18's weights, but {cause}. Fetch that file elsewhere and pass it with `--features FILE`"
+            )),
+            other => other,
+        })?;
+        Self::resnet18_from(&weights, input, device)
+    }
+
+    /// As [`resnet18`](Self::resnet18), from a copy of its safetensors file.
+    pub fn resnet18_from(weights: &Path, input: ImageShape, device: Device) -> Result<Self> {
+        let loader = Loader::new().architecture(Architecture::ResNet18).input_shape(input);
+        Ok(Self::new(loader.normalization(Normalization::imagenet()).device(device).open(weights)?))
+    }
+
+    /// Takes the output of the named layer instead, averaged over positions.
+    #[must_use]
+    pub fn with_layer(self, layer: &str) -> Self {
+        Self { layer: Some(layer.to_owned()), ..self }
+    }
+
+    /// The input that suits ResNet-18 for images of `shape`: RGB at their own size, within 64 to 224 a side.
+    pub fn input_for(shape: ImageShape) -> ImageShape {
+        let [height, width] = [shape.height(), shape.width()].map(|side| side.clamp(64, 224));
+        ImageShape::new(3, height, width).expect("sides are within bounds")
+    }
+}
+
+impl FeatureExtractor for DeepFeatures {
+    fn extract(&self, images: &ImageBatch) -> Result<Matrix> {
+        self.network.features(images, self.layer.as_deref())
+    }
+}
