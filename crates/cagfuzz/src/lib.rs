@@ -1,1 +1,87 @@
-//! Campaigns.
+//! Tests an image classifier by searching for small changes to images that make it fail.
+//!
+//! ```
+//! use cagfuzz::{Campaign, Gate, MarginGuide, RandomSearch, Transforms};
+//! use cagfuzz::{FeatureExtractor, Fingerprint, ImageBatch, ImageShape, Matrix, MemoryDataset, Model, Result};
+//!
+//! /// Calls an image "bright" (class 1) if its mean is above one half.
+//! struct Brightness(ImageShape);
+//!
+//! impl Model for Brightness {
+//!     fn input_shape(&self) -> ImageShape { self.0 }
+//!     fn classes(&self) -> usize { 2 }
+//!     fn fingerprint(&self) -> Fingerprint { Fingerprint::of("brightness") }
+//!     fn logits(&self, images: &ImageBatch) -> Result<Matrix> {
+//!         let logits = |pixels: &[f32]| [0.5, pixels.iter().sum::<f32>() / pixels.len() as f32];
+//!         Matrix::new(2, images.to_pixels().iter().flat_map(logits).collect())
+//!     }
+//! }
+//!
+//! struct RawPixels;
+//!
+//! impl FeatureExtractor for RawPixels {
+//!     fn extract(&self, images: &ImageBatch) -> Result<Matrix> { Ok(images.to_pixels()) }
+//! }
+//!
+//! let model = Brightness(ImageShape::new(1, 8, 8)?);
+//! let data = MemoryDataset::new(ImageBatch::new(model.0, vec![140; 64])?, vec![1])?;
+//! let results = Campaign::new(&model, &data, Gate::new(RawPixels, 0.9)?)
+//!     .generator(RandomSearch::new(Transforms::standard()))
+//!     .guide(MarginGuide::default())
+//!     .queries(100)
+//!     .run(&mut |_| {})?;
+//! assert_eq!(results.summary().broken_seeds, 1);
+//! println!("{}", results.findings()[0].recipe);
+//! # Ok::<(), cagfuzz::Error>(())
+//! ```
+//!
+//! - A **seed** is a labelled image that the model gets right.
+//! - A **mutant** is an 8-bit image that a [`Generator`] made from a seed, by a [`Recipe`].
+//! - The [`Gate`] passes a mutant whose deep features still match its seed's.
+//! - A **finding** is a mutant that passes the gate and that the [`Oracle`] calls a failure.
+//!
+//! A [`Campaign`] knows its parts only by their traits, so any of them can be your own. The default
+//! `torch` feature adds real networks (module `torch`), the CycleGAN generator (`aeg`) and
+//! `DeepFeatures`; `demo` adds a bundled sample.
+
+mod campaign;
+#[cfg(feature = "torch")]
+mod check;
+#[cfg(feature = "demo")]
+pub mod demo;
+mod event;
+mod guides;
+#[cfg(feature = "torch")]
+mod hub_model;
+mod measure;
+mod oracles;
+mod results;
+mod run_folder;
+mod search;
+mod sheet;
+
+#[cfg(feature = "torch")]
+pub use cagfuzz_aeg as aeg;
+pub use cagfuzz_core::*;
+pub use cagfuzz_corpus::{Ancestor, Recency, Seed, Uniform};
+pub use cagfuzz_coverage as coverage;
+pub use cagfuzz_data as data;
+#[cfg(feature = "torch")]
+pub use cagfuzz_features::DeepFeatures;
+pub use cagfuzz_features::Gate;
+#[cfg(feature = "torch")]
+pub use cagfuzz_torch as torch;
+pub use cagfuzz_transforms::{Transform, Transforms};
+pub use campaign::{Campaign, Pick};
+#[cfg(feature = "torch")]
+pub use check::{Check, ClassCheck, check};
+pub use event::{Event, OnEvent, Progress};
+pub use guides::MarginGuide;
+#[cfg(feature = "torch")]
+pub use hub_model::HubModel;
+pub use measure::{Accuracy, accuracy, calibrate_gate, profile, sample_images};
+pub use oracles::LabelOracle;
+pub use results::{Finding, GeneratorSummary, GuideSummary, Results, Summary};
+pub use run_folder::RunFolder;
+pub use search::RandomSearch;
+pub use sheet::ContactSheet;

@@ -1,0 +1,59 @@
+use std::path::{Path, PathBuf};
+
+use cagfuzz::data::{Reader, Resize, read_class_names};
+use cagfuzz::{Dataset, Error, ImageShape, Result};
+use clap::Args;
+
+#[derive(Args)]
+#[command(next_help_heading = "Data")]
+pub(crate) struct DataArgs {
+    /// Class folders, a folder of unlabelled images, a CSV or TSV manifest, an IDX images file,
+    /// CIFAR batches, .npz or Parquet
+    #[arg(long, value_name = "D")]
+    pub(crate) data: PathBuf,
+    /// Keep only the first N images of --data
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
+    /// The model's class names, in the order of its outputs: a file, or a list such as cat,dog
+    #[arg(long, value_name = "NAMES")]
+    classes: Option<String>,
+    /// How images of another size are made to fit: crop, crop=FRACTION or stretch, then
+    /// optionally ,bilinear or ,bicubic [default: crop, or what the hub's config says]
+    #[arg(long, value_name = "HOW")]
+    resize: Option<Resize>,
+}
+
+impl DataArgs {
+    /// A reader for any of the command's data sets. `resize` is the model's own wish, if it has one.
+    pub(crate) fn reader(
+        &self,
+        shape: Option<ImageShape>,
+        resize: Option<Resize>,
+    ) -> Result<Reader> {
+        let mut reader = Reader::new().resize(self.resize.or(resize).unwrap_or_default());
+        if let Some(shape) = shape {
+            reader = reader.shape(shape);
+        }
+        if let Some(classes) = &self.classes {
+            reader = reader.classes(class_names(classes)?);
+        }
+        Ok(reader)
+    }
+
+    pub(crate) fn open(&self, reader: &Reader) -> Result<Box<dyn Dataset>> {
+        reader.clone().limit(self.limit.unwrap_or(usize::MAX)).open(&self.data)
+    }
+}
+
+fn class_names(text: &str) -> Result<Vec<String>> {
+    if Path::new(text).exists() {
+        return read_class_names(text);
+    }
+    if !text.contains(',') {
+        return Err(Error::file(
+            text,
+            "does not exist; give `--classes` a file, or names between commas",
+        ));
+    }
+    Ok(text.split(',').map(|name| name.trim().to_owned()).collect())
+}

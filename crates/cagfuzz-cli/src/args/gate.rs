@@ -1,0 +1,144 @@
+use std::path::PathBuf;
+
+use cagfuzz::torch::{Architecture, Device};
+use cagfuzz::{
+    Dataset, DeepFeatures, Error, FeatureExtractor, Gate, ImageBatch, ImageShape, Model, Result,
+    calibrate_gate,
+};
+use clap::Args;
+
+use super::model::hub_name;
+use super::{ModelArgs, NormalizationArgs};
+use crate::Common;
+use crate::ui::Ui;
+
+const VGG19: &str = "hf:timm/vgg19.tv_in1k";
+const MAX_FEATURE_SIZE: i64 = 1024;
+
+#[derive(Args)]
+#[command(next_help_heading = "Gate")]
+pub(crate) struct GateArgs {
+    /// The least similarity to its seed that a mutant needs: a cosine, or auto to calibrate it
+    #[arg(long, default_value = "auto", value_name = "auto|NUMBER", value_parser = similarity, allow_negative_numbers = true)]
+    similarity: Similarity,
+    /// The network whose features are compared: resnet18, vgg19, a copy of ResNet-18's
+    /// weights, or anything that --model takes
+    #[arg(long, default_value = "resnet18", value_name = "NAME|MODEL")]
+    features: PathBuf,
+    /// The side that images are resized to for it [default for ResNet-18: their own, from 64 to 224]
+    #[arg(long, value_name = "PX", value_parser = clap::value_parser!(u16).range(1..=MAX_FEATURE_SIZE))]
+    feature_size: Option<u16>,
+    /// The layer to take features from [default: the input of the last dense layer]
+    #[arg(long, value_name = "NAME")]
+    feature_layer: Option<String>,
+    /// As --arch, for --features
+    #[arg(long, value_name = "A")]
+    feature_arch: Option<Architecture>,
+    /// As --mean, for --features
+    #[arg(
+        long,
+        value_delimiter = ',',
+        value_name = "A,B,C",
+        allow_hyphen_values = true,
+        requires = "feature_std"
+    )]
+    feature_mean: Vec<f32>,
+    /// As --std, for --features
+    #[arg(long, value_delimiter = ',', value_name = "A,B,C", requires = "feature_mean")]
+    feature_std: Vec<f32>,
+}
+
+#[derive(Clone, Copy)]
+enum Similarity {
+    Auto,
+    Fixed(f32),
+}
+
+fn similarity(text: &str) -> Result<Similarity> {
+    match text.parse() {
+        Ok(threshold) if (-1.0..=1.0).contains(&threshold) => Ok(Similarity::Fixed(threshold)),
+        _ if text == "auto" => Ok(Similarity::Auto),
+        _ => Err(Error::invalid("give auto, or a cosine from -1 to 1")),
+    }
+}
+
+impl GateArgs {
+    pub(crate) fn calibrates(&self) -> bool {
+        matches!(self.similarity, Similarity::Auto)
+    }
+
+    /// The gate, calibrated on `train` unless a threshold was given.
+    pub(crate) fn open(
+        &self,
+        model: &dyn Model,
+        train: &dyn Dataset,
+        common: &Common,
+        ui: &mut Ui,
+    ) -> Result<Gate> {
+        let shape = model.input_shape();
+        let mut extractor = self.extractor(shape, common.device, ui)?;
+        if let Some(layer) = &self.feature_layer {
+            extractor = extractor.with_layer(layer);
+        }
+        // A wrong layer or size should show now, not after the AEG has been trained.
+        extractor.extract(&ImageBatch::new(shape, vec![0; shape.values()])?)?;
+        match self.similarity {
+            Similarity::Fixed(threshold) => Gate::new(extractor, threshold),
+            Similarity::Auto => {
+                calibrate_gate(extractor, model, train, common.seed, &mut |event| {
+                    ui.reading("Calibrating the gate", event)
+                })
+            }
+        }
+    }
+
+    fn extractor(&self, shape: ImageShape, device: Device, ui: &mut Ui) -> Result<DeepFeatures> {
+        let given = self
+            .feature_size
+            .map(|side| ImageShape::new(3, side.into(), side.into()))
+            .transpose()?;
+        let resnet_input = given.unwrap_or(DeepFeatures::input_for(shape));
+        let described = self.feature_arch.is_some() || !self.feature_mean.is_empty();
+        let model = match self.features.to_str() {
+            Some("resnet18") if described => {
+                return Err(Error::invalid(
+                    "--feature-arch, --feature-mean and --feature-std describe a `--features FILE`",
+                ));
+            }
+            Some("resnet18") => {
+                return DeepFeatures::resnet18(resnet_input, device, &mut |done, total| {
+                    ui.downloading(done, total)
+                });
+            }
+            Some("vgg19") => VGG19.into(),
+            _ => self.features.clone(),
+        };
+        let normalization = NormalizationArgs {
+            mean: self.feature_mean.clone(),
+            std: self.feature_std.clone(),
+            bgr: false,
+        };
+        let args = ModelArgs { model, arch: self.feature_arch, input_shape: given, normalization };
+        match args.open(device, ui) {
+            Ok((network, _)) => Ok(DeepFeatures::new(network)),
+            Err(Error::Download(cause)) => Err(Error::Download(format!(
+                "{cause}. Fetch the weights elsewhere and pass them with `--features FILE`, --feature-arch, --feature-mean and --feature-std"
+            ))),
+            // A file that does not say what it is may be the copy of ResNet-18 that an offline user was told to bring.
+            Err(error) if !described && hub_name(&args.model).is_none() => {
+                DeepFeatures::resnet18_from(&args.model, resnet_input, device)
+                    .map_err(|_| for_features(error))
+            }
+            Err(error) => Err(for_features(error)),
+        }
+    }
+}
+
+/// The loader's advice names the flags for `--model`, which here have twins.
+fn for_features(error: Error) -> Error {
+    let advice = error
+        .to_string()
+        .replace("--arch", "--feature-arch")
+        .replace("--input-shape", "--feature-size");
+    Error::invalid(format!("--features: {advice}"))
+}

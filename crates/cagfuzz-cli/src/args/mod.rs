@@ -1,0 +1,45 @@
+//! Groups of flags that several commands share, and what they are turned into.
+
+mod data;
+mod gate;
+mod model;
+
+use std::fs;
+use std::num::NonZeroU16;
+use std::path::Path;
+
+use cagfuzz::{Error, ImageShape, Result};
+
+pub(crate) use data::DataArgs;
+pub(crate) use gate::GateArgs;
+pub(crate) use model::{ModelArgs, NormalizationArgs};
+
+pub(crate) fn threads(text: &str) -> Result<NonZeroU16> {
+    let count = text.parse().ok().filter(|count: &NonZeroU16| count.get() <= 1024);
+    count.ok_or_else(|| Error::invalid("give a number from 1 to 1024"))
+}
+
+/// Reads `CxHxW`.
+pub(crate) fn image_shape(text: &str) -> Result<ImageShape> {
+    let sides: Option<Vec<usize>> =
+        text.split(['x', ',']).map(|side| side.trim().parse().ok()).collect();
+    match sides.as_deref() {
+        Some(&[channels, height, width]) => ImageShape::new(channels, height, width),
+        _ => Err(Error::invalid("give channels, height and width, as in 3x224x224")),
+    }
+}
+
+/// Finds out before minutes of training, not after, that `out` cannot or must not be written.
+pub(crate) fn check_output_file(out: &Path, inputs: &[&Path]) -> Result<()> {
+    if out.is_dir() || out.file_name().is_none() {
+        return Err(Error::file(out, "is a folder; give `--out` the name of a file"));
+    }
+    if out.canonicalize().is_ok_and(|out| {
+        inputs.iter().any(|input| input.canonicalize().is_ok_and(|input| input == out))
+    }) {
+        return Err(Error::file(out, "is one of the inputs; give `--out` another name"));
+    }
+    let folder = Path::new(".").join(out.parent().unwrap_or(Path::new("")));
+    let probe = fs::create_dir_all(&folder).and_then(|()| tempfile::tempfile_in(&folder));
+    probe.map(drop).map_err(|cause| Error::file(out, format!("cannot be written: {cause}")))
+}

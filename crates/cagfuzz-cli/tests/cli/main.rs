@@ -1,0 +1,8 @@
+//! The `cagfuzz` binary, run as a user runs it. The gate's weights come from `cargo xtask setup`.
+#![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
+
+mod check;
+mod fuzz;
+mod real_data;
+mod sandbox;
+mod training;

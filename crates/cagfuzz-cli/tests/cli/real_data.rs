@@ -1,0 +1,154 @@
+//! Other people's models and files, from the folder that `CAGFUZZ_TEST_DATA` names.
+
+use std::fs;
+use std::process::Command;
+
+use serde_json::Value;
+
+use crate::sandbox::{Sandbox, count, stderr};
+
+const FASHION: &str = "real/fashion-mnist/t10k-images-idx3-ubyte.gz";
+
+/// A sandbox in which that folder is `real`.
+fn sandbox() -> Sandbox {
+    let folder = std::env::var_os("CAGFUZZ_TEST_DATA").expect("CAGFUZZ_TEST_DATA is not set");
+    let sandbox = Sandbox::new();
+    std::os::unix::fs::symlink(fs::canonicalize(folder).unwrap(), sandbox.path("real")).unwrap();
+    sandbox
+}
+
+fn unpack_cifar(sandbox: &Sandbox) {
+    let mut tar = Command::new("tar");
+    tar.current_dir(sandbox.path("")).args([
+        "xzf",
+        "real/cifar10/cifar10-jpeg.tar.gz",
+        "--wildcards",
+        "--transform=s,.*test/,cifar/,",
+        "*test/*",
+    ]);
+    assert!(tar.status().unwrap().success());
+}
+
+#[test]
+#[ignore = "needs CAGFUZZ_TEST_DATA"]
+fn every_model_scores_what_its_own_runtime_scored() {
+    let sandbox = sandbox();
+    unpack_cifar(&sandbox);
+    let expected: serde_json::Map<String, Value> =
+        serde_json::from_slice(&fs::read(sandbox.path("real/models/expected.json")).unwrap())
+            .unwrap();
+    for (name, expected) in expected {
+        let data = match expected["dataset"].as_str().unwrap() {
+            "cifar10" => "cifar".to_owned(),
+            set => format!("real/{set}/t10k-images-idx3-ubyte.gz"),
+        };
+        let flag = |key: &str| {
+            expected
+                .get(key)
+                .map(|list| format!("--{key} {}", list.to_string().trim_matches(['[', ']'])))
+                .unwrap_or_default()
+        };
+        let files = ["pt2", "onnx"].map(|format| format!("real/models/{name}.{format}"));
+        let files: Vec<_> = files.iter().filter(|file| sandbox.path(file).exists()).collect();
+        assert!(!files.is_empty(), "{name}");
+        for file in files {
+            let verdict = sandbox.json(&format!(
+                "check --model {file} --data {data} {} {}",
+                flag("mean"),
+                flag("std")
+            ));
+            assert_eq!(verdict["images"], expected["images"], "{file}");
+            assert!(
+                count(&verdict, "correct").abs_diff(count(&expected, "correct")) <= 3,
+                "{file}: {}",
+                verdict["correct"]
+            );
+        }
+    }
+
+    let forgotten = sandbox
+        .json_exiting(1, "check --model real/models/cifar-resnet20.onnx --data cifar --limit 2500");
+    assert!(forgotten["warnings"].to_string().contains("normalisation"), "{forgotten}");
+}
+
+#[test]
+#[ignore = "needs CAGFUZZ_TEST_DATA"]
+fn awkward_exports_work_or_are_explained() {
+    let sandbox = sandbox();
+    let check =
+        |model: &str| format!("check --model real/models/{model} --data {FASHION} --limit 1000");
+    let correct = count(&sandbox.json(&check("fashion-lenet5.pt2")), "correct");
+    for model in ["batch-of-one.onnx", "batch-of-one.pt2", "ends-in-softmax.onnx", "torchscript.pt"]
+    {
+        assert_eq!(
+            count(&sandbox.json(&check(&format!("awkward/{model}"))), "correct"),
+            correct,
+            "{model}"
+        );
+    }
+    assert!(
+        stderr(&sandbox.run(&check("awkward/left-in-train-mode.pt2"))).contains("training mode")
+    );
+    sandbox.refuses(&check("awkward/state-dict.pt"), "torch.export");
+
+    let fuzz = format!(
+        "fuzz --model real/models/awkward/torchscript.pt --data {FASHION} --generator transforms --seeds 20 --queries 200 --similarity 0.77"
+    );
+    sandbox.refuses(&format!("{fuzz} --guide nc --out refused"), "torch.export");
+    assert!(count(&sandbox.json(&format!("{fuzz} --out run")), "findings") > 0);
+}
+
+#[test]
+#[ignore = "needs CAGFUZZ_TEST_DATA"]
+fn the_same_digits_score_the_same_however_they_were_saved() {
+    let sandbox = sandbox();
+    let check = |data: &str| {
+        format!("check --model real/models/Convnet_avgpool.onnx --data real/saved-forms/{data}")
+    };
+    let names = |folder: &str| {
+        let entries = fs::read_dir(sandbox.path("real/saved-forms").join(folder)).unwrap();
+        entries
+            .map(|entry| format!("{folder}/{}", entry.unwrap().file_name().display()))
+            .collect::<Vec<_>>()
+    };
+    let mut forms = names(".");
+    forms.retain(|form| !["./refuse", "./arrays", "./manifests", "./idx"].contains(&form.as_str()));
+    forms.extend(
+        [names("arrays"), names("manifests"), vec!["idx/t10k-images.idx3-ubyte".into()]].concat(),
+    );
+    assert!(forms.len() > 18);
+    for form in forms {
+        let verdict = sandbox.json(&check(&form));
+        let most = if form == "./larger" { 20 } else { 19 };
+        assert!((19..=most).contains(&count(&verdict, "correct")), "{form}: {verdict}");
+        assert_eq!(
+            (count(&verdict, "images"), count(&verdict, "skipped")),
+            (20, if form == "./two-damaged" { 2 } else { 0 }),
+            "{form}"
+        );
+    }
+    let warnings = stderr(&sandbox.run(&check("two-damaged")));
+    assert!(warnings.contains("empty.png") && warnings.contains("half.png"), "{warnings}");
+    for (data, cause) in [
+        ("idx-cut-short/t10k-images-idx3-ubyte", "cut short"),
+        ("normalised.npz", "normalis"),
+        ("too-few-labels.npz", "labels"),
+    ] {
+        sandbox.refuses(&check(&format!("refuse/{data}")), cause);
+    }
+}
+
+#[test]
+#[ignore = "needs CAGFUZZ_TEST_DATA"]
+fn a_hub_model_scores_what_timm_scores_and_can_be_fuzzed() {
+    let sandbox = sandbox();
+    let set_up = "--model hf:timm/resnet18.a1_in1k --data real/imagenet/labels.csv";
+    let verdict = sandbox.json(&format!("check {set_up}"));
+    assert!(count(&verdict, "correct").abs_diff(100) <= 2, "{}", verdict["correct"]);
+
+    let run = sandbox
+        .json(&format!("fuzz {set_up} --limit 20 --generator transforms --queries 60 --out run"));
+    let again = sandbox
+        .json_exiting(1, "check --model hf:timm/resnet18.a1_in1k --data run/findings/findings.csv");
+    assert_eq!((count(&again, "images"), count(&again, "correct")), (count(&run, "findings"), 0));
+}

@@ -1,0 +1,118 @@
+//! A temporary folder to run the binary in, and files to run it on.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+use cagfuzz::data::write_png;
+use cagfuzz::{ImageShape, Rng, RngKey};
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub(crate) struct Sandbox {
+    folder: TempDir,
+    variables: Vec<(&'static str, PathBuf)>,
+}
+
+impl Sandbox {
+    /// Holds the demo's assets as `lenet5`, `aeg` and `sample-images-idx3-ubyte`, and has a cache of its own.
+    pub(crate) fn new() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let assets = Path::new(env!("CARGO_MANIFEST_DIR")).join("../cagfuzz/assets");
+        for name in [
+            "lenet5.safetensors",
+            "aeg.safetensors",
+            "sample-images-idx3-ubyte",
+            "sample-labels-idx1-ubyte",
+        ] {
+            fs::copy(assets.join(name), folder.path().join(name.trim_end_matches(".safetensors")))
+                .unwrap();
+        }
+        let hub = std::env::var_os("HF_HOME")
+            .map_or_else(|| dirs::cache_dir().unwrap().join("huggingface"), PathBuf::from);
+        Self {
+            variables: vec![("HF_HOME", hub), ("XDG_CACHE_HOME", folder.path().join("cache"))],
+            folder,
+        }
+    }
+
+    /// With no weights cached, and no leave to fetch any.
+    pub(crate) fn offline() -> Self {
+        let mut sandbox = Self::new();
+        let empty = sandbox.path("no-hub");
+        sandbox.variables.extend([
+            ("HF_HOME", empty.clone()),
+            ("HF_HUB_CACHE", empty),
+            ("HF_HUB_OFFLINE", "1".into()),
+        ]);
+        sandbox
+    }
+
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    /// Runs the binary with the words of `line`.
+    pub(crate) fn run(&self, line: &str) -> Output {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_cagfuzz"));
+        // Cargo sets this for tests; a user's shell does not.
+        command.env_remove("LD_LIBRARY_PATH").envs(self.variables.clone());
+        command.current_dir(self.folder.path()).args(line.split_whitespace()).output().unwrap()
+    }
+
+    /// The JSON that a command prints, having checked its exit code.
+    pub(crate) fn json_exiting(&self, code: i32, line: &str) -> Value {
+        let output = self.run(&format!("{line} --json"));
+        assert_eq!(output.status.code(), Some(code), "{line}: {}", stderr(&output));
+        serde_json::from_slice(&output.stdout).unwrap()
+    }
+
+    pub(crate) fn json(&self, line: &str) -> Value {
+        self.json_exiting(0, line)
+    }
+
+    /// Checks that a command exits 2, with `cause` in its message and no trace.
+    pub(crate) fn refuses(&self, line: &str, cause: &str) {
+        let output = self.run(line);
+        let message = stderr(&output);
+        assert_eq!(output.status.code(), Some(2), "{line}: {message}");
+        assert!(message.contains(cause), "{line}: {message}");
+        assert!(
+            output.stdout.is_empty()
+                && !message.contains("frame #")
+                && !message.contains("panicked"),
+            "{message}"
+        );
+    }
+
+    /// Writes 12 images to each of `classes` numbered folders. `pixel` is given class, row, column and channel.
+    pub(crate) fn class_folders(
+        &self,
+        name: &str,
+        shape: [usize; 3],
+        classes: usize,
+        pixel: impl Fn([usize; 4]) -> u8,
+    ) {
+        let (shape, [channels, _, width]) = (ImageShape::try_from(shape).unwrap(), shape);
+        let noise = |rng: &mut Rng| rng.below(20) as u8;
+        for (class, image) in
+            (0..classes).flat_map(|class| (0..12).map(move |image| (class, image)))
+        {
+            let mut rng = RngKey::new(image).index(class).rng();
+            let place =
+                |i: usize| [class, i / channels / width, i / channels % width, i % channels];
+            let bytes: Vec<_> = (0..shape.values())
+                .map(|i| pixel(place(i)).saturating_add(noise(&mut rng)))
+                .collect();
+            write_png(self.path(&format!("{name}/{class}/{image}.png")), shape, &bytes).unwrap();
+        }
+    }
+}
+
+pub(crate) fn stderr(output: &Output) -> String {
+    String::from_utf8_lossy(&output.stderr).into_owned()
+}
+
+pub(crate) fn count(json: &Value, key: &str) -> u64 {
+    json[key].as_u64().unwrap_or_else(|| panic!("no count `{key}` in {json}"))
+}

@@ -1,0 +1,51 @@
+use std::fs;
+
+use approx::assert_abs_diff_eq;
+
+use crate::sandbox::{Sandbox, count, stderr};
+
+#[test]
+fn a_trained_model_keeps_its_normalisation_and_scores_what_training_reported() {
+    let sandbox = Sandbox::new();
+    let data = "sample-images-idx3-ubyte";
+    let trained = sandbox.json(&format!("train --arch lenet1 --data {data} --limit 800 --test {data} --batch 32 --mean 0.3 --std 0.35 --out new/model"));
+    let accuracy = trained["accuracy"].as_f64().unwrap();
+    assert!(accuracy > 0.65, "{trained}");
+
+    let checked = sandbox.json(&format!("check --model new/model --data {data}"));
+    assert_abs_diff_eq!(count(&checked, "correct") as f64 / 1000.0, accuracy);
+    assert_eq!(count(&checked, "neurons"), 26);
+}
+
+#[test]
+fn an_aeg_trains_on_colour_oblongs_and_draws_its_sheet() {
+    let sandbox = Sandbox::new();
+    sandbox.class_folders("photos", [3, 45, 70], 2, |[class, y, x, channel]| {
+        (class * 40 + y + x + channel * 30) as u8
+    });
+    let output = sandbox.run("aeg train --data photos --steps 30 --out colour.safetensors --json");
+    assert!(stderr(&output).contains("Training the AEG: 30/30"), "{}", stderr(&output));
+    let trained: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert!(trained["reconstruction_error"].as_f64().unwrap() < 0.15, "{trained}");
+    assert!(fs::read(sandbox.path("colour.sheet.png")).unwrap().starts_with(b"\x89PNG"));
+
+    sandbox.refuses(
+        "fuzz --model lenet5 --data photos --aeg colour.safetensors --out run",
+        "3 channel(s), but these have 1",
+    );
+}
+
+#[test]
+fn a_bad_out_is_refused_before_training_and_no_input_is_overwritten() {
+    let sandbox = Sandbox::new();
+    for command in ["train --arch lenet5", "aeg train"] {
+        for (out, cause) in [
+            (".", "is a folder"),
+            ("./sample-images-idx3-ubyte", "is one of the inputs"),
+            ("aeg/below", "cannot be written"),
+        ] {
+            sandbox
+                .refuses(&format!("{command} --data sample-images-idx3-ubyte --out {out}"), cause);
+        }
+    }
+}

@@ -1,0 +1,34 @@
+use cagfuzz_core::Skipped;
+
+/// Hears what a long job is doing. The library itself never prints.
+pub type OnEvent<'a> = dyn FnMut(Event<'_>) + 'a;
+
+/// Something that a user may want to be told.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub enum Event<'a> {
+    /// An image could not be read and was left out.
+    Skipped(&'a Skipped),
+    /// A pass over a data set has moved on.
+    #[non_exhaustive]
+    Reading {
+        /// Images done, or seeds found.
+        done: usize,
+        /// How many are wanted.
+        total: usize,
+    },
+    /// A round of a campaign has ended.
+    Round(Progress),
+}
+
+/// How far a campaign has come.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct Progress {
+    /// Mutants that have been through the model.
+    pub queries: usize,
+    /// Seeds in the campaign.
+    pub seeds: usize,
+    /// Seeds with at least one finding.
+    pub broken_seeds: usize,
+}

@@ -1,0 +1,191 @@
+//! Passes over a data set: accuracy, profiles, and the sample that calibrates the gate.
+
+use cagfuzz_core::{
+    Dataset, Error, FeatureExtractor, ImageBatch, Loaded, Model, Outputs, Result, RngKey,
+    predicted_class,
+};
+use cagfuzz_coverage::Profile;
+use cagfuzz_features::Gate;
+use serde::Serialize;
+
+use crate::{Event, OnEvent};
+
+/// Enough for about a thousand pairs to lie above the 99th percentile.
+const CALIBRATION_IMAGES: usize = 500;
+
+/// How a model does on a data set.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Accuracy {
+    /// Images read.
+    pub images: usize,
+    /// Those of them with a label.
+    pub labelled: usize,
+    /// Those that the model gave their label.
+    pub correct: usize,
+    /// Images that could not be read.
+    pub skipped: usize,
+}
+
+impl Accuracy {
+    /// The share of labelled images that the model gets right, if there are any.
+    pub fn ratio(self) -> Option<f64> {
+        (self.labelled > 0).then(|| self.correct as f64 / self.labelled as f64)
+    }
+}
+
+/// Runs `model` on all of `data`.
+pub fn accuracy(
+    model: &dyn Model,
+    data: &dyn Dataset,
+    on_event: &mut OnEvent<'_>,
+) -> Result<Accuracy> {
+    Ok(predict(model, data, &Vec::from_iter(0..data.len()), on_event)?.0)
+}
+
+/// The accuracy on the images at `indices`, and the label and prediction of each labelled one.
+pub(crate) fn predict(
+    model: &dyn Model,
+    data: &dyn Dataset,
+    indices: &[usize],
+    on_event: &mut OnEvent<'_>,
+) -> Result<(Accuracy, Vec<(usize, usize)>)> {
+    check_fit(model, data)?;
+    let (mut images, mut answers) = (0, Vec::new());
+    for_each_batch(data, indices, on_event, |loaded| {
+        let outputs = run_model(model, loaded.images(), false)?;
+        let rows = loaded.indices().iter().zip(outputs.logits().iter());
+        answers.extend(
+            rows.filter_map(|(&index, logits)| Some((data.label(index)?, predicted_class(logits)))),
+        );
+        images += loaded.indices().len();
+        Ok(())
+    })?;
+    let correct = answers.iter().filter(|(label, predicted)| label == predicted).count();
+    Ok((
+        Accuracy { images, labelled: answers.len(), correct, skipped: indices.len() - images },
+        answers,
+    ))
+}
+
+/// Each neuron's range on all of `data`, which should be the model's training data.
+pub fn profile(
+    model: &dyn Model,
+    data: &dyn Dataset,
+    on_event: &mut OnEvent<'_>,
+) -> Result<Profile> {
+    check_fit(model, data)?;
+    let mut profile = Profile::new(&model.layout()?);
+    for_each_batch(data, &Vec::from_iter(0..data.len()), on_event, |loaded| {
+        profile.add(run_model(model, loaded.images(), true)?.activations()?)
+    })?;
+    Ok(profile)
+}
+
+/// A [calibrated](Gate::calibrated) gate, from up to 500 images of `data` chosen by `seed`.
+///
+/// Where an image has no label, `model` says what class it is.
+pub fn calibrate_gate(
+    extractor: impl FeatureExtractor + 'static,
+    model: &dyn Model,
+    data: &dyn Dataset,
+    seed: u64,
+    on_event: &mut OnEvent<'_>,
+) -> Result<Gate> {
+    check_fit(model, data)?;
+    let sample = sample_images(
+        data,
+        CALIBRATION_IMAGES,
+        RngKey::new(seed).purpose("calibration"),
+        on_event,
+    )?;
+    let classes = match sample.indices().iter().map(|&index| data.label(index)).collect() {
+        Some(labels) => labels,
+        None => {
+            let outputs = run_model(model, sample.images(), false)?;
+            let rows = sample.indices().iter().zip(outputs.logits().iter());
+            rows.map(|(&index, logits)| data.label(index).unwrap_or(predicted_class(logits)))
+                .collect::<Vec<_>>()
+        }
+    };
+    Gate::calibrated(extractor, sample.images(), &classes)
+}
+
+/// Up to `count` random images of `data`, in random order. Fewer are taken if they would pass 1 GiB.
+pub fn sample_images(
+    data: &dyn Dataset,
+    count: usize,
+    key: RngKey,
+    on_event: &mut OnEvent<'_>,
+) -> Result<Loaded> {
+    let mut indices = key.rng().permutation(data.len());
+    indices.truncate(count.min((1 << 30) / data.shape().values()));
+    load(data, &indices, on_event)
+}
+
+/// Refuses data of another shape than the model takes, or with a label that it has no logit for.
+pub(crate) fn check_fit(model: &dyn Model, data: &dyn Dataset) -> Result<()> {
+    if data.shape() != model.input_shape() {
+        return Err(Error::invalid(format!(
+            "the model takes {} images, but the data gives {}; read it with `Reader::shape`",
+            model.input_shape(),
+            data.shape()
+        )));
+    }
+    match (0..data.len()).filter_map(|index| data.label(index)).max() {
+        Some(label) if label >= model.classes() => Err(Error::invalid(format!(
+            "the data has a class {label}, but the model's classes are 0 to {}; give the model's class names with `--classes`",
+            model.classes().saturating_sub(1)
+        ))),
+        _ => Ok(()),
+    }
+}
+
+/// Runs the model, and refuses logits that nothing could be concluded from.
+pub(crate) fn run_model(model: &dyn Model, images: &ImageBatch, tapped: bool) -> Result<Outputs> {
+    let outputs =
+        if tapped { model.tapped(images)? } else { Outputs::new(model.logits(images)?, None)? };
+    let logits = outputs.logits();
+    if (logits.rows(), logits.columns()) != (images.len(), model.classes()) {
+        return Err(Error::invalid(format!(
+            "the model gave {} rows of {} logits for {} images and {} classes",
+            logits.rows(),
+            logits.columns(),
+            images.len(),
+            model.classes()
+        )));
+    }
+    if logits.values().iter().any(|logit| !logit.is_finite()) {
+        return Err(Error::invalid(
+            "the model gave a NaN or infinity as a logit; check its weights and normalisation",
+        ));
+    }
+    Ok(outputs)
+}
+
+pub(crate) fn load(
+    data: &dyn Dataset,
+    indices: &[usize],
+    on_event: &mut OnEvent<'_>,
+) -> Result<Loaded> {
+    let loaded = data.load(indices)?;
+    for skipped in loaded.skipped() {
+        on_event(Event::Skipped(skipped));
+    }
+    Ok(loaded)
+}
+
+fn for_each_batch(
+    data: &dyn Dataset,
+    indices: &[usize],
+    on_event: &mut OnEvent<'_>,
+    mut visit: impl FnMut(&Loaded) -> Result<()>,
+) -> Result<()> {
+    let mut done = 0;
+    for batch in indices.chunks(data.shape().batch_len()) {
+        visit(&load(data, batch, on_event)?)?;
+        done += batch.len();
+        on_event(Event::Reading { done, total: indices.len() });
+    }
+    Ok(())
+}

@@ -1,0 +1,88 @@
+//! A model, an extractor and a generator for images of two pixels.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use cagfuzz::{
+    Activations, FeatureExtractor, Fingerprint, Generator, ImageBatch, ImageShape, Layout, Matrix,
+    MemoryDataset, Model, Mutants, Outputs, Parents, Recipe, Result,
+};
+
+pub(crate) fn images(pixels: &[[u8; 2]]) -> Result<ImageBatch> {
+    ImageBatch::new(ImageShape::new(1, 1, 2)?, pixels.concat())
+}
+
+pub(crate) fn data(rows: &[([u8; 2], usize)]) -> Result<MemoryDataset> {
+    let (pixels, labels): (Vec<_>, Vec<_>) = rows.iter().copied().unzip();
+    MemoryDataset::new(images(&pixels)?, labels)
+}
+
+/// Names the brighter pixel: its logits, which are also its only layer, are the pixels. It counts queries.
+#[derive(Default)]
+pub(crate) struct Brighter(pub(crate) AtomicUsize);
+
+impl Model for Brighter {
+    fn input_shape(&self) -> ImageShape {
+        ImageShape::new(1, 1, 2).expect("a sound shape")
+    }
+
+    fn classes(&self) -> usize {
+        2
+    }
+
+    fn fingerprint(&self) -> Fingerprint {
+        Fingerprint::of("brighter")
+    }
+
+    fn logits(&self, images: &ImageBatch) -> Result<Matrix> {
+        self.0.fetch_add(images.len(), Ordering::Relaxed);
+        Ok(images.to_pixels())
+    }
+
+    fn layout(&self) -> Result<Layout> {
+        Layout::new([("logits", 2)])
+    }
+
+    fn tapped(&self, images: &ImageBatch) -> Result<Outputs> {
+        let logits = self.logits(images)?;
+        let activations = Activations::new(&self.layout()?, logits.values().to_vec())?;
+        Outputs::new(logits, Some(activations))
+    }
+}
+
+/// Uses the pixels as features, and counts images.
+#[derive(Default, Clone)]
+pub(crate) struct Pixels(pub(crate) Arc<AtomicUsize>);
+
+impl FeatureExtractor for Pixels {
+    fn extract(&self, images: &ImageBatch) -> Result<Matrix> {
+        self.0.fetch_add(images.len(), Ordering::Relaxed);
+        Ok(images.to_pixels())
+    }
+}
+
+/// Adds 10 to the parent's second pixel, so that its mutants drift ever further from their seed.
+pub(crate) struct Drift(pub(crate) &'static str);
+
+impl Generator for Drift {
+    fn name(&self) -> &str {
+        self.0
+    }
+
+    fn mutate(&self, parents: &Parents) -> Result<Mutants> {
+        let further = |parent: &Recipe| {
+            let amount = parent.genome().first().unwrap_or(&0.0) + 10.0;
+            Recipe::new(vec![amount], format!("+{amount}, \"right\""))
+        };
+        let recipes: Vec<_> = parents.recipes().iter().map(further).collect();
+        Mutants::new(self.replay(parents.seeds(), &recipes)?, recipes)
+    }
+
+    fn replay(&self, seeds: &ImageBatch, recipes: &[Recipe]) -> Result<ImageBatch> {
+        let drifted = seeds
+            .iter()
+            .zip(recipes)
+            .map(|(seed, recipe)| [seed[0], seed[1].saturating_add(recipe.genome()[0] as u8)]);
+        images(&drifted.collect::<Vec<_>>())
+    }
+}

@@ -1,0 +1,55 @@
+//! Commands for a checkout of CAGFuzz, run as `cargo xtask COMMAND`.
+#![allow(clippy::print_stderr, reason = "this is a command-line tool")]
+
+mod assets;
+mod checkout;
+mod install;
+mod setup;
+
+use std::env;
+use std::process::ExitCode;
+
+use checkout::Checkout;
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+const USAGE: &str = "\
+Usage: cargo xtask COMMAND
+
+  setup          find or install libtorch, and fetch the gate's weights
+  demo [ARGS]    set up, then run `cagfuzz demo ARGS`
+  test [ARGS]    set up, then run `cargo test --workspace ARGS` with the hub offline
+  assets [DIR]   make the demo's sample and networks again from the Fashion-MNIST files in DIR
+                 (by default, where Debian's dataset-fashion-mnist puts them)";
+
+fn main() -> ExitCode {
+    let arguments: Vec<_> = env::args_os().skip(1).collect();
+    let command = arguments.first().and_then(|command| command.to_str()).unwrap_or_default();
+    let checkout = Checkout::current();
+    let set_up = || setup::run(&checkout);
+    let outcome = match (command, arguments.get(1..).unwrap_or_default()) {
+        ("setup", []) => set_up(),
+        ("demo", rest) => {
+            set_up().and_then(|()| checkout::run(checkout.cagfuzz().arg("demo").args(rest)))
+        }
+        ("test", rest) => set_up().and_then(|()| {
+            checkout::run(
+                checkout.cargo("test").arg("--workspace").args(rest).env("HF_HUB_OFFLINE", "1"),
+            )
+        }),
+        ("assets", folder @ ([] | [_])) => {
+            set_up().and_then(|()| assets::make(&checkout, folder.first()))
+        }
+        _ => {
+            eprintln!("{USAGE}");
+            return ExitCode::from(if matches!(command, "help" | "--help" | "-h") { 0 } else { 2 });
+        }
+    };
+    outcome.map_or_else(
+        |error| {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
