@@ -185,3 +185,30 @@ impl FromStr for Architecture {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn parameter_counts_are_those_of_pytorchs_definitions() {
+        for (architecture, classes, expected) in [
+            (Architecture::LeNet5, 10, 61_706),
+            (Architecture::ResNet20, 10, 269_722),
+            (Architecture::ResNet18, 1000, 11_689_512),
+            (Architecture::ResNet34, 1000, 21_797_672),
+            (Architecture::ResNet50, 1000, 25_557_032),
+            (Architecture::ResNet101, 1000, 44_549_160),
+            (Architecture::Vgg11, 1000, 132_863_336),
+            (Architecture::Vgg13, 1000, 133_047_848),
+            (Architecture::Vgg16, 1000, 138_357_544),
+            (Architecture::Vgg19, 1000, 143_667_240),
+        ] {
+            let (input, head) = (architecture.usual_input().unwrap(), architecture.head(|_| false));
+            let slots = architecture.blueprint(input, &head, classes).unwrap().slots;
+            let learned = slots.iter().filter(|slot| slot.is_learned());
+            let count: i64 = learned.map(|slot| slot.shape.iter().product::<i64>()).sum();
+            assert_eq!(count, expected, "{architecture}");
+        }
+    }
+}

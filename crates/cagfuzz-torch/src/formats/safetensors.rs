@@ -6,7 +6,7 @@ use cagfuzz_core::{Error, ImageShape, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::backend::WeightsFile;
-use crate::network::{Body, Layered};
+use crate::network::{Body, Layered, warning};
 use crate::{Architecture, Loader, Network, Normalization};
 
 const KIND: &str = "model";
@@ -53,10 +53,10 @@ pub(crate) fn read(path: &Path, bytes: &[u8], loader: &Loader) -> Result<Network
     };
 
     let head = architecture.head(|name| file.size(name).is_some());
-    let Some(&[classes @ (2..), _]) = file.size(&format!("{head}.weight")).as_deref() else {
-        return Err(misfit(format!("has no matrix `{head}.weight` of two or more classes")));
+    let Some(&[classes @ (1..), _]) = file.size(&format!("{head}.weight")).as_deref() else {
+        return Err(misfit(format!("has no matrix `{head}.weight`")));
     };
-    let blueprint = architecture.blueprint(input_shape, &head, classes as usize)?;
+    let mut blueprint = architecture.blueprint(input_shape, &head, classes as usize)?;
     let weights = blueprint.slots.iter().map(|slot| match file.size(&slot.name) {
         Some(shape) if shape == slot.shape => file.take(&slot.name, &slot.shape),
         Some(shape) => {
@@ -71,6 +71,10 @@ pub(crate) fn read(path: &Path, bytes: &[u8], loader: &Loader) -> Result<Network
     }
 
     let mut warnings = Vec::new();
+    if classes == 1 {
+        blueprint.graph.against_zero(blueprint.graph.output())?;
+        warnings.push(warning::ONE_LOGIT.into());
+    }
     let stored = header.map(|header| header.normalization);
     if stored.is_some() && loader.normalization.is_some() && stored != loader.normalization {
         warnings.push("The normalisation given replaces the one it was trained with.".into());

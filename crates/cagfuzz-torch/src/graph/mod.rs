@@ -81,9 +81,9 @@ impl Graph {
         self.cost.products += (count / batch) as f64 * op.products(&shapes) as f64;
         match op {
             Op::Weight(..) => self.cost.weights += count,
-            Op::Reshape(_) | Op::Permute(_) | Op::Dropout(_) if varies => {}
-            // Exporters store a dense layer's matrix transposed, which is no copy.
-            Op::Permute(_) => {}
+            // These share their input's memory, as a rule.
+            Op::Permute(_) | Op::Dropout(_) => {}
+            Op::Reshape(_) if varies => {}
             _ => self.cost.outputs += count / batch,
         }
         self.check_limits()?;
@@ -98,6 +98,12 @@ impl Graph {
         let id = self.add(op, inputs)?;
         name.clone_into(&mut self.nodes[id].name);
         Ok(id)
+    }
+
+    /// Makes two logits of a binary classifier's one, whose shape is `[1, 1]`.
+    pub(crate) fn against_zero(&mut self, logit: Id) -> Result<Id> {
+        let zero = self.add(Op::Fill(0.0, vec![1, 1]), &[])?;
+        self.add(Op::Concat(1), &[zero, logit])
     }
 
     fn check_limits(&self) -> Result<()> {

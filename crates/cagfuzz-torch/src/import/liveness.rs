@@ -2,15 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 
-use cagfuzz_core::{Error, Result};
-
 use super::{Effect, Step};
 
-/// The steps that `output` needs, in order.
+/// The steps that `output` needs, in order, and one among them whose write would be lost.
 ///
 /// The graph has no notion of memory. An operator that works in place is therefore taken as making
 /// a new value, which is right unless an older view of the same memory is read afterwards.
-pub(super) fn needed<'a>(steps: &'a [Step], output: &str) -> Result<Vec<&'a Step>> {
+pub(super) fn needed<'a>(steps: &'a [Step], output: &str) -> (Vec<&'a Step>, Option<&'a Step>) {
     let mut owners: HashMap<&str, &str> = HashMap::new();
     for step in steps.iter().filter(|step| step.effect != Effect::None) {
         if let Some(first) = step.reads().next() {
@@ -22,7 +20,7 @@ pub(super) fn needed<'a>(steps: &'a [Step], output: &str) -> Result<Vec<&'a Step
 
     // The values still to be produced, grouped by the owner of their memory.
     let mut wanted = HashMap::from([(owner(output), HashSet::from([output]))]);
-    let mut needed = Vec::new();
+    let (mut needed, mut lost_write) = (Vec::new(), None);
     for step in steps.iter().rev() {
         let mut live = false;
         for name in &step.outputs {
@@ -32,11 +30,7 @@ pub(super) fn needed<'a>(steps: &'a [Step], output: &str) -> Result<Vec<&'a Step
             && let Some(target) = step.reads().next()
             && wanted.get(owner(target)).is_some_and(|stale| !stale.is_empty())
         {
-            return Err(Error::invalid(format!(
-                "{} in `{}` overwrites part of a tensor that is read later, which is not supported; \
-                 build a new tensor instead, as with `torch.cat`",
-                step.operator, step.layer
-            )));
+            (live, lost_write) = (true, Some(step));
         }
         if live {
             for name in step.reads() {
@@ -46,5 +40,5 @@ pub(super) fn needed<'a>(steps: &'a [Step], output: &str) -> Result<Vec<&'a Step
         }
     }
     needed.reverse();
-    Ok(needed)
+    (needed, lost_write)
 }

@@ -81,8 +81,14 @@ pub(crate) fn import(program: Program, store: &mut Store<'_>, loader: &Loader) -
         return Err(Error::invalid(format!("the model is over the limit of {limit} operators")));
     }
     let logits = output::choose(&steps, &outputs, &mut warnings)?;
-    let steps = liveness::needed(&steps, logits)?;
+    let (steps, lost_write) = liveness::needed(&steps, logits);
     refuse_unsupported(&steps)?;
+    if let Some(Step { operator, layer, .. }) = lost_write {
+        return Err(Error::invalid(format!(
+            "{operator} in `{layer}` overwrites a view of a tensor that is read later, which is \
+             not supported; build a new tensor instead, as with `torch.cat`"
+        )));
+    }
 
     let (mut net, image) = input::begin(&sides, loader.input_shape, warnings)?;
     let mut values = HashMap::from([(input.as_str(), image)]);

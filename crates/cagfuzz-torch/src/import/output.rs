@@ -98,8 +98,7 @@ pub(super) fn finish(net: &mut Builder, output: Id) -> Result<Graph> {
     let mut logits = graph.add(Op::Reshape(vec![1, classes]), &[scores])?;
     if classes == 1 {
         net.warnings.push(warning::ONE_LOGIT.into());
-        let zero = graph.add(Op::Fill(0.0, vec![1, 1]), &[])?;
-        logits = graph.add(Op::Concat(1), &[zero, logits])?;
+        logits = graph.against_zero(logits)?;
     }
     graph.ending_at(logits)
 }

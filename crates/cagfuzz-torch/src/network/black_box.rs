@@ -38,8 +38,7 @@ impl BlackBox {
     ) -> Result<(Self, Vec<String>)> {
         use_threads(1);
         let _no_grad = tch::no_grad_guard();
-        let images = probes(input_shape, device).or_backend()?;
-        let outputs = forward(&images.f_narrow(0, 0, 1).or_backend()?).map_err(|cause| {
+        let outputs = forward(&probes(input_shape, 1, device).or_backend()?).map_err(|cause| {
             Error::invalid(format!("fails on a {input_shape} image ({cause}); check --input-shape"))
         })?;
         let output = choose(&outputs)?;
@@ -59,6 +58,8 @@ impl BlackBox {
             warnings.push(warning::several_outputs(outputs.len(), output, name));
         }
 
+        // One score has no sum to give a sigmoid away, so it takes more evidence.
+        let images = probes(input_shape, if scores == 1 { 16 } else { 3 }, device).or_backend()?;
         let alone = model.scores(&images)?;
         let together = model.batch_scores(&images);
         model.one_at_a_time = together.is_err();
@@ -111,13 +112,17 @@ impl BlackBox {
     }
 }
 
-/// Noise, then noise so loud, both ways up, that only a squashed score stays within `[0, 1]`.
-fn probes(shape: ImageShape, device: Device) -> Result<Tensor, TchError> {
+/// Noise, then noise so loud and lopsided that only a squashed score stays within `[0, 1]`.
+fn probes(shape: ImageShape, count: usize, device: Device) -> Result<Tensor, TchError> {
     let [channels, height, width] = <[usize; 3]>::from(shape).map(|side| side as i64);
     let mut rng = RngKey::new(0).purpose("probe").rng();
-    let noise = uniform(&[channels, height, width], 1.0, &mut rng)?;
-    let loud = noise.f_mul_scalar(1000.0)?;
-    Tensor::f_stack(&[noise, loud.f_neg()?, loud], 0)?.f_to_device(device.0)
+    let probe = |index| {
+        let loudness = if index == 0 { 1.0 } else { 1000.0 };
+        let tint = uniform(&[channels, 1, 1], loudness, &mut rng)?;
+        uniform(&[channels, height, width], loudness, &mut rng)?.f_add(&tint)
+    };
+    let images = (0..count).map(probe).collect::<Result<Vec<_>, _>>()?;
+    Tensor::f_stack(&images, 0)?.f_to_device(device.0)
 }
 
 /// Among one image's outputs, the vector named for logits, or else the first.

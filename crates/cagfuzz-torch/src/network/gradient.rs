@@ -90,3 +90,27 @@ fn rows_to_tensor(
     let values = Tensor::f_from_slice(&matrix.values()[rows.start * width..rows.end * width])?;
     values.f_view([-1, width as i64])?.f_to_device(device)
 }
+
+#[cfg(test)]
+mod tests {
+    use approx::assert_abs_diff_eq;
+    use cagfuzz_core::ImageShape;
+    use tch::nn;
+
+    use super::*;
+    use crate::Loader;
+
+    #[test]
+    fn rows_past_the_memory_budget_get_their_gradients_too() {
+        let squares = nn::func(|x| x.flatten(1, -1).square());
+        let loader = Loader::new().input_shape(ImageShape::new(1, 1, 2).unwrap());
+        let network = loader.module(squares, &nn::VarStore::new(tch::Device::Cpu)).unwrap();
+        let pixels = Matrix::new(2, (0..300u16).map(|n| f32::from(n) / 300.0).collect()).unwrap();
+        let one_chunk = network.chunk() * network.body.values_per_image();
+
+        let gradient = of_pixels(&network, &pixels, &mut |logits| Ok(logits.clone()), one_chunk);
+
+        let expected: Vec<f32> = pixels.values().iter().map(|x| 2.0 * x.powi(3)).collect();
+        assert_abs_diff_eq!(gradient.unwrap().values(), &expected[..], epsilon = 1e-6);
+    }
+}

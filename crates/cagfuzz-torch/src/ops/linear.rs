@@ -2,11 +2,14 @@
 
 use cagfuzz_core::Result;
 use serde::Serialize;
-use tch::Tensor;
+use tch::{Device, Tensor};
 
 use super::pointwise::broadcast;
-use super::{Computed, Shape, Window, merged, misfit, weight};
+use super::{Computed, Mode, Shape, Window, merged, misfit, weight};
 use crate::limits;
+
+const FEW_POSITIONS: i64 = 16;
+const LARGE_KERNEL: usize = 1 << 16;
 
 /// A two-dimensional convolution.
 #[derive(Debug, Clone, Copy, Serialize)]
@@ -38,10 +41,33 @@ impl Conv {
         }
     }
 
-    pub(super) fn run(&self, inputs: &[&Tensor]) -> Computed {
+    pub(super) fn run(&self, inputs: &[&Tensor], shape: &[i64], mode: &Mode<'_>) -> Computed {
         let Window { stride, padding, dilation, .. } = self.window;
         let (kernel, bias) = (inputs[1].f_squeeze_dim(0)?, weight(inputs, 2)?);
+        if self.is_quicker_as_product(&kernel, shape) && matches!(mode, Mode::Inference) {
+            return merged(inputs[0], |x| self.as_product(x, &kernel, bias));
+        }
         merged(inputs[0], |x| x.f_conv2d(&kernel, bias, stride, padding, dilation, self.groups))
+    }
+
+    /// On the processor, libtorch rearranges the whole kernel for each call. In the last layers of
+    /// a network on small images, that takes longer than the convolution.
+    fn is_quicker_as_product(&self, kernel: &Tensor, output: &[i64]) -> bool {
+        let Window { kernel: size, padding, dilation, .. } = self.window;
+        let plain =
+            self.groups == 1 && dilation == [1, 1] && (0..2).all(|at| padding[at] < size[at]);
+        let few_uses = output[2] * output[3] <= FEW_POSITIONS && kernel.numel() >= LARGE_KERNEL;
+        plain && few_uses && kernel.device() == Device::Cpu
+    }
+
+    /// Lays each window out as a row. A channels-last kernel is already the matrix for those rows.
+    fn as_product(&self, x: &Tensor, kernel: &Tensor, bias: Option<Tensor>) -> Computed {
+        let Window { kernel: [rows, columns], stride, padding: [top, left], .. } = self.window;
+        let padded = x.f_permute([0, 2, 3, 1])?.f_constant_pad_nd([0, 0, left, left, top, top])?;
+        let windows = padded.f_unfold(1, rows, stride[0])?.f_unfold(2, columns, stride[1])?;
+        let windows = windows.f_permute([0, 1, 2, 4, 5, 3])?.f_contiguous()?.f_flatten(3, 5)?;
+        let matrix = kernel.f_permute([0, 2, 3, 1])?.f_flatten(1, 3)?;
+        windows.f_linear(&matrix, bias)?.f_permute([0, 3, 1, 2])
     }
 }
 
@@ -88,4 +114,27 @@ pub(super) fn attention_shape(queries: &[i64], keys: &[i64], values: &[i64]) -> 
 pub(super) fn attention(inputs: &[&Tensor], scale: f64) -> Computed {
     let scores = inputs[0].f_mul_scalar(scale)?.f_matmul(&inputs[1].f_transpose(-1, -2)?)?;
     scores.f_softmax(-1, None)?.f_matmul(inputs[2])
+}
+
+#[cfg(test)]
+mod tests {
+    use approx::assert_abs_diff_eq;
+    use cagfuzz_core::RngKey;
+
+    use super::*;
+    use crate::backend::{tensor_to_vec, uniform};
+
+    #[test]
+    fn the_product_of_windows_is_the_convolution() {
+        let mut rng = RngKey::new(0).rng();
+        let [x, kernel, bias] = [&[2, 3, 5, 4][..], &[4, 3, 3, 2], &[4]]
+            .map(|size| uniform(size, 1.0, &mut rng).unwrap());
+        let (stride, padding) = ([2, 1], [2, 1]);
+        let window = Window { kernel: [3, 2], stride, padding, ..Window::square(1, 1, 0) };
+        let expected = x.conv2d(&kernel, Some(&bias), stride, padding, 1, 1);
+        let found = Conv { window, groups: 1 }.as_product(&x, &kernel, Some(bias)).unwrap();
+        assert_eq!(found.size(), expected.size());
+        let [found, expected] = [found, expected].map(|x| tensor_to_vec(&x).unwrap());
+        assert_abs_diff_eq!(&found[..], &expected[..], epsilon = 1e-5);
+    }
 }

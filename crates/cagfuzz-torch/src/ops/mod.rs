@@ -112,7 +112,7 @@ impl Op {
         let x = inputs[0];
         match self {
             Self::Input(_) | Self::Weight(..) | Self::Fill(..) => Ok(x.shallow_clone()),
-            Self::Conv(conv) => conv.run(inputs),
+            Self::Conv(conv) => conv.run(inputs, shape, mode),
             Self::Dense => linear::dense(inputs),
             Self::MatMul => x.f_matmul(inputs[1]),
             Self::Attention(scale) => linear::attention(inputs, *scale),
@@ -143,6 +143,9 @@ impl Op {
             (Self::Attention(_), [_, keys, _]) => 2 * keys[keys.len() - 2],
             (Self::Pool(Pool::Max(window) | Pool::Average { window, .. }), _) => {
                 window.kernel.iter().product()
+            }
+            (Self::Pool(Pool::AdaptiveAverage(size) | Pool::AdaptiveMax(size)), [x]) => {
+                (x[2] / size[0] + 1) * (x[3] / size[1] + 1)
             }
             _ => 1,
         }

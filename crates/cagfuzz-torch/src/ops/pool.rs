@@ -42,6 +42,14 @@ impl Pool {
 
     pub(super) fn run(&self, x: &Tensor) -> Computed {
         merged(x, |x| match *self {
+            // Gradients would be shared among equal values, where PyTorch gives them to the first.
+            Self::Max(Window {
+                kernel: [2, 2],
+                stride: [2, 2],
+                padding: [0, 0],
+                dilation: [1, 1],
+                ceil: false,
+            }) if !x.requires_grad() => larger_of_pairs(&larger_of_pairs(x, 2)?, 3),
             Self::Max(Window { kernel, stride, padding, dilation, ceil }) => {
                 x.f_max_pool2d(kernel, stride, padding, dilation, ceil)
             }
@@ -55,11 +63,17 @@ impl Pool {
     }
 }
 
+/// Halves `axis`. Several times as fast as libtorch's pool, which also records where each came from.
+fn larger_of_pairs(x: &Tensor, axis: i64) -> Computed {
+    x.f_slice(axis, 0, -1, 2)?.f_maximum(&x.f_slice(axis, 1, None, 2)?)
+}
+
 /// How the values along an axis become one.
 #[derive(Debug, Clone, Copy, Serialize)]
 pub(crate) enum Reduction {
     Mean,
     Sum,
+    Product,
     Max,
     /// The Euclidean norm, whose gradient at zero is zero where a square root's is infinite.
     Length,
@@ -71,6 +85,9 @@ impl Reduction {
         match self {
             Self::Mean => x.f_mean_dim(&axes[..], true, None),
             Self::Sum => x.f_sum_dim_intlist(&axes[..], true, None),
+            Self::Product => axes
+                .iter()
+                .try_fold(x.shallow_clone(), |x, &axis| x.f_prod_dim_int(axis, true, None)),
             Self::Max => x.f_amax(&axes[..], true),
             Self::Length => x.f_norm_scalaropt_dim(2, &axes[..], true),
         }

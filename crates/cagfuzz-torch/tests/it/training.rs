@@ -3,7 +3,7 @@
 use cagfuzz_core::{Dataset, ImageShape, Loaded, MemoryDataset, Model, Result, predicted_class};
 use cagfuzz_torch::{Architecture, Network, Trainer};
 
-use crate::support::{assert_refused, brightness_task, noise, on_threads, shape};
+use crate::support::{assert_refused, barely_trained, brightness_task, noise, on_threads, shape};
 
 fn correct(network: &Network, data: &MemoryDataset) -> usize {
     let loaded = data.load(&(0..data.len()).collect::<Vec<_>>()).unwrap();
@@ -89,4 +89,15 @@ fn what_cannot_be_learned_is_explained() {
     assert_refused(train(lenet().learning_rate(f64::NAN), &data), &["learning rate"]);
     assert_refused(train(lenet().batch(0), &data), &["at least 1"]);
     assert_refused(train(lenet(), &Damaged(data, 1)), &["readable"]);
+}
+
+#[test]
+fn the_small_image_architectures_train_and_tap_every_layer() {
+    // GoogLeNet has a stem, nine blocks of six convolutions, and the logits.
+    for (architecture, layers) in [(Architecture::Vgg11Small, 9), (Architecture::GoogLeNet, 56)] {
+        let network = on_threads(1, || barely_trained(architecture, shape(1, 5, 6)));
+        let outputs = network.tapped(&noise(shape(1, 5, 6), 1)).unwrap();
+        outputs.activations().unwrap().check_finite().unwrap();
+        assert_eq!(network.layout().unwrap().layers().len(), layers);
+    }
 }

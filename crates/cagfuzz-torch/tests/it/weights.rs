@@ -57,3 +57,21 @@ fn architectures_are_known_by_the_names_they_print() {
     }
     assert_refused("alexnet".parse::<Architecture>(), &["`alexnet`", "lenet5, resnet18"]);
 }
+
+#[test]
+fn a_head_of_one_unit_is_a_binary_classifier() {
+    let (_, foreign) = ours_and_foreign(&[]);
+    let tensors = SafeTensors::deserialize(&foreign).unwrap().tensors();
+    let first_unit = tensors.iter().map(|(name, view)| {
+        let (mut shape, mut bytes) = (view.shape().to_vec(), view.data());
+        if name.starts_with("fc3") {
+            (shape[0], bytes) = (1, &bytes[..bytes.len() / 10]);
+        }
+        (name, TensorView::new(Dtype::F32, shape, bytes).unwrap())
+    });
+    let binary = safetensors::serialize(first_unit, None).unwrap();
+    let image = noise(shape(3, 20, 24), 1);
+    let [all, one] =
+        [&foreign, &binary].map(|file| told().parse("w", file).unwrap().logits(&image).unwrap());
+    assert_abs_diff_eq!(one.values(), &[0.0, all.values()[0]][..], epsilon = 1e-5);
+}

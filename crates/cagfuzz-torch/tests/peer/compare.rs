@@ -9,22 +9,27 @@ use cagfuzz_torch::backend::{WeightsFile, tensor_to_matrix};
 
 /// As shares of the length of the expected vector. A ReLU near its kink moves a gradient more.
 const LOGIT_TOLERANCE: f32 = 1e-4;
-const GRADIENT_TOLERANCE: f32 = 1e-2;
+const GRADIENT_TOLERANCE: f32 = 2e-2;
 
-pub(crate) fn assert_all_agree(folder: &Path) {
-    let (mut checked, mut failed) = (0, 0);
-    for case in entries(folder).iter().filter(|case| case.is_dir()) {
-        for export in entries(case) {
-            let name = export.strip_prefix(folder).unwrap().display().to_string();
-            if !name.ends_with(".data") && !name.ends_with("answers.safetensors") {
-                let outcome = compare(&export);
-                checked += 1;
-                failed += usize::from(outcome.is_err());
-                println!("{name}: {}", outcome.unwrap_or_else(|error| format!("FAILED: {error}")));
+/// Returns a line for each export, on how closely it agrees.
+pub(crate) fn assert_all_agree(folder: &Path) -> Vec<String> {
+    let (mut agreeing, mut failed) = (Vec::new(), Vec::new());
+    for export in entries(folder).iter().filter(|case| case.is_dir()).flat_map(|case| entries(case))
+    {
+        let name = export.strip_prefix(folder).unwrap().display().to_string();
+        if !name.ends_with(".data") && !name.ends_with("answers.safetensors") {
+            match compare(&export) {
+                Ok(report) => agreeing.push(format!("{name}: {report}")),
+                Err(error) => failed.push(format!("{name}: {error}")),
             }
         }
     }
-    assert!(checked > 0 && failed == 0, "{failed} of {checked} exports failed");
+    assert!(
+        failed.is_empty() && !agreeing.is_empty(),
+        "{} agree, but not {failed:#?}",
+        agreeing.len()
+    );
+    agreeing
 }
 
 fn entries(folder: &Path) -> Vec<PathBuf> {

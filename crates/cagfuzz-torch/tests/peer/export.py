@@ -8,6 +8,8 @@ The groups are those in `GROUPS`; `fixtures` remakes `tests/fixtures`. It needs 
 timm, onnx, onnxscript and onnxruntime, and for `keras` also tensorflow and tf2onnx.
 """
 
+# mypy: disable-error-code="import-untyped, import-not-found"
+
 import argparse
 import json
 import warnings
@@ -109,6 +111,7 @@ USUAL: dict[str, Exporter] = {
     "legacy-17.onnx": partial(legacy, opset=17),
 }
 THOROUGH: dict[str, Exporter] = USUAL | {
+    "batch-1.pt2": partial(pt2, batch=1),
     "core.pt2": partial(pt2, core=True),
     "dynamo-dynamic.onnx": partial(
         dynamo, batch=2, dynamic_shapes=({0: "batch"},), opset_version=23
@@ -347,7 +350,7 @@ def node_case(
     nodes = [
         helper.make_node("Flatten" if flat else "Identity", ["image"], ["x"]),
         helper.make_node(kind, ["x", *names], ["y"], **attributes),
-        # Keeps a softmax from being the last step, and the answer of size 1 from being one logit.
+        # Keeps a softmax from being the last step.
         helper.make_node("Neg", ["y"], ["negated"]),
         helper.make_node("Flatten", ["negated"], ["logits"], axis=0),
     ]
@@ -409,6 +412,7 @@ def attributes() -> Cases:
         (13, "ReduceSum", [[-1]], {}),
         (18, "ReduceMax", [], {"noop_with_empty_axes": 1}),
         (18, "ReduceL2", [[2]], {}),
+        (13, "ReduceProd", [], {"axes": [1, 3]}),
         (9, "Transpose", [], {}),
         (14, "Reshape", [[0, 0, -1, 2]], {}),
         (13, "Expand", [[2, 1, 1, 1, 1]], {}),
@@ -445,8 +449,9 @@ def keras_case(name: str, size: Size, folder: Path) -> None:
             ]
         )
     else:
+        options = {"include_preprocessing": False} if "V3" in name else {}
         model = getattr(keras.applications, name)(
-            input_shape=shape, weights=None, classes=10, classifier_activation=None
+            shape, weights=None, classes=10, classifier_activation=None, **options
         )
     for layer in model.layers:
         if isinstance(layer, layers.BatchNormalization):
@@ -491,7 +496,9 @@ def compact(export: Exporter) -> Exporter:
         with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
             for name, content in entries.items():
                 if not name.endswith((".debug_pkl", "sample_inputs/model.pt")):
-                    archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
+                    archive.writestr(
+                        zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED
+                    )
 
     return run
 

@@ -10,10 +10,15 @@ pub(super) fn layer(node: &Node) -> String {
     let name = match (scopes, node.name.rsplit_once('/')) {
         (Some(scopes), _) => scopes.value.rsplit('\'').nth(3).unwrap_or_default().to_owned(),
         (None, Some((scope, _))) => scope.strip_prefix('/').map_or(scope.to_owned(), module_path),
-        (None, None) => String::new(),
+        // tf2onnx numbers the nodes that it has merged, but their weights keep the layer's scope.
+        (None, None) => weight_scope(node).unwrap_or_default().to_owned(),
     };
     let mut candidates = [&name, &node.name].into_iter().chain(&node.outputs);
     candidates.find(|name| !name.is_empty()).cloned().unwrap_or_default()
+}
+
+fn weight_scope(node: &Node) -> Option<&str> {
+    Some(node.inputs.get(1)?.strip_suffix(":0")?.rsplit_once('/')?.0)
 }
 
 /// PyTorch's older exporter repeats a container's name in that of each of its items.

@@ -70,6 +70,7 @@ const OPERATORS: &[(&str, Inputs, Lower)] = &[
     ("Where", &["condition", "self", "other"], common::select_where),
     ("ReduceMean", WITH_AXES, |call| tensors::reduce(call, Reduction::Mean)),
     ("ReduceSum", WITH_AXES, |call| tensors::reduce(call, Reduction::Sum)),
+    ("ReduceProd", WITH_AXES, |call| tensors::reduce(call, Reduction::Product)),
     ("ReduceMax", WITH_AXES, |call| tensors::reduce(call, Reduction::Max)),
     ("ReduceL2", WITH_AXES, |call| tensors::reduce(call, Reduction::Length)),
     ("Reshape", &["self", "shape"], tensors::reshape),
