@@ -6,8 +6,8 @@
 use cagfuzz::coverage::{MultisectionCoverage, Tracker};
 use cagfuzz::torch::Device;
 use cagfuzz::{
-    Campaign, Dataset, DeepFeatures, Event, MarginGuide, RandomSearch, Result, RunFolder,
-    Transforms, demo,
+    Campaign, Dataset, DeepFeatures, Event, GradientSearch, MarginGuide, RandomSearch, Result,
+    RunFolder, Transforms, demo,
 };
 
 fn main() -> Result<()> {
@@ -22,7 +22,7 @@ fn main() -> Result<()> {
     let profile = cagfuzz::profile(&model, &data, &mut |_| {})?;
 
     let results = Campaign::new(&model, &data, gate)
-        .generator(RandomSearch::new(demo::aeg(device)?))
+        .generator(GradientSearch::new(demo::aeg(device)?, &model))
         .generator(RandomSearch::new(Transforms::standard()))
         .guide(Tracker::new(MultisectionCoverage::new(&profile, 10)?))
         .guide(MarginGuide::default())

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use cagfuzz::{
-    Activations, FeatureExtractor, Fingerprint, Generator, ImageBatch, ImageShape, Layout, Matrix,
-    MemoryDataset, Model, Mutants, Outputs, Parents, Recipe, Result,
+    Activations, Cotangent, FeatureExtractor, Fingerprint, Generator, ImageBatch, ImageShape,
+    Layout, Matrix, MemoryDataset, Model, Mutants, Outputs, Parents, Recipe, Result,
 };
 
 pub(crate) fn images(pixels: &[[u8; 2]]) -> Result<ImageBatch> {
@@ -37,6 +37,11 @@ impl Model for Brighter {
     fn logits(&self, images: &ImageBatch) -> Result<Matrix> {
         self.0.fetch_add(images.len(), Ordering::Relaxed);
         Ok(images.to_pixels())
+    }
+
+    fn gradient(&self, pixels: &Matrix, cotangent: &mut Cotangent<'_>) -> Result<Matrix> {
+        self.0.fetch_add(2 * pixels.rows(), Ordering::Relaxed);
+        cotangent(pixels)
     }
 
     fn layout(&self) -> Result<Layout> {

@@ -4,8 +4,8 @@ use std::time::Duration;
 use approx::assert_abs_diff_eq;
 use cagfuzz::coverage::{NeuronCoverage, Scale, Tracker};
 use cagfuzz::{
-    Campaign, Gate, Generator, MarginGuide, Model, RandomSearch, Recency, Result, Results, RngKey,
-    Transforms,
+    Campaign, Gate, Generator, GradientSearch, ImageBatch, ImageShape, MarginGuide, Matrix, Model,
+    Parametric, RandomSearch, Recency, Result, Results, RngKey, Transforms,
 };
 
 use crate::parts::{Brighter, Drift, Pixels, data, images};
@@ -34,8 +34,7 @@ fn margin_climbs_to_the_first_real_failure_and_the_seed_retires() -> Result<()> 
     );
     let margins: Vec<_> = finding.lineage.iter().map(|step| step.margin * 255.0).collect();
     assert_abs_diff_eq!(&margins[..], &[50.0, 40.0, 30.0, 20.0, 10.0, 0.0][..], epsilon = 1e-3);
-    // One, two, then three parents a round.
-    assert_eq!(results.summary().queries, 1 + 2 + 3 * 4);
+    assert_eq!(results.summary().queries, 6);
     assert_eq!(results.summary().guides[1].at_end.map(|coverage| coverage.covered()), Some(1));
     Ok(())
 }
@@ -83,6 +82,54 @@ fn a_seed_retires_for_each_generator_apart_and_is_counted_once() -> Result<()> {
         (2, 1, 11, 2)
     );
     assert_eq!(model.0.load(Ordering::Relaxed), 13);
+    Ok(())
+}
+
+/// Moves each pixel by up to 0.2.
+struct Nudge;
+
+impl Parametric for Nudge {
+    fn name(&self) -> &str {
+        "nudge"
+    }
+
+    fn genes(&self, _: ImageShape) -> usize {
+        2
+    }
+
+    fn render(&self, seeds: &ImageBatch, genomes: &Matrix) -> Result<ImageBatch> {
+        let pixels = seeds.to_pixels().into_values().into_iter().zip(genomes.values());
+        ImageBatch::from_pixels(
+            seeds.shape(),
+            &pixels.map(|(pixel, gene)| pixel + 0.2 * gene).collect::<Vec<_>>(),
+        )
+    }
+
+    fn pull_back(&self, _: &ImageBatch, _: &Matrix, gradients: &Matrix) -> Result<Matrix> {
+        Matrix::new(2, gradients.values().iter().map(|slope| 0.2 * slope).collect())
+    }
+
+    fn describe(&self, _: ImageShape, genome: &[f32]) -> String {
+        format!("{genome:?}")
+    }
+}
+
+#[test]
+fn gradient_steps_break_exactly_the_seeds_within_reach_and_every_pass_is_a_query() -> Result<()> {
+    // Two nudges of 51 levels close a gap of up to 102.
+    let data = data(&[([160, 60], 0), ([60, 160], 1), ([170, 60], 0)])?;
+    let model = Brighter::default();
+    let campaign = Campaign::new(&model, &data, Gate::new(Pixels::default(), 0.0)?)
+        .guide(MarginGuide::default());
+    let results =
+        campaign.generator(GradientSearch::new(Nudge, &model)).queries(200).run(&mut |_| {})?;
+
+    let mut broken: Vec<_> =
+        results.findings().iter().map(|finding| finding.seed.index()).collect();
+    broken.sort_unstable();
+    assert_eq!(broken, [0, 1]);
+    assert_eq!(results.summary().queries, 198);
+    assert_eq!(model.0.load(Ordering::Relaxed), 198 + results.summary().seed_queries);
     Ok(())
 }
 

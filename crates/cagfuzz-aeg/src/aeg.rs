@@ -6,7 +6,7 @@ use cagfuzz_core::{Error, ImageBatch, ImageShape, Matrix, Parametric, Result, Rn
 use cagfuzz_torch::Device;
 use cagfuzz_torch::backend::{
     OrBackend, SharedTensors, WeightsFile, images_to_tensor, map_chunks, raw_device,
-    tensor_to_images,
+    tensor_to_images, tensor_to_vec,
 };
 use serde::{Deserialize, Serialize};
 use tch::{TchError, Tensor};
@@ -107,7 +107,7 @@ impl Aeg {
 
     /// Carries images to the other half of the data and back.
     pub fn round_trip(&self, images: &ImageBatch) -> Result<ImageBatch> {
-        self.map_latents(images, |_, pixels, latent, back| back.decode(latent, pixels))
+        self.map_to_images(images, |chunk| chunk.round_trip())
     }
 
     /// The mean absolute change that a round trip makes, on pixels in `[0, 1]`.
@@ -121,27 +121,79 @@ impl Aeg {
         Ok(changes.sum::<f64>() / 255.0 / images.bytes().len() as f64)
     }
 
-    /// Lets `finish` make images from each chunk's rows, pixels, bottleneck and return generator.
-    fn map_latents(
+    /// Lets `work` see the images a chunk at a time, on their way back through the return generator.
+    fn map_latents<T: Send>(
         &self,
         images: &ImageBatch,
-        finish: impl Fn(Range<usize>, &Tensor, &Tensor, Translator<'_>) -> Result<Tensor, TchError>
-        + Sync,
-    ) -> Result<ImageBatch> {
+        work: impl Fn(&Encoded<'_>) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
         let shape = images.shape();
         self.check_shape(shape)?;
-        let chunk = PIXELS_PER_CHUNK.div_ceil(shape.height() * shape.width());
-        let run = |rows: Range<usize>| {
-            let _no_grad = tch::no_grad_guard();
-            let weights = self.weights.handles();
-            let [there, back] = [0, 1].map(|direction| Translator(half(&weights, direction)));
-            let pixels = images_to_tensor(&images.slice(rows.clone()), raw_device(self.device))?;
-            finish(rows, &pixels, &back.encode(&there.translate(&pixels)?)?, back)
-        };
-        let parts = map_chunks(images.len(), chunk, |rows| {
-            tensor_to_images(&run(rows).or_backend()?, shape)
+        map_chunks(
+            images.len(),
+            PIXELS_PER_CHUNK.div_ceil(shape.height() * shape.width()),
+            |rows| {
+                let weights = self.weights.handles();
+                let [there, back] = [0, 1].map(|direction| Translator(half(&weights, direction)));
+                let pixels = images_to_tensor(&images.slice(rows.clone()), raw_device(self.device))
+                    .or_backend()?;
+                let latent = there
+                    .translate(&pixels)
+                    .and_then(|abroad| back.encode(&abroad))
+                    .or_backend()?;
+                work(&Encoded { rows, pixels, latent, back })
+            },
+        )
+    }
+
+    fn map_to_images(
+        &self,
+        images: &ImageBatch,
+        make: impl Fn(&Encoded<'_>) -> Result<Tensor, TchError> + Sync,
+    ) -> Result<ImageBatch> {
+        let parts = self.map_latents(images, |chunk| {
+            tensor_to_images(&make(chunk).or_backend()?, images.shape())
         })?;
-        ImageBatch::new(shape, parts.iter().map(ImageBatch::bytes).collect::<Vec<_>>().concat())
+        ImageBatch::new(
+            images.shape(),
+            parts.iter().map(ImageBatch::bytes).collect::<Vec<_>>().concat(),
+        )
+    }
+}
+
+/// Some rows of a batch, at the bottleneck of the return generator.
+struct Encoded<'a> {
+    rows: Range<usize>,
+    pixels: Tensor,
+    latent: Tensor,
+    back: Translator<'a>,
+}
+
+impl Encoded<'_> {
+    /// Its own rows of `matrix`, each laid out by row, column and channel, as an NCHW tensor.
+    fn rows_of(
+        &self,
+        matrix: &Matrix,
+        [height, width, channels]: [i64; 3],
+    ) -> Result<Tensor, TchError> {
+        let values =
+            &matrix.values()[self.rows.start * matrix.columns()..self.rows.end * matrix.columns()];
+        Tensor::f_from_slice(values)?
+            .f_to_device(self.latent.device())?
+            .f_view([-1, height, width, channels])?
+            .f_permute([0, 3, 1, 2])
+    }
+
+    fn round_trip(&self) -> Result<Tensor, TchError> {
+        self.back.decode(&self.latent, &self.pixels)
+    }
+
+    fn mutants(&self, genomes: &Tensor, limit: f32) -> Result<Tensor, TchError> {
+        let offset = genomes
+            .f_upsample_bilinear2d(&self.latent.size()[2..], false, None, None)?
+            .f_mul_scalar(f64::from(limit))?;
+        let moved = self.back.decode(&self.latent.f_add(&offset)?, &self.pixels)?;
+        self.pixels.f_add(&moved.f_sub(&self.round_trip()?)?)?.f_clamp(0.0, 1.0)
     }
 }
 
@@ -169,21 +221,33 @@ impl Parametric for Aeg {
 
     fn render(&self, seeds: &ImageBatch, genomes: &Matrix) -> Result<ImageBatch> {
         self.check_genomes(seeds, genomes)?;
-        let [height, width, channels] = grid(seeds.shape());
-        self.map_latents(seeds, |rows, pixels, latent, back| {
-            let genes =
-                &genomes.values()[rows.start * genomes.columns()..rows.end * genomes.columns()];
-            let offset = Tensor::f_from_slice(genes)?
-                .f_to_device(latent.device())?
-                .f_view([-1, height, width, channels])?
-                .f_permute([0, 3, 1, 2])?
-                .f_upsample_bilinear2d(&latent.size()[2..], false, None, None)?
-                .f_mul_scalar(f64::from(self.limit))?;
-            let change = back
-                .decode(&latent.f_add(&offset)?, pixels)?
-                .f_sub(&back.decode(latent, pixels)?)?;
-            pixels.f_add(&change)
+        self.map_to_images(seeds, |chunk| {
+            chunk.mutants(&chunk.rows_of(genomes, grid(seeds.shape()))?, self.limit)
         })
+    }
+
+    fn pull_back(
+        &self,
+        seeds: &ImageBatch,
+        genomes: &Matrix,
+        gradients: &Matrix,
+    ) -> Result<Matrix> {
+        self.check_genomes(seeds, genomes)?;
+        let shape = seeds.shape();
+        if (gradients.rows(), gradients.columns()) != (seeds.len(), shape.values()) {
+            return Err(Error::invalid(format!("these are not gradients of {seeds:?}")));
+        }
+        let pull = |chunk: &Encoded<'_>| {
+            let genomes = chunk.rows_of(genomes, grid(shape))?.f_set_requires_grad(true)?;
+            let gradients = chunk.rows_of(
+                gradients,
+                [shape.height(), shape.width(), shape.channels()].map(|side| side as i64),
+            )?;
+            let along = chunk.mutants(&genomes, self.limit)?.f_mul(&gradients)?.f_sum(None)?;
+            Tensor::f_run_backward(&[along], &[genomes], false, false)?[0].f_permute([0, 2, 3, 1])
+        };
+        let parts = self.map_latents(seeds, |chunk| tensor_to_vec(&pull(chunk).or_backend()?))?;
+        Matrix::new(genomes.columns(), parts.concat())
     }
 
     fn describe(&self, _shape: ImageShape, genome: &[f32]) -> String {

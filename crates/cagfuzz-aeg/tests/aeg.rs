@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use approx::assert_abs_diff_eq;
+use approx::{assert_abs_diff_eq, assert_relative_eq};
 use cagfuzz_aeg::{Aeg, AegTrainer};
 use cagfuzz_core::{ImageBatch, ImageShape, Matrix, MemoryDataset, Parametric, Result, RngKey};
 use cagfuzz_torch::Device;
@@ -58,6 +58,36 @@ fn any_size_works_and_the_zero_genome_is_the_seed() -> Result<()> {
             assert_eq!(aeg.render(&seeds, &Matrix::new(genes, vec![0.0; 3 * genes])?)?, seeds);
             assert_ne!(mutants(&aeg, &seeds)?, seeds);
         }
+    }
+    Ok(())
+}
+
+#[test]
+fn the_pulled_back_gradient_predicts_what_a_step_does_to_the_pixels() -> Result<()> {
+    let aeg = train(&AegTrainer::new().steps(30), [3, 8, 8])?;
+    // Wide enough for the genome to be stretched, and for more than one chunk.
+    let seeds = waves([3, 70, 131], 3, 4)?;
+    let (genes, mut rng) = (aeg.genes(seeds.shape()), RngKey::new(2).rng());
+    let weights =
+        Matrix::new(seeds.shape().values(), seeds.bytes().iter().map(|_| rng.normal()).collect())?;
+    let gradients = aeg.pull_back(&seeds, &Matrix::new(genes, vec![0.0; 3 * genes])?, &weights)?;
+
+    let step = |sign: f32| {
+        Matrix::new(
+            genes,
+            gradients.values().iter().map(|slope| sign * 0.3 * slope.signum()).collect(),
+        )
+    };
+    let (up, down) = (
+        aeg.render(&seeds, &step(1.0)?)?.to_pixels(),
+        aeg.render(&seeds, &step(-1.0)?)?.to_pixels(),
+    );
+    for row in 0..3 {
+        let changes = up.row(row).iter().zip(down.row(row)).map(|(up, down)| up - down);
+        let measured: f32 =
+            changes.zip(weights.row(row)).map(|(change, weight)| change * weight).sum();
+        let predicted: f32 = gradients.row(row).iter().map(|slope| 0.6 * slope.abs()).sum();
+        assert_relative_eq!(measured, predicted, max_relative = 0.1);
     }
     Ok(())
 }

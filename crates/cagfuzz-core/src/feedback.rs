@@ -98,6 +98,11 @@ pub trait Feedback: Send + Sync {
         false
     }
 
+    /// Whether a mutant that gains is simply better than its parent, and so takes its place in the queue.
+    fn replaces_parent(&self) -> bool {
+        false
+    }
+
     /// What each row would gain if it alone were committed.
     fn gains(&self, trials: &Trials) -> Result<Vec<f64>>;
 

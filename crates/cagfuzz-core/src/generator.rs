@@ -12,6 +12,11 @@ pub trait Generator: Send + Sync {
     /// One mutant a row, of the seeds' shape. A row's key is its only source of randomness.
     fn mutate(&self, parents: &Parents) -> Result<Mutants>;
 
+    /// The passes through the model under test that making one mutant takes. A campaign counts them as queries.
+    fn queries_per_mutant(&self) -> usize {
+        0
+    }
+
     /// Makes mutants again from their seeds and recipes.
     fn replay(&self, seeds: &ImageBatch, recipes: &[Recipe]) -> Result<ImageBatch>;
 }
@@ -40,6 +45,17 @@ pub trait Parametric: Send + Sync {
 
     /// Applies each row of `genomes` to the seed in the same row.
     fn render(&self, seeds: &ImageBatch, genomes: &Matrix) -> Result<ImageBatch>;
+
+    /// Turns gradients with respect to the rendered pixels into gradients with respect to the genomes,
+    /// passing straight through the rounding to 8 bits.
+    fn pull_back(
+        &self,
+        _seeds: &ImageBatch,
+        _genomes: &Matrix,
+        _gradients: &Matrix,
+    ) -> Result<Matrix> {
+        Err(Error::Unsupported(format!("`{}` has no gradients", self.name())))
+    }
 
     /// Checks that `genomes` holds one finite genome for each seed. [`render`](Self::render) starts with this.
     fn check_genomes(&self, seeds: &ImageBatch, genomes: &Matrix) -> Result<()> {
@@ -92,10 +108,11 @@ impl fmt::Display for Recipe {
     }
 }
 
-/// What a generator starts from: for each row, a parent, its recipe, its seed and an RNG key.
+/// What a generator starts from: for each row, a parent, its recipe, its seed and label, and an RNG key.
 #[derive(Debug, Clone)]
 pub struct Parents {
     seeds: ImageBatch,
+    labels: Vec<usize>,
     images: ImageBatch,
     recipes: Vec<Recipe>,
     keys: Vec<RngKey>,
@@ -106,29 +123,28 @@ impl Parents {
     pub fn new(shape: ImageShape) -> Self {
         Self {
             seeds: ImageBatch::empty(shape),
+            labels: Vec::new(),
             images: ImageBatch::empty(shape),
             recipes: Vec::new(),
             keys: Vec::new(),
         }
     }
 
-    /// Every seed as its own parent, with keys numbered by row under `key`.
-    pub fn from_seeds(seeds: &ImageBatch, key: RngKey) -> Self {
-        Self {
-            seeds: seeds.clone(),
-            images: seeds.clone(),
-            recipes: vec![Recipe::default(); seeds.len()],
-            keys: (0..seeds.len()).map(|row| key.index(row)).collect(),
-        }
-    }
-
     /// Adds a row: `image` is what `recipe` made of `seed`.
-    pub fn push(&mut self, seed: &[u8], image: &[u8], recipe: Recipe, key: RngKey) -> Result<()> {
+    pub fn push(
+        &mut self,
+        seed: &[u8],
+        label: usize,
+        image: &[u8],
+        recipe: Recipe,
+        key: RngKey,
+    ) -> Result<()> {
         if seed.len() != image.len() {
             return Err(Error::invalid("a parent must have the shape of its seed"));
         }
         self.seeds.push(seed)?;
         self.images.push(image)?;
+        self.labels.push(label);
         self.recipes.push(recipe);
         self.keys.push(key);
         Ok(())
@@ -137,6 +153,11 @@ impl Parents {
     /// The seed that each parent descends from.
     pub fn seeds(&self) -> &ImageBatch {
         &self.seeds
+    }
+
+    /// The class of each seed.
+    pub fn labels(&self) -> &[usize] {
+        &self.labels
     }
 
     /// The parents.

@@ -54,12 +54,19 @@ pub struct Offspring {
     image: Arc<[u8]>,
     recipe: Recipe,
     margin: f32,
+    replaces_parent: bool,
 }
 
 impl Offspring {
     /// A mutant of the parent at position `parent` of the queue.
     pub fn new(parent: usize, image: &[u8], recipe: Recipe, margin: f32) -> Self {
-        Self { parent, image: image.into(), recipe, margin }
+        Self { parent, image: image.into(), recipe, margin, replaces_parent: false }
+    }
+
+    /// Sets whether its parent leaves the queue as it joins.
+    #[must_use]
+    pub fn replacing_parent(self, replaces_parent: bool) -> Self {
+        Self { replaces_parent, ..self }
     }
 }
 
@@ -111,7 +118,13 @@ impl Corpus {
             let entry = &self.entries[pick];
             let family = &mut self.families[entry.family];
             let key = key.index(family.seed.index()).index(family.visits);
-            parents.push(family.seed.image(), &entry.image, entry.recipe.clone(), key)?;
+            parents.push(
+                family.seed.image(),
+                family.seed.label(),
+                &entry.image,
+                entry.recipe.clone(),
+                key,
+            )?;
             family.visits += 1;
             self.candidates[pick].visits += 1;
         }
@@ -125,7 +138,9 @@ impl Corpus {
             self.check_position(child.parent)?;
             self.check_image(&child.image)?;
         }
-        for Offspring { parent, image, recipe, margin } in kept {
+        let mut replaced = vec![false; self.entries.len() + kept.len()];
+        for Offspring { parent, image, recipe, margin, replaces_parent } in kept {
+            replaced[parent] |= replaces_parent;
             let Entry { family, in_history, .. } = self.entries[parent];
             self.enqueue(family, (Ancestor { round, margin }, Some(in_history)), image, recipe);
         }
@@ -135,7 +150,9 @@ impl Corpus {
             room[self.entries[position].family] = 0;
         }
         let queue = self.candidates.drain(..).zip(self.entries.drain(..));
-        let newest_first = queue.rev().filter(|(_, entry)| {
+        let remaining =
+            queue.zip(replaced).filter_map(|(parent, replaced)| (!replaced).then_some(parent));
+        let newest_first = remaining.rev().filter(|(_, entry)| {
             let fits = room[entry.family] > 0;
             room[entry.family] -= usize::from(fits);
             fits
@@ -209,6 +226,13 @@ mod tests {
         let parents = corpus.visit(&[3], RngKey::new(0)).unwrap();
         assert_eq!((parents.seeds().bytes(), parents.images().bytes()), (&[10][..], &[13][..]));
         assert_eq!(parents.recipes()[0].to_string(), "13");
+    }
+
+    #[test]
+    fn a_better_mutant_takes_its_parents_place() {
+        let mut corpus = corpus();
+        corpus.advance(1, vec![child(0, 11).remove(0).replacing_parent(true)], &[]).unwrap();
+        assert_eq!(queued(&corpus), [(71, 0), (70, 1)]);
     }
 
     #[test]

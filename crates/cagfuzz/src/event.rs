@@ -25,7 +25,7 @@ pub enum Event<'a> {
 #[derive(Debug, Clone, Copy)]
 #[non_exhaustive]
 pub struct Progress {
-    /// Mutants that have been through the model.
+    /// Queries spent.
     pub queries: usize,
     /// Seeds in the campaign.
     pub seeds: usize,

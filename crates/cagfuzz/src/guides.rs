@@ -29,6 +29,10 @@ impl Feedback for MarginGuide {
         "margin".into()
     }
 
+    fn replaces_parent(&self) -> bool {
+        true
+    }
+
     fn gains(&self, trials: &Trials) -> Result<Vec<f64>> {
         Ok((0..trials.rows().len()).map(|row| self.gain(trials, row)).collect())
     }

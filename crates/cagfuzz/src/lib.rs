@@ -83,5 +83,5 @@ pub use measure::{Accuracy, accuracy, calibrate_gate, profile, sample_images};
 pub use oracles::LabelOracle;
 pub use results::{Finding, GeneratorSummary, GuideSummary, Results, Summary};
 pub use run_folder::RunFolder;
-pub use search::RandomSearch;
+pub use search::{GradientSearch, RandomSearch};
 pub use sheet::ContactSheet;

@@ -43,7 +43,7 @@ pub struct Summary {
     pub skipped: usize,
     /// Images run through the model to choose seeds.
     pub seed_queries: usize,
-    /// Mutants run through the model.
+    /// Passes of one image through the model during the search; a backward pass counts as one more.
     pub queries: usize,
     /// Seeds with at least one finding: the headline.
     pub broken_seeds: usize,
@@ -67,11 +67,11 @@ pub struct Summary {
 pub struct GeneratorSummary {
     /// Its name.
     pub name: String,
-    /// Mutants that it made.
+    /// Queries spent on its mutants.
     pub queries: usize,
-    /// Those that became parents.
+    /// Mutants that became parents.
     pub kept: usize,
-    /// Those that would have been recorded, had they passed the gate.
+    /// Mutants that would have been recorded, had they passed the gate.
     pub rejected: usize,
     /// Seeds that it broke.
     pub broken_seeds: usize,
@@ -148,18 +148,19 @@ impl Results {
     pub(crate) fn record(
         &mut self,
         generator: usize,
+        queries: usize,
         outcomes: &[Outcome],
         findings: Vec<Finding>,
     ) {
         let count = |wanted| outcomes.iter().filter(|&&outcome| outcome == wanted).count();
         let own = &mut self.summary.generators[generator];
-        own.queries += outcomes.len();
+        own.queries += queries;
         own.kept += count(Outcome::Kept);
         own.rejected += count(Outcome::Rejected);
         own.broken_seeds += findings.len();
         self.broken.extend(findings.iter().map(|finding| finding.seed.index()));
         self.findings.extend(findings);
-        self.summary.queries += outcomes.len();
+        self.summary.queries += queries;
         self.summary.findings = self.findings.len();
         self.summary.broken_seeds = self.broken.len();
     }

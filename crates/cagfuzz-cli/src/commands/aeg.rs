@@ -2,8 +2,8 @@ use std::path::PathBuf;
 
 use cagfuzz::aeg::{Aeg, AegTrainer};
 use cagfuzz::{
-    ContactSheet, Dataset, Generator, ImageBatch, ImageShape, Parents, RandomSearch, Result,
-    RngKey, sample_images,
+    ContactSheet, Dataset, ImageBatch, ImageShape, Matrix, Parametric, Result, RngKey,
+    sample_images,
 };
 use clap::{Args, Subcommand};
 use serde_json::json;
@@ -53,7 +53,7 @@ impl Train {
         )?;
         let error = aeg.reconstruction_error(&sample)?;
         let sheet = self.out.with_extension("sheet.png");
-        contact_sheet(aeg, &sample.slice(0..sample.len().min(SHEET_ROWS)), key)?.save(&sheet)?;
+        contact_sheet(&aeg, &sample.slice(0..sample.len().min(SHEET_ROWS)), key)?.save(&sheet)?;
 
         let [out, sheet] = [&self.out, &sheet].map(|path| path.display().to_string());
         Ok(Report {
@@ -97,12 +97,12 @@ fn centres(images: &ImageBatch) -> Result<ImageBatch> {
     images.crop(part, (0..images.len()).map(|image| (image, corner)))
 }
 
-fn contact_sheet(aeg: Aeg, seeds: &ImageBatch, key: RngKey) -> Result<ContactSheet> {
+fn contact_sheet(aeg: &Aeg, seeds: &ImageBatch, key: RngKey) -> Result<ContactSheet> {
     let mut columns = vec![seeds.clone(), aeg.round_trip(seeds)?];
-    let search = RandomSearch::new(aeg);
-    for column in 0..SHEET_MUTANTS {
-        columns
-            .push(search.mutate(&Parents::from_seeds(seeds, key.index(column)))?.images().clone());
+    let mut rng = key.rng();
+    for _ in 0..SHEET_MUTANTS {
+        let genes = (0..seeds.len()).flat_map(|_| aeg.sample(seeds.shape(), &mut rng));
+        columns.push(aeg.render(seeds, &Matrix::new(aeg.genes(seeds.shape()), genes.collect())?)?);
     }
     let tiles =
         (0..seeds.len()).flat_map(|row| columns.iter().flat_map(move |column| column.image(row)));

@@ -2,8 +2,8 @@ use std::path::PathBuf;
 
 use cagfuzz::coverage::{NeuronCoverage, Scale, Tracker};
 use cagfuzz::{
-    Campaign, Dataset, DeepFeatures, MarginGuide, Model, RandomSearch, Result, RunFolder,
-    Transforms, calibrate_gate, demo,
+    Campaign, Dataset, DeepFeatures, GradientSearch, MarginGuide, Model, RandomSearch, Result,
+    RunFolder, Transforms, calibrate_gate, demo,
 };
 use clap::Args;
 
@@ -39,7 +39,7 @@ impl Demo {
             ui.reading("Calibrating the gate", event)
         })?;
         let campaign = Campaign::new(&model, &data, gate)
-            .generator(RandomSearch::new(demo::aeg(common.device)?))
+            .generator(GradientSearch::new(demo::aeg(common.device)?, &model))
             .generator(RandomSearch::new(Transforms::standard()))
             .guide(Tracker::new(NeuronCoverage::new(&model.layout()?, 0.1, Scale::Layer)?))
             .guide(MarginGuide::default())

@@ -6,8 +6,8 @@ use cagfuzz::aeg::{Aeg, AegTrainer};
 use cagfuzz::coverage::{CriterionSpec, Profile, Tracker};
 use cagfuzz::torch::Network;
 use cagfuzz::{
-    Campaign, Dataset, Error, MarginGuide, Model, Pick, RandomSearch, Recency, Result, RunFolder,
-    Transforms, Uniform,
+    Campaign, Dataset, Error, GradientSearch, MarginGuide, Model, Pick, RandomSearch, Recency,
+    Result, RunFolder, Transforms, Uniform,
 };
 use clap::{Args, ValueEnum};
 use serde_json::json;
@@ -37,6 +37,9 @@ pub(crate) struct Fuzz {
     /// The bound on the AEG's latent offsets, as an RMS where the latent vectors have 1
     #[arg(long, value_name = "RMS", default_value_t = Aeg::DEFAULT_LIMIT, value_parser = aeg_limit)]
     aeg_limit: f32,
+    /// Search the AEG by random steps, not along the model's gradient
+    #[arg(long)]
+    black_box: bool,
     /// Some of rotate, shift, scale, shear, contrast, brightness and blur, each optionally
     /// with a limit, as in rotate=5,blur [default: all]
     #[arg(long, value_name = "LIST")]
@@ -54,7 +57,7 @@ pub(crate) struct Fuzz {
     /// Which images become seeds
     #[arg(long, default_value = "stratified", value_name = "HOW")]
     pick: PickName,
-    /// The most mutants to run through the model [default: 20000, or no limit with --time]
+    /// The most passes of one image through the model, forward or backward [default: 20000, or no limit with --time]
     #[arg(long, value_name = "N")]
     queries: Option<NonZeroUsize>,
     /// Stop searching after this long, as in 90s or 10m; preparation is not counted
@@ -138,8 +141,12 @@ impl Fuzz {
         let mut aeg = None;
         if self.uses(GeneratorName::Aeg) {
             let own = aeg.insert(given_aeg.map_or_else(|| cached_aeg(train, common, ui), Ok)?);
-            campaign =
-                campaign.generator(RandomSearch::new(own.clone().with_limit(self.aeg_limit)?));
+            let family = own.clone().with_limit(self.aeg_limit)?;
+            campaign = if self.black_box {
+                campaign.generator(RandomSearch::new(family))
+            } else {
+                campaign.generator(GradientSearch::new(family, &model))
+            };
         }
         if self.uses(GeneratorName::Transforms) {
             campaign = campaign.generator(RandomSearch::new(

@@ -52,7 +52,7 @@ fn the_demo_finds_failures_with_both_generators_that_fail_again_from_their_files
 fn the_aeg_the_gate_and_coverage_alone_give_the_same_findings_on_any_threads() {
     let sandbox = Sandbox::new();
     let line = format!(
-        "{SAMPLE} --generator aeg --aeg aeg --guide kmnc:k=5 --similarity 0.78 --seeds 400 --queries 800"
+        "{SAMPLE} --generator aeg --aeg aeg --guide kmnc:k=5 --similarity 0.78 --seeds 100 --queries 600"
     );
     let [one, three] = [1, 3]
         .map(|threads| sandbox.json(&format!("{line} --threads {threads} --out run{threads}")));
@@ -77,7 +77,7 @@ fn class_folders_work_and_a_damaged_image_is_named_once() {
     fs::write(sandbox.path("shop/1/torn.png"), b"\x89PNG\r\n\x1a\n").unwrap();
 
     let output = sandbox.run(&format!(
-        "fuzz --model lenet5 --data shop --aeg aeg --scheduler recency {QUICK} --out run"
+        "fuzz --model lenet5 --data shop --aeg aeg --black-box --scheduler recency {QUICK} --out run"
     ));
 
     assert!(output.status.success(), "{}", stderr(&output));

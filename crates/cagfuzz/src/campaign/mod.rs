@@ -37,7 +37,7 @@ pub struct Campaign<'a> {
 impl<'a> Campaign<'a> {
     /// How many seeds a campaign takes unless [told otherwise](Self::seeds).
     pub const DEFAULT_SEEDS: usize = 1000;
-    /// How many mutants a campaign tries unless [told otherwise](Self::queries).
+    /// How many queries a campaign spends unless [told otherwise](Self::queries).
     pub const DEFAULT_QUERIES: usize = 20_000;
 
     /// A campaign with no generator or guide yet, the [`Uniform`] scheduler and the [`LabelOracle`].
@@ -90,7 +90,8 @@ impl<'a> Campaign<'a> {
         Self { pick, ..self }
     }
 
-    /// Sets the most mutants to run through the model. Choosing seeds is counted apart.
+    /// Sets the most queries: passes of one image through the model, forward or backward.
+    /// Choosing seeds is counted apart.
     pub fn queries(self, queries: usize) -> Self {
         Self { queries, ..self }
     }

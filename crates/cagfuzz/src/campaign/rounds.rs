@@ -10,8 +10,8 @@ use super::seeds::Chosen;
 use crate::measure::run_model;
 use crate::{Event, Finding, OnEvent, Results};
 
-/// The most mutants in a round. It is fixed, because results depend on it.
-const ROUND_LEN: usize = 128;
+/// The most queries in a generator's turn. It is fixed, because results depend on it.
+const TURN_QUERIES: usize = 128;
 
 impl Campaign<'_> {
     pub(super) fn search(mut self, chosen: Chosen, on_event: &mut OnEvent<'_>) -> Result<Results> {
@@ -22,28 +22,28 @@ impl Campaign<'_> {
         let mut results = Results::new(self.model, &self.gate, &self.generators, &self.guides);
         results.count_seeds(chosen.seeds.len(), chosen.misclassified, chosen.skipped);
 
-        'search: for round in 1.. {
+        for round in 1.. {
+            let spent = results.summary().queries;
             let active: Vec<_> =
                 (0..corpora.len()).filter(|&n| !corpora[n].queue().is_empty()).collect();
-            let share = (self.queries - results.summary().queries).div_ceil(active.len().max(1));
-            if active.is_empty() || share == 0 {
-                break;
-            }
+            let share = (self.queries - spent).div_ceil(active.len().max(1));
             for generator in active {
                 let corpus = &mut corpora[generator];
-                let left = self.queries - results.summary().queries;
-                let count = [ROUND_LEN, shape.batch_len(), corpus.queue().len(), share]
+                let cost = self.generators[generator].queries_per_mutant().saturating_add(1);
+                let affordable =
+                    share.div_ceil(cost).min((self.queries - results.summary().queries) / cost);
+                let count = [TURN_QUERIES / cost, shape.batch_len(), corpus.queue().len()]
                     .into_iter()
-                    .fold(left, usize::min);
-                if count == 0 {
-                    break 'search;
+                    .fold(affordable, |count, most| count.min(most.max(1)));
+                if count > 0 {
+                    let (outcomes, findings) = self.round(round, generator, corpus, count)?;
+                    self.scheduler.observe(&outcomes);
+                    results.record(generator, count * cost, &outcomes, findings);
+                    on_event(Event::Round(results.progress()));
                 }
-                let (outcomes, findings) = self.round(round, generator, corpus, count)?;
-                self.scheduler.observe(&outcomes);
-                results.record(generator, &outcomes, findings);
-                on_event(Event::Round(results.progress()));
             }
-            if self.time.is_some_and(|time| started.elapsed() >= time) {
+            let out_of_time = self.time.is_some_and(|time| started.elapsed() >= time);
+            if out_of_time || results.summary().queries == spent {
                 break;
             }
         }
@@ -84,8 +84,9 @@ impl Campaign<'_> {
 
         // Failure or gain?
         let failed = one_a_row("the oracle", self.oracle.failures(&trials)?, count)?;
-        let promising = any_gain(self.guides.iter().map(|guide| guide.gains(&trials)), count)?;
-        let notable: Vec<_> = (0..count).filter(|&row| failed[row] || promising[row]).collect();
+        let promise = worths(self.guides.iter().map(|guide| (guide.gains(&trials), false)), count)?;
+        let notable: Vec<_> =
+            (0..count).filter(|&row| failed[row] || promise[row] != Worth::Nothing).collect();
 
         // The gate is the dearest step, so it sees only what would be recorded.
         let similarities = self
@@ -97,12 +98,13 @@ impl Campaign<'_> {
 
         // Record, in row order.
         let admitted = trials.select(&passed);
-        let gained =
-            any_gain(self.guides.iter_mut().map(|guide| guide.commit(&admitted)), passed.len())?;
+        let commits =
+            self.guides.iter_mut().map(|guide| (guide.commit(&admitted), guide.replaces_parent()));
+        let worths = worths(commits, passed.len())?;
         let mut outcomes = vec![Outcome::Dull; count];
         notable.iter().for_each(|&row| outcomes[row] = Outcome::Rejected);
         let (mut findings, mut broken, mut kept) = (Vec::<Finding>::new(), Vec::new(), Vec::new());
-        for ((row, similarity), gained) in passed.into_iter().zip(similarities).zip(gained) {
+        for ((row, similarity), worth) in passed.into_iter().zip(similarities).zip(worths) {
             let (seed, image, recipe) = (
                 corpus.seed(picks[row]),
                 trials.images().image(row),
@@ -123,8 +125,9 @@ impl Campaign<'_> {
                     lineage: corpus.lineage(picks[row]),
                 });
                 Outcome::Found
-            } else if gained && !already_broken {
-                kept.push(Offspring::new(picks[row], image, recipe, trials.margin(row)));
+            } else if worth != Worth::Nothing && !already_broken {
+                let child = Offspring::new(picks[row], image, recipe, trials.margin(row));
+                kept.push(child.replacing_parent(worth == Worth::ReplacingItsParent));
                 Outcome::Kept
             } else {
                 Outcome::Dull
@@ -135,15 +138,32 @@ impl Campaign<'_> {
     }
 }
 
-/// For each row, whether any guide gave it a gain.
-fn any_gain(by_guide: impl Iterator<Item = Result<Vec<f64>>>, rows: usize) -> Result<Vec<bool>> {
-    let mut any = vec![false; rows];
-    for gains in by_guide {
-        for (any, gain) in any.iter_mut().zip(one_a_row("a guide", gains?, rows)?) {
-            *any |= gain > 0.0;
+/// What the guides together make of a mutant.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Worth {
+    Nothing,
+    Keeping,
+    ReplacingItsParent,
+}
+
+/// The best worth of each row, from each guide's gains and whether it replaces parents.
+fn worths(
+    by_guide: impl Iterator<Item = (Result<Vec<f64>>, bool)>,
+    rows: usize,
+) -> Result<Vec<Worth>> {
+    let mut worths = vec![Worth::Nothing; rows];
+    for (gains, replaces_parent) in by_guide {
+        for (worth, gain) in worths.iter_mut().zip(one_a_row("a guide", gains?, rows)?) {
+            if gain > 0.0 {
+                *worth = (*worth).max(if replaces_parent {
+                    Worth::ReplacingItsParent
+                } else {
+                    Worth::Keeping
+                });
+            }
         }
     }
-    Ok(any)
+    Ok(worths)
 }
 
 /// Any part may be a user's own, so its answers are counted before they are indexed.
