@@ -17,7 +17,8 @@ pub(super) struct Archive<'a> {
 impl<'a> Archive<'a> {
     /// Opens an archive whose stated sizes are within the limits. Reading never goes past those.
     pub(super) fn open(bytes: &'a [u8]) -> Result<Self> {
-        // Left to search for the archive's start, the reader can find the zip of example inputs inside.
+        // PyTorch always writes zip64's end records. Left to detect where the archive starts, the
+        // reader overlooks them, and is misled if the first entry's header is as long as they are.
         let config = Config { archive_offset: ArchiveOffset::Known(0) };
         let mut zip = ZipArchive::with_config(config, Cursor::new(bytes)).map_err(damaged)?;
         let (mut unpacked, mut root) = (0u64, None);

@@ -8,7 +8,7 @@ use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 use crate::support::{fixture, noise};
-use crate::writers::edited;
+use crate::writers::{Onnx, edited};
 
 const ONNX: &[&str] = &[
     "plain/legacy-9.onnx",
@@ -25,6 +25,30 @@ const PT2: &[&str] = &[
     "attention/batch-3.pt2",
 ];
 const AWKWARD: &[i64] = &[0, 1, -1, 2, -2, 3, 5, 64, 1 << 31, 1 << 40, i64::MAX, i64::MIN];
+
+/// ONNX nodes, and the settings that they take, each with its usual number of values.
+const NODES: &[(&str, &[(&str, usize)])] = &[
+    ("y = Conv x kernel", &[("pads", 4), ("strides", 2), ("dilations", 2), ("group", 1)]),
+    (
+        "y = MaxPool x",
+        &[("kernel_shape", 2), ("pads", 4), ("strides", 2), ("dilations", 2), ("ceil_mode", 1)],
+    ),
+    ("y = AveragePool x", &[("kernel_shape", 2), ("pads", 4), ("strides", 2), ("ceil_mode", 1)]),
+    ("y = Slice x", &[("starts", 2), ("ends", 2), ("axes", 2), ("steps", 2)]),
+    ("y = Pad x", &[("pads", 4), ("axes", 2)]),
+    ("y = Split x", &[("axis", 1), ("num_outputs", 1), ("split", 2)]),
+    ("y = Reshape x", &[("shape", 3), ("allowzero", 1)]),
+    ("y = Expand x", &[("shape", 5)]),
+    ("y = Tile x", &[("repeats", 4)]),
+    ("y = Gather x", &[("indices", 1), ("axis", 1)]),
+    ("y = Transpose x", &[("perm", 4)]),
+    ("y = Unsqueeze x", &[("axes", 2)]),
+    ("y = ReduceMax x", &[("axes", 2), ("keepdims", 1)]),
+    ("y = Flatten x", &[("axis", 1)]),
+    ("y = Softmax x", &[("axis", 1)]),
+    ("y = LayerNormalization x", &[("axis", 1), ("epsilon", 1)]),
+    ("y = GroupNormalization x", &[("num_groups", 1)]),
+];
 
 fn file(names: &[&'static str]) -> impl Strategy<Value = &'static str> + use<> {
     select(names.to_vec())
@@ -92,6 +116,22 @@ proptest! {
         let mut bytes = read(name);
         changes.into_iter().for_each(|(at, byte)| *at.get_mut(&mut bytes) = byte);
         check(&bytes)?;
+    }
+
+    /// Altered bytes seldom leave a well-formed file, so these settings are written as such.
+    #[test]
+    fn odd_settings_do_no_harm(
+        (call, settings) in select(NODES),
+        numbers in prop::collection::vec(prop_oneof![8 => 1..4i64, 2 => -4..1i64, 1 => select(AWKWARD)], 16),
+        stated in prop::collection::vec(prop::bool::weighted(0.8), 5),
+        (batch, opset) in (0..3i64, select(&[11, 18][..])),
+    ) {
+        let mut numbers = &numbers[..];
+        let attributes = settings.iter().zip(stated).filter(|(_, stated)| *stated);
+        let attributes = attributes.map(|(&(name, count), _)| (name, numbers.split_off(..count).unwrap()));
+        let graph = Onnx::taking(&[batch, 3, 4, 5]).floats("kernel", &[3, 3, 2, 2], &[0.5; 36]);
+        let graph = graph.node(call, &attributes.collect::<Vec<_>>()).node("z = Flatten y", &[]);
+        check(&graph.giving("z", &[]).file(opset))?;
     }
 
     /// Checksums stop most altered bytes, so these changes are made behind them.

@@ -83,11 +83,16 @@ fn weights_are_read_by_their_strides_and_never_past_their_data() {
     assert_abs_diff_eq!(a.unwrap().values(), b.unwrap().values(), epsilon = 1e-5);
 }
 
+/// PyTorch puts 76 bytes of zip64 records before the last 22. With a name of 8 letters, the first
+/// entry's header takes 76 bytes too.
 #[test]
-fn an_archive_inside_is_not_mistaken_for_the_whole() {
+fn an_archive_with_a_name_of_eight_letters_is_read() {
     let mut entries = unzipped(&plain());
-    entries.push(("dynamic/data/sample_inputs/model.pt".into(), plain()));
-    let network = Loader::new().parse("net", &zipped(&entries, CompressionMethod::Stored));
+    entries.iter_mut().for_each(|(name, _)| *name = name.replacen("dynamic", "resnet18", 1));
+    assert_eq!(entries[0].0, "resnet18/data/weights/weight_0");
+    let archive = zipped(&entries, CompressionMethod::Stored);
+    let (front, end) = archive.split_at(archive.len() - 22);
+    let network = Loader::new().parse("resnet18.pt2", &[front, &[0; 76], end].concat());
     assert_eq!(network.unwrap().classes(), 4);
 }
 

@@ -121,6 +121,8 @@ pub(super) fn gemm(call: &mut Call<'_>) -> Result<Id> {
 
 pub(super) fn attention(call: &mut Call<'_>) -> Result<Id> {
     call.only("softcap", 0.0)?;
+    call.only("left_window_size", -1.0)?;
+    call.only("right_window_size", -1.0)?;
     // This describes an output that is not supported.
     call.skip("qk_matmul_output_mode");
     common::attention(call)
