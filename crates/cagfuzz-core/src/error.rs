@@ -29,6 +29,9 @@ pub enum Error {
         /// The row within the batch.
         row: usize,
     },
+    /// A model whose file does not say what images it takes.
+    #[error("{0}")]
+    UnknownInputShape(String),
     /// A sound request that this model or generator cannot serve.
     #[error("{0}")]
     Unsupported(String),

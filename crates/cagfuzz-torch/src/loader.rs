@@ -85,6 +85,9 @@ impl Loader {
         use_threads(1);
         formats::read(name, bytes, folder, self).and_then(tried).map_err(|error| match error {
             Error::File { .. } => error,
+            Error::UnknownInputShape(cause) => {
+                Error::UnknownInputShape(Error::file(name, cause).to_string())
+            }
             cause => Error::file(name, cause),
         })
     }
@@ -99,7 +102,9 @@ impl Loader {
 
     pub(crate) fn black_box(&self, forward: Box<Forward>, of: Fingerprint) -> Result<Network> {
         let Some(shape) = self.input_shape else {
-            return Err(Error::invalid("does not record its input size; give --input-shape CxHxW"));
+            return Err(Error::UnknownInputShape(
+                "does not record its input size; give --input-shape CxHxW".into(),
+            ));
         };
         let (body, warnings) = BlackBox::probe(forward, shape, of, self.device)?;
         self.network(body, warnings)

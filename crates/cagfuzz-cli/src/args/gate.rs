@@ -119,7 +119,7 @@ impl GateArgs {
             bgr: false,
         };
         let args = ModelArgs { model, arch: self.feature_arch, input_shape: given, normalization };
-        match args.open(device, ui) {
+        match args.open(given, device, ui) {
             Ok((network, _)) => Ok(DeepFeatures::new(network)),
             Err(Error::Download(cause)) => Err(Error::Download(format!(
                 "{cause}. Fetch the weights elsewhere and pass them with `--features FILE`, --feature-arch, --feature-mean and --feature-std"

@@ -12,7 +12,7 @@ use cagfuzz::{Error, ImageShape, Result};
 
 pub(crate) use data::DataArgs;
 pub(crate) use gate::GateArgs;
-pub(crate) use model::{ModelArgs, NormalizationArgs};
+pub(crate) use model::{ModelArgs, NormalizationArgs, Subject};
 
 pub(crate) fn threads(text: &str) -> Result<NonZeroU16> {
     let count = text.parse().ok().filter(|count: &NonZeroU16| count.get() <= 1024);

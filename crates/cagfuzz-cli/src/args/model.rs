@@ -1,10 +1,11 @@
 use std::path::{Path, PathBuf};
 
-use cagfuzz::data::Resize;
+use cagfuzz::data::{Reader, Resize};
 use cagfuzz::torch::{Architecture, Device, Loader, Network, Normalization};
-use cagfuzz::{HubModel, ImageShape, Result};
+use cagfuzz::{Dataset, Error, HubModel, ImageShape, Model, Result};
 use clap::Args;
 
+use super::DataArgs;
 use crate::ui::Ui;
 
 #[derive(Args)]
@@ -16,7 +17,7 @@ pub(crate) struct ModelArgs {
     /// The architecture of a .safetensors file that another tool wrote
     #[arg(long, value_name = "A")]
     pub(super) arch: Option<Architecture>,
-    /// The model's input, where its file does not say
+    /// The model's input, where its file does not say [default: the data's own shape]
     #[arg(long, value_name = "CxHxW", value_parser = super::image_shape)]
     pub(super) input_shape: Option<ImageShape>,
     #[command(flatten)]
@@ -43,18 +44,51 @@ pub(crate) struct NormalizationArgs {
 }
 
 impl NormalizationArgs {
-    /// What the flags say, or `None` if none was given.
-    pub(crate) fn given(&self) -> Result<Option<Normalization>> {
-        let plain = (!self.mean.is_empty())
-            .then(|| Normalization::new(&self.mean, &self.std))
-            .transpose()?;
-        Ok(if self.bgr { Some(plain.unwrap_or_default().bgr()) } else { plain })
+    /// `own`, with whatever the flags change.
+    pub(crate) fn over(&self, own: &Normalization) -> Result<Normalization> {
+        let chosen = if self.mean.is_empty() {
+            own.clone()
+        } else {
+            Normalization::new(&self.mean, &self.std)?
+        };
+        Ok(if self.bgr { chosen.bgr() } else { chosen })
     }
 }
 
+/// A model, and its data read as it wants them.
+pub(crate) struct Subject {
+    pub(crate) model: Network,
+    pub(crate) data: Box<dyn Dataset>,
+    /// For other data sets of the same kind.
+    pub(crate) reader: Reader,
+}
+
 impl ModelArgs {
+    pub(crate) fn open_with(
+        &self,
+        data: &DataArgs,
+        device: Device,
+        ui: &mut Ui,
+    ) -> Result<Subject> {
+        let (model, resize) = match self.open(self.input_shape, device, ui) {
+            Err(Error::UnknownInputShape(_)) => {
+                let shape = data.open(&data.reader(None, None)?)?.shape();
+                ui.warn(format_args!("The model does not record its input size, so the data's {shape} is used; --input-shape sets another."));
+                self.open(Some(shape), device, ui)?
+            }
+            opened => opened?,
+        };
+        let reader = data.reader(Some(model.input_shape()), resize)?;
+        Ok(Subject { model, data: data.open(&reader)?, reader })
+    }
+
     /// The network, and how it wants images resized if it says.
-    pub(crate) fn open(&self, device: Device, ui: &mut Ui) -> Result<(Network, Option<Resize>)> {
+    pub(super) fn open(
+        &self,
+        input_shape: Option<ImageShape>,
+        device: Device,
+        ui: &mut Ui,
+    ) -> Result<(Network, Option<Resize>)> {
         let (mut loader, path, resize) = match hub_name(&self.model) {
             Some(repository) => {
                 let hub = HubModel::fetch(repository, &mut |received, total| {
@@ -67,13 +101,11 @@ impl ModelArgs {
         if let Some(architecture) = self.arch {
             loader = loader.architecture(architecture);
         }
-        if let Some(shape) = self.input_shape {
+        if let Some(shape) = input_shape {
             loader = loader.input_shape(shape);
         }
-        if let Some(normalization) = self.normalization.given()? {
-            loader = loader.normalization(normalization);
-        }
-        Ok((loader.device(device).open(path)?, resize))
+        let network = loader.device(device).open(path)?;
+        Ok((network.with_normalization(self.normalization.over(network.normalization())?)?, resize))
     }
 }
 

@@ -3,7 +3,7 @@ use clap::Args;
 use serde_json::json;
 
 use crate::Common;
-use crate::args::{DataArgs, ModelArgs};
+use crate::args::{DataArgs, ModelArgs, Subject};
 use crate::ui::{Report, Ui};
 
 /// Longer tables are cut short; `--json` has them whole.
@@ -19,8 +19,7 @@ pub(crate) struct Check {
 
 impl Check {
     pub(crate) fn run(&self, common: &Common, ui: &mut Ui) -> Result<Report> {
-        let (model, resize) = self.model.open(common.device, ui)?;
-        let data = self.data.open(&self.data.reader(Some(model.input_shape()), resize)?)?;
+        let Subject { model, data, .. } = self.model.open_with(&self.data, common.device, ui)?;
         let check = cagfuzz::check(&model, data.as_ref(), data.len(), &mut |event| {
             ui.reading("Checking", event)
         })?;

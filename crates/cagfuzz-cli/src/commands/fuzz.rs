@@ -1,5 +1,5 @@
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use cagfuzz::aeg::{Aeg, AegTrainer};
@@ -14,7 +14,7 @@ use serde_json::json;
 
 use super::{aeg, campaign};
 use crate::Common;
-use crate::args::{DataArgs, GateArgs, ModelArgs};
+use crate::args::{DataArgs, GateArgs, ModelArgs, Subject};
 use crate::ui::{Report, Ui};
 
 /// Enough to tell a sound set-up from a broken one.
@@ -116,9 +116,8 @@ impl Fuzz {
     /// Cheap steps come first, so that a mistake is reported before anything is trained.
     pub(crate) fn run(&self, common: &Common, ui: &mut Ui) -> Result<Report> {
         self.check_flags()?;
-        let (model, resize) = self.model.open(common.device, ui)?;
-        let reader = self.data.reader(Some(model.input_shape()), resize)?;
-        let data = self.data.open(&reader)?;
+        let Subject { model, data, reader } =
+            self.model.open_with(&self.data, common.device, ui)?;
         let train = self.train.as_ref().map(|path| reader.open(path)).transpose()?;
         let (data, train) = (data.as_ref(), train.as_deref().unwrap_or(data.as_ref()));
         let given_aeg = self.aeg.as_ref().map(|path| open_aeg(path, &model, common)).transpose()?;
@@ -253,7 +252,7 @@ fn trackers(
     criteria.iter().map(|spec| spec.build(&profile).map(Tracker::from)).collect()
 }
 
-fn open_aeg(path: &std::path::Path, model: &Network, common: &Common) -> Result<Aeg> {
+fn open_aeg(path: &Path, model: &Network, common: &Common) -> Result<Aeg> {
     let aeg = Aeg::open(path, common.device)?;
     aeg.check_shape(model.input_shape()).map_err(|cause| Error::file(path, cause))?;
     Ok(aeg)

@@ -1,6 +1,6 @@
 use std::path::{Path, PathBuf};
 
-use cagfuzz::torch::{Architecture, Trainer};
+use cagfuzz::torch::{Architecture, Normalization, Trainer};
 use cagfuzz::{Error, ImageShape, Result};
 use clap::Args;
 use serde_json::json;
@@ -76,7 +76,7 @@ impl Train {
     }
 
     fn trainer(&self, common: &Common) -> Result<Trainer> {
-        let normalization = self.normalization.given()?.unwrap_or_default();
+        let normalization = self.normalization.over(&Normalization::default())?;
         let mut trainer = Trainer::new(self.arch)
             .seed(common.seed)
             .device(common.device)

@@ -78,7 +78,7 @@ pub(super) fn begin(
     let fixed: Option<Vec<i64>> = sides.iter().copied().collect();
     let guessed = fixed.and_then(|sides| ARRANGEMENTS.iter().find_map(|way| way.guess(&sides)));
     let Some(image) = asked.or(guessed) else {
-        return Err(Error::invalid(format!(
+        return Err(Error::UnknownInputShape(format!(
             "takes an input of shape {spelled}, which does not say what image it is; \
              give --input-shape CxHxW"
         )));

@@ -67,6 +67,11 @@ impl Network {
         &self.warnings
     }
 
+    /// What it does to pixels before its first layer.
+    pub fn normalization(&self) -> &Normalization {
+        &self.normalization
+    }
+
     /// The same weights, shared and not copied, behind another normalisation.
     pub fn with_normalization(&self, normalization: Normalization) -> Result<Self> {
         normalization.check(self.input_shape())?;
