@@ -72,7 +72,7 @@ impl RunFolder {
             .map_err(|cause| Error::file(&findings, format!("cannot be made: {cause}")))?;
         for (number, finding) in results.findings().iter().enumerate() {
             cagfuzz_data::write_png(
-                &findings.join(file_name(number, finding)),
+                findings.join(file_name(number, finding)),
                 results.shape(),
                 &finding.mutant,
             )?;
