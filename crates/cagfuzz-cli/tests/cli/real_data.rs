@@ -1,8 +1,13 @@
 //! Other people's models and files, from the folder that `CAGFUZZ_TEST_DATA` names.
 
 use std::fs;
+use std::path::Path;
 use std::process::Command;
 
+use approx::assert_abs_diff_eq;
+use cagfuzz::Model;
+use cagfuzz::data::Reader;
+use cagfuzz::torch::{Loader, Normalization};
 use serde_json::Value;
 
 use crate::sandbox::{Sandbox, count, stderr};
@@ -27,6 +32,29 @@ fn unpack_cifar(sandbox: &Sandbox) {
         "*test/*",
     ]);
     assert!(tar.status().unwrap().success());
+}
+
+fn assert_first_logits(model: &Path, data: &Path, expected: &Value) {
+    let floats = |list: &Value| serde_json::from_value::<Vec<f32>>(list.clone()).unwrap();
+    let normalization = expected
+        .get("mean")
+        .map(|mean| Normalization::new(&floats(mean), &floats(&expected["std"])).unwrap());
+    let network =
+        Loader::new().normalization(normalization.unwrap_or_default()).open(model).unwrap();
+    let first = Reader::new()
+        .shape(network.input_shape())
+        .limit(4)
+        .open(data)
+        .unwrap()
+        .load(&[0, 1, 2, 3])
+        .unwrap();
+    let wanted: Vec<_> =
+        expected["first_logits"].as_array().unwrap().iter().flat_map(floats).collect();
+    assert_abs_diff_eq!(
+        network.logits(first.images()).unwrap().values(),
+        &wanted[..],
+        epsilon = 1e-3
+    );
 }
 
 #[test]
@@ -58,6 +86,7 @@ fn every_model_scores_what_its_own_runtime_scored() {
                 flag("std")
             ));
             assert_eq!(verdict["images"], expected["images"], "{file}");
+            assert_first_logits(&sandbox.path(file), &sandbox.path(&data), &expected);
             assert!(
                 count(&verdict, "correct").abs_diff(count(&expected, "correct")) <= 3,
                 "{file}: {}",
