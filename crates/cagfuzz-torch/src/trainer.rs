@@ -94,6 +94,8 @@ impl Trainer {
     }
 
     /// Trains on `data`, with a class for each number up to its largest label.
+    ///
+    /// The network keeps the names of the classes, if `data` has one for each.
     pub fn train(
         &self,
         data: &dyn Dataset,
@@ -135,7 +137,8 @@ impl Trainer {
                 self.architecture
             )));
         }
-        learner.finish(steps)
+        let names = (0..classes).map(|class| data.class_name(class).map(String::from));
+        learner.finish(steps)?.with_class_names(names.collect::<Option<_>>().unwrap_or_default())
     }
 
     /// Checks the settings, and counts the steps that they come to.

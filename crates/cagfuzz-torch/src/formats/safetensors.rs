@@ -18,12 +18,15 @@ struct Header {
     input_shape: ImageShape,
     classes: usize,
     normalization: Normalization,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    class_names: Vec<String>,
 }
 
 pub(crate) fn write(
     path: &Path,
     model: Option<&Layered>,
     normalization: &Normalization,
+    class_names: &[String],
 ) -> Result<()> {
     let Some((model, Some(architecture))) = model.map(|model| (model, model.architecture)) else {
         return Err(Error::Unsupported("only built-in architectures can be saved".into()));
@@ -33,6 +36,7 @@ pub(crate) fn write(
         input_shape: model.input_shape(),
         classes: model.classes(),
         normalization: normalization.clone(),
+        class_names: class_names.to_vec(),
     };
     let weights = model.weights.handles();
     let named = model.graph.weights().map(|(name, at)| (name.into(), weights[at].shallow_clone()));
@@ -75,13 +79,15 @@ pub(crate) fn read(path: &Path, bytes: &[u8], loader: &Loader) -> Result<Network
         blueprint.graph.against_zero(blueprint.graph.output())?;
         warnings.push(warning::ONE_LOGIT.into());
     }
-    let stored = header.map(|header| header.normalization);
+    let (stored, class_names) =
+        header.map(|header| (header.normalization, header.class_names)).unzip();
     if stored.is_some() && loader.normalization.is_some() && stored != loader.normalization {
         warnings.push("The normalisation given replaces the one it was trained with.".into());
     }
     let normalization = loader.normalization.clone().or(stored).unwrap_or_default();
     let body = Layered::new(blueprint.graph, weights, Some(architecture), loader.device)?;
-    Network::new(body, normalization, loader.device, warnings)
+    Network::new(body, normalization, loader.device, warnings)?
+        .with_class_names(class_names.unwrap_or_default())
 }
 
 fn architecture(header: Option<&Header>, loader: &Loader) -> Result<Architecture> {

@@ -49,6 +49,7 @@ pub struct Network {
     normalization: Normalization,
     device: Device,
     warnings: Vec<String>,
+    class_names: Vec<String>,
 }
 
 impl Network {
@@ -59,7 +60,21 @@ impl Network {
         warnings: Vec<String>,
     ) -> Result<Self> {
         normalization.check(body.input_shape())?;
-        Ok(Self { body: Arc::new(body), normalization, device, warnings })
+        Ok(Self { body: Arc::new(body), normalization, device, warnings, class_names: Vec::new() })
+    }
+
+    /// The same network with a name for each class, or with none.
+    pub(crate) fn with_class_names(self, class_names: Vec<String>) -> Result<Self> {
+        let (names, classes) = (class_names.len(), self.classes());
+        if names != 0 && names != classes {
+            return Err(Error::invalid(format!("has {names} class name(s) for {classes} classes")));
+        }
+        Ok(Self { class_names, ..self })
+    }
+
+    /// The name of each class, in the order of the logits. Empty if they are not known.
+    pub fn class_names(&self) -> &[String] {
+        &self.class_names
     }
 
     /// What its user should know about how the model was read, a sentence each.
@@ -80,7 +95,8 @@ impl Network {
 
     /// Writes a built-in architecture as a safetensors file that loads with no settings.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        safetensors::write(path.as_ref(), self.body.layered().ok(), &self.normalization)
+        let model = self.body.layered().ok();
+        safetensors::write(path.as_ref(), model, &self.normalization, &self.class_names)
     }
 
     /// How many images go through the model together. Results move with it in their last bits,

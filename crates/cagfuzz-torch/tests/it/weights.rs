@@ -2,11 +2,11 @@
 
 use approx::assert_abs_diff_eq;
 use cagfuzz_core::Model;
-use cagfuzz_torch::{Architecture, Loader, Normalization};
+use cagfuzz_torch::{Architecture, Loader, Normalization, Trainer};
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 
-use crate::support::{assert_refused, barely_trained, noise, shape};
+use crate::support::{assert_refused, barely_trained, brightness_task, noise, shape};
 
 /// A LeNet-5's file, and the same without our header and with the `extra` tensors.
 fn ours_and_foreign(extra: &[&str]) -> (Vec<u8>, Vec<u8>) {
@@ -74,4 +74,33 @@ fn a_head_of_one_unit_is_a_binary_classifier() {
     let [all, one] =
         [&foreign, &binary].map(|file| told().parse("w", file).unwrap().logits(&image).unwrap());
     assert_abs_diff_eq!(one.values(), &[0.0, all.values()[0]][..], epsilon = 1e-5);
+}
+
+/// The file of a LeNet-1 that has learned three classes, from data with these `names`.
+fn trained_with_names(names: &[&str]) -> Vec<u8> {
+    let data = brightness_task(shape(1, 16, 16), 3).with_class_names(names.iter().copied());
+    let network = Trainer::new(Architecture::LeNet1).epochs(1).train(&data, &mut |_| {}).unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("net");
+    network.save(&path).unwrap();
+    std::fs::read(path).unwrap()
+}
+
+#[test]
+fn class_names_are_kept_if_every_class_has_one() {
+    let [all, some] = [&["dark", "grey", "light"][..], &["dark", "grey"]].map(trained_with_names);
+    assert!(!String::from_utf8_lossy(&some).contains("class_names"));
+    let [all, some] = [all, some].map(|file| Loader::new().parse("w", &file).unwrap());
+    assert_eq!(all.class_names(), ["dark", "grey", "light"]);
+    assert_eq!(some.class_names(), [""; 0]);
+    assert_eq!(all.fingerprint(), some.fingerprint());
+}
+
+#[test]
+fn class_names_of_another_count_are_refused() {
+    let mut file = trained_with_names(&["dark", "grey", "light"]);
+    let third = br#",\"light\""#;
+    let at = file.windows(third.len()).position(|bytes| bytes == third).unwrap();
+    file[at..][..third.len()].fill(b' ');
+    assert_refused(Loader::new().parse("w", &file), &["w: ", "2 class name(s) for 3 classes"]);
 }
