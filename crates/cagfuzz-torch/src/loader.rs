@@ -16,13 +16,20 @@ pub struct Loader {
     pub(crate) architecture: Option<Architecture>,
     pub(crate) input_shape: Option<ImageShape>,
     pub(crate) normalization: Option<Normalization>,
+    pub(crate) output: Option<usize>,
     pub(crate) device: Device,
 }
 
 impl Loader {
     /// A loader for the processor that takes all else from the file.
     pub fn new() -> Self {
-        Self { architecture: None, input_shape: None, normalization: None, device: Device::CPU }
+        Self {
+            architecture: None,
+            input_shape: None,
+            normalization: None,
+            output: None,
+            device: Device::CPU,
+        }
     }
 
     /// Says which network a safetensors file from another tool holds the weights of.
@@ -38,6 +45,14 @@ impl Loader {
     /// Sets the normalisation. The default is the one that [`Network::save`] stored, or else none.
     pub fn normalization(self, normalization: Normalization) -> Self {
         Self { normalization: Some(normalization), ..self }
+    }
+
+    /// Says which of the model's outputs holds the logits, counting its tensors from 1.
+    ///
+    /// By default it is the one that the model's names, layers or shapes point to. Where they leave
+    /// a doubt, loading fails and lists the outputs.
+    pub fn output(self, number: usize) -> Self {
+        Self { output: Some(number), ..self }
     }
 
     /// Sets where the network runs.
@@ -106,7 +121,7 @@ impl Loader {
                 "does not record its input size; give --input-shape CxHxW".into(),
             ));
         };
-        let (body, warnings) = BlackBox::probe(forward, shape, of, self.device)?;
+        let (body, warnings) = BlackBox::probe(forward, shape, of, self.output, self.device)?;
         self.network(body, warnings)
     }
 }

@@ -6,7 +6,7 @@ use cagfuzz_core::{Error, ImageShape, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::backend::WeightsFile;
-use crate::network::{Body, Layered, warning};
+use crate::network::{Body, Candidates, Layered, Output, warning};
 use crate::{Architecture, Loader, Network, Normalization};
 
 const KIND: &str = "model";
@@ -60,6 +60,10 @@ pub(crate) fn read(path: &Path, bytes: &[u8], loader: &Loader) -> Result<Network
     let Some(&[classes @ (1..), _]) = file.size(&format!("{head}.weight")).as_deref() else {
         return Err(misfit(format!("has no matrix `{head}.weight`")));
     };
+    if let Some(number) = loader.output {
+        let only = Output { name: head.to_string(), float: true, shape: vec![None, Some(classes)] };
+        Candidates { all: &[only], batch: None }.numbered(number)?;
+    }
     let mut blueprint = architecture.blueprint(input_shape, &head, classes as usize)?;
     let weights = blueprint.slots.iter().map(|slot| match file.size(&slot.name) {
         Some(shape) if shape == slot.shape => file.take(&slot.name, &slot.shape),

@@ -18,12 +18,11 @@ use tch::{Kind, Tensor};
 
 use crate::backend::OrBackend;
 use crate::graph::Id;
-use crate::network::Layered;
+use crate::network::{Candidates, Layered, Output};
 use crate::{Loader, Network, limits};
 
 pub(crate) use builder::Builder;
 pub(crate) use call::{Arg, Call, unsupported};
-pub(crate) use output::Output;
 
 /// Adds the nodes for one operator, and returns its first output.
 pub(crate) type Lower = fn(&mut Call<'_>) -> Result<Id>;
@@ -80,7 +79,8 @@ pub(crate) fn import(program: Program, store: &mut Store<'_>, loader: &Loader) -
         let limit = limits::NODES;
         return Err(Error::invalid(format!("the model is over the limit of {limit} operators")));
     }
-    let logits = output::choose(&steps, &outputs, &mut warnings)?;
+    let candidates = Candidates { all: &outputs, batch: sides.first().copied().flatten() };
+    let logits = output::choose(&input, &steps, candidates, loader.output, &mut warnings)?;
     let (steps, lost_write) = liveness::needed(&steps, logits);
     refuse_unsupported(&steps)?;
     if let Some(Step { operator, layer, .. }) = lost_write {

@@ -6,61 +6,75 @@ use cagfuzz_core::{Error, Result};
 
 use super::{Builder, Step};
 use crate::graph::{Graph, Id};
-use crate::network::warning;
+use crate::network::{Candidates, Output, warning};
 use crate::ops::{Op, Unary};
 
-/// More outputs than this are not searched for features.
-const MAX_COMPARED: usize = 16;
+/// Convolutions and dense layers, in aten's names and ONNX's.
+const LAYERS: &str = "conv2d convolution linear addmm matmul mm bmm Conv Gemm MatMul";
+/// Operators that reshape, squash or pool their first input, so that scores stay scores.
+const CARRYING: &str = "view _unsafe_view reshape flatten squeeze unsqueeze permute transpose \
+    contiguous clone alias detach to _to_copy dropout softmax _softmax log_softmax _log_softmax \
+    sigmoid mean amax avg_pool2d max_pool2d max_pool2d_with_indices adaptive_avg_pool2d \
+    _adaptive_avg_pool2d adaptive_max_pool2d Reshape Flatten Squeeze Unsqueeze Transpose Identity \
+    Cast Dropout Softmax LogSoftmax Sigmoid ReduceMean ReduceMax AveragePool MaxPool \
+    GlobalAveragePool GlobalMaxPool";
+/// Operators that do so too if their other input is a constant, such as a bias or a temperature.
+const ARITHMETIC: &str = "add sub mul div Add Sub Mul Div";
 
-/// One of an export's results, as the export describes it.
-#[derive(Debug)]
-pub(crate) struct Output {
-    pub(crate) name: String,
-    pub(crate) float: bool,
-    /// The sides after the batch, as far as they are stated.
-    pub(crate) sides: Vec<i64>,
-}
-
-impl Output {
-    fn is_vector(&self) -> bool {
-        self.float && self.sides.iter().filter(|&&side| side > 1).count() <= 1
-    }
-}
-
-/// The output named for logits; else the first vector that is not the features behind another.
+/// The name of the output `asked` for, or else of the one that the steps show to be the logits.
 pub(super) fn choose<'a>(
+    input: &str,
     steps: &[Step],
-    outputs: &'a [Output],
+    candidates: Candidates<'a>,
+    asked: Option<usize>,
     warnings: &mut Vec<String>,
 ) -> Result<&'a str> {
-    if let [only @ Output { float: true, .. }] = outputs {
+    if let ([only @ Output { float: true, .. }], None) = (candidates.all, asked) {
         return Ok(&only.name);
     }
-    let vectors = outputs.iter().enumerate().filter(|(_, output)| output.is_vector());
-    let vectors: Vec<_> = vectors.take(MAX_COMPARED).collect();
-    let sources: Vec<_> = vectors.iter().map(|(_, output)| sources(steps, &output.name)).collect();
-    let is_features = |output: &Output| {
-        let mut others = vectors.iter().zip(&sources);
-        others.any(|((_, other), from)| other.sides != output.sides && from.contains(&*output.name))
-    };
-    let named = vectors.iter().find(|(_, output)| output.name.eq_ignore_ascii_case("logits"));
-    let Some((index, chosen)) = named.or_else(|| vectors.iter().find(|(_, x)| !is_features(x)))
-    else {
-        return Err(Error::invalid("has no output that is one row of scores an image"));
-    };
-    warnings.push(warning::several_outputs(outputs.len(), *index, Some(&chosen.name)));
-    Ok(&chosen.name)
+    let rows = candidates.rows().map(|index| candidates.all[index].name.as_str());
+    let (features, scores) = (behind_layers(steps, rows.collect()), from_layers(input, steps));
+    let is_features = |output: &Output| features.contains(output.name.as_str());
+    let is_from_layer = |output: &Output| scores.contains(output.name.as_str());
+    let index = candidates.choose(asked, is_features, is_from_layer, warnings)?;
+    Ok(&candidates.all[index].name)
 }
 
-/// The names of all values that `output` is computed from.
-fn sources<'a>(steps: &'a [Step], output: &'a str) -> HashSet<&'a str> {
-    let mut sources = HashSet::from([output]);
+fn is_among(operators: &str, step: &Step) -> bool {
+    let name = step.operator.trim_start_matches("aten.").trim_end_matches('_');
+    operators.split(' ').any(|operator| operator == name)
+}
+
+/// The names of all values that reach one of those `wanted` by way of a layer.
+fn behind_layers<'a>(steps: &'a [Step], mut wanted: HashSet<&'a str>) -> HashSet<&'a str> {
+    let mut behind = HashSet::new();
     for step in steps.iter().rev() {
-        if step.outputs.iter().any(|name| sources.contains(name.as_str())) {
-            sources.extend(step.reads());
+        let gives =
+            |names: &HashSet<&str>| step.outputs.iter().any(|name| names.contains(name.as_str()));
+        if gives(&wanted) {
+            if gives(&behind) || is_among(LAYERS, step) {
+                behind.extend(step.reads());
+            }
+            wanted.extend(step.reads());
         }
     }
-    sources
+    behind
+}
+
+/// The names of all values that come straight from a layer.
+fn from_layers<'a>(input: &'a str, steps: &'a [Step]) -> HashSet<&'a str> {
+    let (mut varying, mut straight) = (HashSet::from([input]), HashSet::new());
+    for step in steps {
+        let reads: Vec<&str> = step.reads().filter(|name| varying.contains(name)).collect();
+        let Some(first) = reads.first() else { continue };
+        let alone = reads.len() == 1;
+        let carries = is_among(CARRYING, step) || (alone && is_among(ARITHMETIC, step));
+        if (alone && is_among(LAYERS, step)) || (carries && straight.contains(first)) {
+            straight.extend(step.outputs.first().map(String::as_str));
+        }
+        varying.extend(step.outputs.iter().map(String::as_str));
+    }
+    straight
 }
 
 /// The graph for one image that ends in two or more logits, given the export's `output`.

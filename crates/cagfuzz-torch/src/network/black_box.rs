@@ -5,7 +5,7 @@ use std::fmt;
 use cagfuzz_core::{Error, Fingerprint, ImageShape, Result, RngKey};
 use tch::{Kind, TchError, Tensor};
 
-use super::{Body, Layered, warning};
+use super::{Body, Candidates, Layered, Output, warning};
 use crate::Device;
 use crate::backend::{OrBackend, all_finite, uniform, use_threads};
 
@@ -34,6 +34,7 @@ impl BlackBox {
         forward: Box<Forward>,
         input_shape: ImageShape,
         fingerprint: Fingerprint,
+        asked: Option<usize>,
         device: Device,
     ) -> Result<(Self, Vec<String>)> {
         use_threads(1);
@@ -41,22 +42,22 @@ impl BlackBox {
         let outputs = forward(&probes(input_shape, 1, device).or_backend()?).map_err(|cause| {
             Error::invalid(format!("fails on a {input_shape} image ({cause}); check --input-shape"))
         })?;
-        let output = choose(&outputs)?;
+        let mut warnings = Vec::new();
+        let output = choose(&outputs, asked, &mut warnings)?;
+        let mut fingerprint = fingerprint.and(input_shape.to_string());
+        if outputs.len() > 1 {
+            fingerprint = fingerprint.and(format!("output {output}"));
+        }
         let scores = outputs[output].1.numel() as i64;
         let mut model = Self {
             forward,
             input_shape,
-            fingerprint: fingerprint.and(input_shape.to_string()),
+            fingerprint,
             output,
             scores,
             one_at_a_time: true,
             probabilities: false,
         };
-        let mut warnings = Vec::new();
-        if outputs.len() > 1 {
-            let name = outputs[output].0.as_deref();
-            warnings.push(warning::several_outputs(outputs.len(), output, name));
-        }
 
         // One score has no sum to give a sigmoid away, so it takes more evidence.
         let images = probes(input_shape, if scores == 1 { 16 } else { 3 }, device).or_backend()?;
@@ -125,16 +126,24 @@ fn probes(shape: ImageShape, count: usize, device: Device) -> Result<Tensor, Tch
     Tensor::f_stack(&images, 0)?.f_to_device(device.0)
 }
 
-/// Among one image's outputs, the vector named for logits, or else the first.
-fn choose(outputs: &[(Option<String>, Tensor)]) -> Result<usize> {
-    let is_vector = |output: &Tensor| {
-        let float = output.f_is_floating_point().unwrap_or(false);
-        float && output.numel() > 0 && output.size().iter().filter(|&&side| side > 1).count() <= 1
-    };
-    let vectors = || (0..outputs.len()).filter(|&index| is_vector(&outputs[index].1));
-    let named = vectors().find(|&index| outputs[index].0.as_deref() == Some("logits"));
-    let none = || Error::invalid("has no output that is one row of scores an image");
-    named.or_else(|| vectors().next()).ok_or_else(none)
+/// Among one image's `outputs`, the logits. Only their names and shapes can tell.
+fn choose(
+    outputs: &[(Option<String>, Tensor)],
+    asked: Option<usize>,
+    warnings: &mut Vec<String>,
+) -> Result<usize> {
+    let described = outputs.iter().map(|(name, tensor)| Output {
+        name: name.clone().unwrap_or_default(),
+        float: tensor.f_is_floating_point().unwrap_or(false),
+        // A squeezed score has no axes, which must not pass for an unknown shape.
+        shape: if tensor.dim() == 0 {
+            vec![Some(1)]
+        } else {
+            tensor.size().into_iter().map(Some).collect()
+        },
+    });
+    let candidates = Candidates { all: &described.collect::<Vec<_>>(), batch: Some(1) };
+    candidates.choose(asked, |_| false, |_| false, warnings)
 }
 
 fn agree(a: &Tensor, b: &Tensor) -> Result<bool, TchError> {

@@ -1,6 +1,7 @@
 //! A model with its weights, ready to run.
 
 mod black_box;
+mod candidates;
 mod features;
 mod gradient;
 mod layered;
@@ -20,6 +21,7 @@ use crate::formats::safetensors;
 use crate::{Device, Normalization};
 
 pub(crate) use black_box::{BlackBox, Forward};
+pub(crate) use candidates::{Candidates, Output};
 pub(crate) use layered::{Layered, tensor_bytes};
 
 /// Turns a batch of normalised NCHW images into rows of logits.

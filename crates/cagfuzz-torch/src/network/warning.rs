@@ -10,8 +10,3 @@ pub(crate) const ONE_LOGIT: &str =
 pub(crate) fn probabilities(function: &str) -> String {
     format!("The model ends in a {function}, which is taken off so that its logits are used.")
 }
-
-pub(crate) fn several_outputs(count: usize, index: usize, name: Option<&str>) -> String {
-    let name = name.map_or(String::new(), |name| format!(" (`{name}`)"));
-    format!("The model has {count} outputs. Number {}{name} is taken as its logits.", index + 1)
-}

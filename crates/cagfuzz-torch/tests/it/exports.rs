@@ -17,7 +17,7 @@ fn names(network: &Network) -> Vec<String> {
 
 #[test]
 fn logits_and_gradients_match_the_frameworks() {
-    assert_eq!(assert_all_agree(&fixture("")).len(), 13);
+    assert_eq!(assert_all_agree(&fixture("")).len(), 16);
 }
 
 #[test]
@@ -80,4 +80,30 @@ fn files_that_are_no_models_are_explained() {
     assert_refused(parse(b"\x80\x02\x8a\x0a"), &["pickled", "torch.export"]);
     assert_refused(Loader::new().open(fixture("plain")), &["not a file"]);
     assert_refused(Loader::new().open(fixture("absent")), &["cannot be read"]);
+}
+
+#[test]
+fn an_output_is_chosen_by_its_number() {
+    for file in ["embedding/second.pt2", "embedding/second.onnx", "embedding/second.pt"] {
+        let numbered =
+            |number| Loader::new().input_shape(shape(1, 4, 4)).output(number).open(fixture(file));
+        let [features, logits] = [1, 2].map(|number| numbered(number).unwrap());
+        assert_eq!([features.classes(), logits.classes()], [5, 3], "{file}");
+        let unit = features.logits(&noise(shape(1, 4, 4), 1)).unwrap();
+        assert_abs_diff_eq!(unit.values().iter().map(|x| x * x).sum::<f32>(), 1.0, epsilon = 1e-5);
+        assert_ne!(features.fingerprint(), logits.fingerprint(), "{file}");
+        assert_eq!(logits.warnings(), [""; 0]);
+        for number in [0, 3] {
+            assert_refused(numbered(number), &[&format!("no output {number}"), ", 3]"]);
+        }
+    }
+}
+
+#[test]
+fn an_embedding_is_not_taken_for_the_logits() {
+    for words in ["Number 2", "is 5 wide", "is 3 wide", "--output"] {
+        assert_warned(&open("embedding/second.pt2"), words);
+    }
+    let black_box = Loader::new().input_shape(shape(1, 4, 4)).open(fixture("embedding/second.pt"));
+    assert_refused(black_box, &["--output N", "1 is [1, 5], 2 is [1, 3]"]);
 }

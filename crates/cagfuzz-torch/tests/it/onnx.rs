@@ -74,6 +74,29 @@ fn the_logits_are_found_among_several_outputs() {
     let network = load(&graph).unwrap();
     assert_logits(&network, &[3., 7.]);
     assert_warned(&network, "Number 3 (`scores`)");
+    let map = Loader::new().output(1).parse("net", &graph.file(17));
+    assert_refused(
+        map,
+        &["--output 1 is not one row", "1 (`x`) is [?, 1, 2, 2], 2 (`flat`) is [?, 4]"],
+    );
+}
+
+#[test]
+fn of_two_heads_the_first_is_taken_only_if_they_are_as_wide() {
+    let heads = |last: &str, width: i64| {
+        let graph = flattened(0)
+            .floats("w", &[4, 2], &[1., 0., 1., 0., 0., 1., 0., 1.])
+            .floats("v", &[4, width], &vec![1.; 4 * width as usize])
+            .floats("bias", &[2], &[0., 0.])
+            .node("product = MatMul flat w", &[])
+            .node(last, &[])
+            .node("other = MatMul flat v", &[]);
+        load(&graph.giving("main", &[0, 2]).giving("other", &[0, width]))
+    };
+    for last in ["main = Add product bias", "main = Relu product"] {
+        assert_logits(&heads(last, 2).unwrap(), &[3., 7.]);
+    }
+    assert_refused(heads("main = Add product bias", 3), &["--output N", "[?, 2]", "[?, 3]"]);
 }
 
 #[test]

@@ -47,6 +47,7 @@ fn weights_of_another_network_are_refused() {
     );
     assert_refused(told().input_shape(shape(1, 20, 24)).parse("w", &foreign), &["conv1.weight"]);
     assert_refused(told().parse("w", &ours_and_foreign(&["conv3.weight"]).1), &["conv3.weight"]);
+    assert_refused(Loader::new().output(2).parse("w", &ours), &["no output 2", "[?, 10]"]);
     assert_refused(Loader::new().parse("w", &ours[..ours.len() - 1]), &["not a whole"]);
 }
 

@@ -51,6 +51,7 @@ fn compare(export: &Path) -> Result<String> {
     let stem = export.file_stem().unwrap().to_str().unwrap();
     let loader = match export.extension().unwrap().to_str().unwrap() {
         "safetensors" => Loader::new().architecture(stem.parse()?).input_shape(shape),
+        "pt" if stem == "second" => Loader::new().input_shape(shape).output(2),
         "pt" => Loader::new().input_shape(shape),
         _ if stem == "any-size" => Loader::new().input_shape(shape),
         _ => Loader::new(),

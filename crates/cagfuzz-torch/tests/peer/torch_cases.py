@@ -181,6 +181,30 @@ class Attention(nn.Module):
         return logits
 
 
+class Embedding(nn.Module):
+    """Gives its normalised features before its logits, while `both` is set."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.hidden = nn.Linear(16, 5)
+        self.head = nn.Linear(5, 3)
+        self.both = False
+
+    def forward(self, x: Tensor) -> Tensor | tuple[Tensor, Tensor]:
+        features = self.hidden(x.flatten(1))
+        logits: Tensor = self.head(features)
+        return (F.normalize(features), logits) if self.both else logits
+
+
+def with_features(export: Exporter) -> Exporter:
+    def run(model: nn.Module, images: Tensor, path: Path) -> None:
+        assert isinstance(model, Embedding)
+        model.both = True
+        export(model, images, path)
+
+    return run
+
+
 def plain() -> nn.Module:
     return nn.Sequential(
         nn.Conv2d(1, 3, 3),
@@ -256,11 +280,15 @@ def compact(export: Exporter) -> Exporter:
 def fixtures() -> Cases:
     every = THOROUGH | {"traced.pt": traced, "train.pt2": in_training}
     every["legacy-9.onnx"] = partial(legacy, opset=9)
+    every["second.pt2"] = with_features(pt2)
+    every["second.onnx"] = with_features(partial(legacy, opset=17))
+    every["second.pt"] = with_features(traced)
     chosen: list[tuple[Callable[[], nn.Module], Size, list[str]]] = [
         (plain, (1, 8, 8), ["dynamic.pt2", "train.pt2", "legacy-9.onnx", "traced.pt"]),
         (Windows, (3, 13, 10), ["dynamic.pt2", "core.pt2", "dynamo.onnx"]),
         (Activations, (1, 6, 7), ["dynamic.pt2", "legacy-17.onnx"]),
         (Attention, (1, 8, 8), ["batch-3.pt2", "dynamo.onnx", "legacy-17.onnx"]),
+        (Embedding, (1, 4, 4), ["second.pt2", "second.onnx", "second.pt"]),
     ]
     for build, size, names in chosen:
         exporters = {name: compact(every[name]) for name in names}

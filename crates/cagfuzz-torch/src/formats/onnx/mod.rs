@@ -14,7 +14,8 @@ use std::path::Path;
 use cagfuzz_core::{Error, Result};
 
 use self::proto::{Attribute, Graph, Model, Node, Tensor, ValueInfo};
-use crate::import::{self, Arg, Effect, Output, Program, Step, Stored};
+use crate::import::{self, Arg, Effect, Program, Step, Stored};
+use crate::network::Output;
 use crate::{Loader, Network};
 
 /// The opsets whose meaning for the supported operators is known.
@@ -73,9 +74,8 @@ fn program(graph: Graph, opset: i64) -> Result<(Program, Tensors)> {
 }
 
 fn output(value: &ValueInfo) -> Output {
-    let (element, sides) = value.tensor().unwrap_or_default();
-    let sides = sides.into_iter().skip(1).flatten().collect();
-    Output { name: value.name.clone(), float: weights::is_float(element), sides }
+    let (element, shape) = value.tensor().unwrap_or_default();
+    Output { name: value.name.clone(), float: weights::is_float(element), shape }
 }
 
 /// Names a node's inputs, so that a setting reads alike in opsets that have it as an attribute.

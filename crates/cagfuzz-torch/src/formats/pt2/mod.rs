@@ -12,7 +12,8 @@ use serde::de::DeserializeOwned;
 use self::schema::{Exported, Node, TensorMeta, Versioned};
 use self::weights::Weights;
 use super::archive::Archive;
-use crate::import::{self, Output, Program, Step};
+use crate::import::{self, Program, Step};
+use crate::network::Output;
 use crate::{Loader, Network, limits};
 
 /// The schema's minor version rises only for additions, which are refused where they are met.
@@ -80,7 +81,7 @@ fn program(exported: Exported, asked: Option<ImageShape>) -> Result<Program> {
     let outputs = outputs.map(|(name, meta)| Output {
         name,
         float: schema::is_float(meta.dtype),
-        sides: meta.sizes.iter().skip(1).filter_map(|side| side.as_int).collect(),
+        shape: meta.sizes.iter().map(|side| side.as_int).collect(),
     });
     let (input, outputs) = (input.clone(), outputs.collect());
     let steps = exported.graph_module.graph.nodes.into_iter().map(step).collect();
