@@ -134,6 +134,20 @@ fn gradient_steps_break_exactly_the_seeds_within_reach_and_every_pass_is_a_query
 }
 
 #[test]
+fn a_budget_that_reaches_few_seeds_is_not_passed_off_as_robustness() -> Result<()> {
+    let (model, data) = (Brighter::default(), data(&[([250, 0], 0); 50])?);
+    for (queries, tried, warnings) in [(7, 7, 1), (500, 50, 0)] {
+        let campaign = Campaign::new(&model, &data, Gate::new(Pixels::default(), 0.9)?);
+        let results = campaign.generator(Drift("a")).queries(queries).run(&mut |_| {})?;
+        assert_eq!(
+            (results.summary().tried_seeds, results.summary().warnings.len()),
+            (tried, warnings)
+        );
+    }
+    Ok(())
+}
+
+#[test]
 fn time_is_up_only_after_a_whole_round() -> Result<()> {
     let (model, data) = (Brighter::default(), data(&[([250, 0], 0); 5])?);
     let campaign =

@@ -98,6 +98,9 @@ impl Ui {
         match event {
             Event::Skipped(image) => self.skipped(std::slice::from_ref(image)),
             Event::Reading { done, total, .. } => self.progress(name, done, total, ""),
+            Event::Diagnosing { done, total, .. } => {
+                self.progress("Trying other set-ups", done, total, "")
+            }
             _ => {}
         }
     }

@@ -23,6 +23,11 @@ pub trait Dataset: Send + Sync {
         None
     }
 
+    /// Whether these are a campaign's findings, on which a sound model is expected to fail.
+    fn holds_findings(&self) -> bool {
+        false
+    }
+
     /// Reads the given images, in that order. A damaged one is reported in the result, not as an error.
     fn load(&self, indices: &[usize]) -> Result<Loaded>;
 }

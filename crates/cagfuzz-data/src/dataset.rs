@@ -17,6 +17,7 @@ pub(crate) struct LazyDataset {
     pub(crate) classes: Classes,
     pub(crate) shape: ImageShape,
     pub(crate) resize: Resize,
+    pub(crate) findings: bool,
 }
 
 impl Dataset for LazyDataset {
@@ -34,6 +35,10 @@ impl Dataset for LazyDataset {
 
     fn class_name(&self, class: usize) -> Option<&str> {
         self.classes.names.get(class).map(String::as_str)
+    }
+
+    fn holds_findings(&self) -> bool {
+        self.findings
     }
 
     fn load(&self, indices: &[usize]) -> Result<Loaded> {

@@ -15,7 +15,7 @@ pub(crate) enum Labels {
     Numbered(Classes),
     /// Numbered in a way that may be wrong, so refused for `doubt` unless `--classes` is given.
     Doubtful { classes: Classes, doubt: String },
-    /// The model's own class numbers, which `--classes` can only name.
+    /// Those of a run's findings: the model's own class numbers, which `--classes` can only name.
     Final(Vec<Option<usize>>),
     /// Numerals or names. `lines` says where each stands in a text file, if it is from one.
     Written { labels: Vec<String>, lines: Vec<u64> },
@@ -95,7 +95,8 @@ impl Labels {
         if !classes.names.is_empty() && highest >= classes.names.len() {
             return Err(format!(
                 "has label {highest}, but only {} classes are named; \
-                 --classes must list every class, from class 0 on",
+                 --classes must list every class, from class 0 on. If the labels do not start at 0, \
+                 list the labels themselves, as in --classes 1,2",
                 classes.names.len()
             ));
         }

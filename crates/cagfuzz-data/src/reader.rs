@@ -3,6 +3,7 @@ use std::path::Path;
 use cagfuzz_core::{Dataset, Error, ImageShape, Result};
 
 use crate::dataset::{LazyDataset, own_shape};
+use crate::labels::Labels;
 use crate::source::Source;
 use crate::{Resize, forms, limits};
 
@@ -14,6 +15,7 @@ pub struct Reader {
     limit: Option<usize>,
     classes: Option<Vec<String>>,
     resize: Resize,
+    unlabelled: bool,
 }
 
 impl Reader {
@@ -42,6 +44,12 @@ impl Reader {
     /// Labels that are numbers and not in the list stay as they are, and the list only names them.
     pub fn classes(mut self, names: Vec<String>) -> Self {
         self.classes = Some(names);
+        self
+    }
+
+    /// Leaves the labels out, so that images can be had whatever is wrong with their class numbers.
+    pub fn unlabelled(mut self) -> Self {
+        self.unlabelled = true;
         self
     }
 
@@ -76,6 +84,8 @@ impl Reader {
             return Err(Error::file(path, "holds no images"));
         }
         limits::check_count(len).map_err(refuse)?;
+        let findings = matches!(labels, Labels::Final(_));
+        let labels = if self.unlabelled { Labels::none() } else { labels };
         let mut classes = labels.number(self.classes.as_deref()).map_err(refuse)?;
         classes.of_image.truncate(len);
         classes.of_image.shrink_to_fit();
@@ -83,6 +93,6 @@ impl Reader {
             Some(shape) => shape,
             None => own_shape(&*images, len).map_err(refuse)?,
         };
-        Ok(Box::new(LazyDataset { images, len, classes, shape, resize: self.resize }))
+        Ok(Box::new(LazyDataset { images, len, classes, shape, resize: self.resize, findings }))
     }
 }

@@ -48,7 +48,7 @@ impl Gate {
         let similarities = unlike.map(|(a, b)| cosine(&features[a], &features[b])).collect();
         match percentile(similarities, REJECTED_SHARE) {
             None => Err(Error::invalid(
-                "calibrating the gate needs images of at least two classes; add some, or give a threshold with `--similarity NUMBER`",
+                "calibrating the gate needs images of at least two classes; add some, raise any `--limit`, or give a threshold with `--similarity NUMBER`",
             )),
             Some(threshold) if threshold >= INDISTINGUISHABLE => Err(Error::invalid(
                 "the gate cannot be calibrated, because images of different classes have the same features; \

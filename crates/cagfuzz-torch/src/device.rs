@@ -22,7 +22,8 @@ impl Device {
             return Ok(Self(tch::Device::Cuda(index)));
         }
         Err(Error::invalid(format!(
-            "there is no CUDA device {index}: this libtorch sees {present}. Use `cpu` or `auto`"
+            "there is no CUDA device {index}: this build sees {present}, and sees none unless \
+             libtorch's CUDA library was linked into it. Use `cpu`"
         )))
     }
 }

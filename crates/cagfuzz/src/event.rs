@@ -17,6 +17,14 @@ pub enum Event<'a> {
         /// How many are wanted.
         total: usize,
     },
+    /// A check is trying other set-ups, because the model did poorly.
+    #[non_exhaustive]
+    Diagnosing {
+        /// Set-ups tried.
+        done: usize,
+        /// The most that will be.
+        total: usize,
+    },
     /// A round of a campaign has ended.
     Round(Progress),
 }

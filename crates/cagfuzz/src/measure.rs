@@ -40,6 +40,7 @@ pub fn accuracy(
     data: &dyn Dataset,
     on_event: &mut OnEvent<'_>,
 ) -> Result<Accuracy> {
+    check_fit(model, data)?;
     Ok(predict(model, data, &Vec::from_iter(0..data.len()), on_event)?.0)
 }
 
@@ -50,7 +51,7 @@ pub(crate) fn predict(
     indices: &[usize],
     on_event: &mut OnEvent<'_>,
 ) -> Result<(Accuracy, Vec<(usize, usize)>)> {
-    check_fit(model, data)?;
+    check_shape(model, data)?;
     let (mut images, mut answers) = (0, Vec::new());
     for_each_batch(data, indices, on_event, |loaded| {
         let outputs = run_model(model, loaded.images(), false)?;
@@ -74,7 +75,7 @@ pub fn profile(
     data: &dyn Dataset,
     on_event: &mut OnEvent<'_>,
 ) -> Result<Profile> {
-    check_fit(model, data)?;
+    check_shape(model, data)?;
     let mut profile = Profile::new(&model.layout()?);
     for_each_batch(data, &Vec::from_iter(0..data.len()), on_event, |loaded| {
         profile.add(run_model(model, loaded.images(), true)?.activations()?)
@@ -92,7 +93,7 @@ pub fn calibrate_gate(
     seed: u64,
     on_event: &mut OnEvent<'_>,
 ) -> Result<Gate> {
-    check_fit(model, data)?;
+    check_shape(model, data)?;
     let sample = sample_images(
         data,
         CALIBRATION_IMAGES,
@@ -123,8 +124,7 @@ pub fn sample_images(
     load(data, &indices, on_event)
 }
 
-/// Refuses data of another shape than the model takes, or with a label that it has no logit for.
-pub(crate) fn check_fit(model: &dyn Model, data: &dyn Dataset) -> Result<()> {
+fn check_shape(model: &dyn Model, data: &dyn Dataset) -> Result<()> {
     if data.shape() != model.input_shape() {
         return Err(Error::invalid(format!(
             "the model takes {} images, but the data gives {}; read it with `Reader::shape`",
@@ -132,9 +132,15 @@ pub(crate) fn check_fit(model: &dyn Model, data: &dyn Dataset) -> Result<()> {
             data.shape()
         )));
     }
+    Ok(())
+}
+
+/// Refuses data of another shape than the model takes, or with a label that it has no logit for.
+pub(crate) fn check_fit(model: &dyn Model, data: &dyn Dataset) -> Result<()> {
+    check_shape(model, data)?;
     match (0..data.len()).filter_map(|index| data.label(index)).max() {
         Some(label) if label >= model.classes() => Err(Error::invalid(format!(
-            "the data has a class {label}, but the model's classes are 0 to {}; give the model's class names with `--classes`",
+            "the data has a class {label}, but the model's classes are 0 to {}; list the data's labels, in the order of the model's outputs, with `--classes`",
             model.classes().saturating_sub(1)
         ))),
         _ => Ok(()),

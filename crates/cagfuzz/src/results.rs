@@ -9,6 +9,9 @@ use serde::Serialize;
 
 use crate::Progress;
 
+/// Under this many queries a seed, a search has hardly begun.
+const THIN_BUDGET: usize = 10;
+
 /// A mutant that passed the gate and that the oracle called a failure.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
@@ -45,6 +48,8 @@ pub struct Summary {
     pub seed_queries: usize,
     /// Passes of one image through the model during the search; a backward pass counts as one more.
     pub queries: usize,
+    /// Seeds that at least one mutant was made from. A small budget does not reach them all.
+    pub tried_seeds: usize,
     /// Seeds with at least one finding: the headline.
     pub broken_seeds: usize,
     /// Findings: at most one for each seed and generator.
@@ -59,6 +64,8 @@ pub struct Summary {
     pub model: String,
     /// A hash of the findings and of how much was covered. Equal runs have equal digests.
     pub digest: String,
+    /// What a reader of these numbers should know, a sentence each.
+    pub warnings: Vec<String>,
 }
 
 /// One generator's part in a campaign.
@@ -89,12 +96,20 @@ pub struct GuideSummary {
     pub at_end: Option<Coverage>,
 }
 
+/// One generator's part of a round: each mutant's seed and outcome, and the findings.
+pub(crate) struct Turn {
+    pub(crate) seeds: Vec<usize>,
+    pub(crate) outcomes: Vec<Outcome>,
+    pub(crate) findings: Vec<Finding>,
+}
+
 /// What a campaign found.
 #[derive(Debug, Clone)]
 pub struct Results {
     shape: ImageShape,
     summary: Summary,
     findings: Vec<Finding>,
+    tried: BTreeSet<usize>,
     broken: BTreeSet<usize>,
 }
 
@@ -112,6 +127,11 @@ impl Results {
     /// The shape of every seed and mutant.
     pub fn shape(&self) -> ImageShape {
         self.shape
+    }
+
+    /// Adds to the summary's warnings, so that it is written with the run.
+    pub fn warn(&mut self, warning: impl Into<String>) {
+        self.summary.warnings.push(warning.into());
     }
 
     pub(crate) fn new(
@@ -136,7 +156,13 @@ impl Results {
             model: model.fingerprint().to_string(),
             ..Summary::default()
         };
-        Self { shape: model.input_shape(), summary, findings: Vec::new(), broken: BTreeSet::new() }
+        Self {
+            shape: model.input_shape(),
+            summary,
+            findings: Vec::new(),
+            tried: BTreeSet::new(),
+            broken: BTreeSet::new(),
+        }
     }
 
     pub(crate) fn count_seeds(&mut self, seeds: usize, misclassified: usize, skipped: usize) {
@@ -145,13 +171,10 @@ impl Results {
         summary.seed_queries = seeds + misclassified;
     }
 
-    pub(crate) fn record(
-        &mut self,
-        generator: usize,
-        queries: usize,
-        outcomes: &[Outcome],
-        findings: Vec<Finding>,
-    ) {
+    pub(crate) fn record(&mut self, generator: usize, queries: usize, turn: Turn) {
+        let Turn { seeds, outcomes, findings } = turn;
+        self.tried.extend(seeds);
+        self.summary.tried_seeds = self.tried.len();
         let count = |wanted| outcomes.iter().filter(|&&outcome| outcome == wanted).count();
         let own = &mut self.summary.generators[generator];
         own.queries += queries;
@@ -189,6 +212,10 @@ impl Results {
             }
         }
         self.summary.digest = digest.to_string();
+        let Summary { seeds, tried_seeds, broken_seeds, queries, .. } = self.summary;
+        if broken_seeds < seeds && queries < THIN_BUDGET * seeds {
+            self.warn(format!("{queries} queries are few for {seeds} seeds, of which {tried_seeds} were tried at all. A seed that did not break is not shown to be robust: raise the budget, or take fewer seeds."));
+        }
         self
     }
 }

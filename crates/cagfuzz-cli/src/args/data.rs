@@ -40,9 +40,20 @@ impl DataArgs {
         Ok(reader)
     }
 
+    /// Numbers classes by `names`, if there are any and `--classes` does not overrule them. A test set
+    /// that lacks a class would otherwise number the rest differently from the training set.
+    pub(crate) fn numbered_by(&self, reader: Reader, names: Vec<String>) -> Reader {
+        if self.classes.is_none() && !names.is_empty() { reader.classes(names) } else { reader }
+    }
+
     pub(crate) fn open(&self, reader: &Reader) -> Result<Box<dyn Dataset>> {
         reader.clone().limit(self.limit.unwrap_or(usize::MAX)).open(&self.data)
     }
+}
+
+/// The names of a data set's classes, from class 0 on.
+pub(crate) fn class_names_of(data: &dyn Dataset) -> Vec<String> {
+    (0..).map_while(|class| data.class_name(class)).map(str::to_owned).collect()
 }
 
 fn class_names(text: &str) -> Result<Vec<String>> {

@@ -13,6 +13,8 @@ use crate::Common;
 use crate::ui::Ui;
 
 const VGG19: &str = "hf:timm/vgg19.tv_in1k";
+const IMAGENET_MEAN: [f32; 3] = [0.485, 0.456, 0.406];
+const IMAGENET_STD: [f32; 3] = [0.229, 0.224, 0.225];
 const MAX_FEATURE_SIZE: i64 = 1024;
 
 #[derive(Args)]
@@ -34,7 +36,7 @@ pub(crate) struct GateArgs {
     /// As --arch, for --features
     #[arg(long, value_name = "A")]
     feature_arch: Option<Architecture>,
-    /// As --mean, for --features
+    /// As --mean, for --features [default with --feature-arch: ImageNet's]
     #[arg(
         long,
         value_delimiter = ',',
@@ -113,16 +115,33 @@ impl GateArgs {
             Some("vgg19") => VGG19.into(),
             _ => self.features.clone(),
         };
-        let normalization = NormalizationArgs {
-            mean: self.feature_mean.clone(),
-            std: self.feature_std.clone(),
-            bgr: false,
+        // Weights that name no normalisation of their own are nearly always ImageNet's.
+        let (mean, std) = match self.feature_arch {
+            Some(_) if self.feature_mean.is_empty() => {
+                (IMAGENET_MEAN.to_vec(), IMAGENET_STD.to_vec())
+            }
+            _ => (self.feature_mean.clone(), self.feature_std.clone()),
         };
-        let args = ModelArgs { model, arch: self.feature_arch, input_shape: given, normalization };
-        match args.open(given, device, ui) {
+        let normalization = NormalizationArgs { mean, std, bgr: false };
+        let args = ModelArgs {
+            model,
+            arch: self.feature_arch,
+            input_shape: None,
+            output: None,
+            normalization,
+        };
+        let grey = given.map(|rgb| ImageShape::new(1, rgb.height(), rgb.width())).transpose()?;
+        let opened = args.open(given, device, ui).or_else(|error| match (&error, grey) {
+            (Error::UnknownInputShape(_), _) => args.open(Some(shape), device, ui),
+            (Error::File { .. }, Some(grey)) => {
+                args.open(Some(grey), device, ui).map_err(|_| error)
+            }
+            _ => Err(error),
+        });
+        match opened {
             Ok((network, _)) => Ok(DeepFeatures::new(network)),
             Err(Error::Download(cause)) => Err(Error::Download(format!(
-                "{cause}. Fetch the weights elsewhere and pass them with `--features FILE`, --feature-arch, --feature-mean and --feature-std"
+                "{cause}. Fetch the weights elsewhere and pass them with `--features FILE` and --feature-arch"
             ))),
             // A file that does not say what it is may be the copy of ResNet-18 that an offline user was told to bring.
             Err(error) if !described && hub_name(&args.model).is_none() => {
@@ -139,6 +158,7 @@ fn for_features(error: Error) -> Error {
     let advice = error
         .to_string()
         .replace("--arch", "--feature-arch")
+        .replace("--input-shape CxHxW", "--feature-size PX")
         .replace("--input-shape", "--feature-size");
     Error::invalid(format!("--features: {advice}"))
 }

@@ -10,7 +10,7 @@ use std::path::Path;
 
 use cagfuzz::{Error, ImageShape, Result};
 
-pub(crate) use data::DataArgs;
+pub(crate) use data::{DataArgs, class_names_of};
 pub(crate) use gate::GateArgs;
 pub(crate) use model::{ModelArgs, NormalizationArgs, Subject};
 
@@ -30,14 +30,16 @@ pub(crate) fn image_shape(text: &str) -> Result<ImageShape> {
 }
 
 /// Finds out before minutes of training, not after, that `out` cannot or must not be written.
-pub(crate) fn check_output_file(out: &Path, inputs: &[&Path]) -> Result<()> {
+/// A file that is already there is replaced only if it `is_same_kind`.
+pub(crate) fn check_output_file(out: &Path, is_same_kind: impl Fn(&Path) -> bool) -> Result<()> {
     if out.is_dir() || out.file_name().is_none() {
         return Err(Error::file(out, "is a folder; give `--out` the name of a file"));
     }
-    if out.canonicalize().is_ok_and(|out| {
-        inputs.iter().any(|input| input.canonicalize().is_ok_and(|input| input == out))
-    }) {
-        return Err(Error::file(out, "is one of the inputs; give `--out` another name"));
+    if out.exists() && !is_same_kind(out) {
+        return Err(Error::file(
+            out,
+            "is another kind of file, and is left as it is; give `--out` another name",
+        ));
     }
     let folder = Path::new(".").join(out.parent().unwrap_or(Path::new("")));
     let probe = fs::create_dir_all(&folder).and_then(|()| tempfile::tempfile_in(&folder));

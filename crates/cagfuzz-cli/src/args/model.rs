@@ -1,6 +1,6 @@
 use std::path::{Path, PathBuf};
 
-use cagfuzz::data::{Reader, Resize};
+use cagfuzz::data::Resize;
 use cagfuzz::torch::{Architecture, Device, Loader, Network, Normalization};
 use cagfuzz::{Dataset, Error, HubModel, ImageShape, Model, Result};
 use clap::Args;
@@ -20,6 +20,9 @@ pub(crate) struct ModelArgs {
     /// The model's input, where its file does not say [default: the data's own shape]
     #[arg(long, value_name = "CxHxW", value_parser = super::image_shape)]
     pub(super) input_shape: Option<ImageShape>,
+    /// Which of several outputs holds the logits, counted from 1
+    #[arg(long, value_name = "N")]
+    pub(super) output: Option<usize>,
     #[command(flatten)]
     pub(super) normalization: NormalizationArgs,
 }
@@ -59,27 +62,33 @@ impl NormalizationArgs {
 pub(crate) struct Subject {
     pub(crate) model: Network,
     pub(crate) data: Box<dyn Dataset>,
-    /// For other data sets of the same kind.
-    pub(crate) reader: Reader,
+    pub(crate) train: Option<Box<dyn Dataset>>,
 }
 
 impl ModelArgs {
     pub(crate) fn open_with(
         &self,
         data: &DataArgs,
+        train: Option<&Path>,
         device: Device,
         ui: &mut Ui,
     ) -> Result<Subject> {
         let (model, resize) = match self.open(self.input_shape, device, ui) {
             Err(Error::UnknownInputShape(_)) => {
-                let shape = data.open(&data.reader(None, None)?)?.shape();
+                let shape = data.open(&data.reader(None, None)?.unlabelled())?.shape();
                 ui.warn(format_args!("The model does not record its input size, so the data's {shape} is used; --input-shape sets another."));
                 self.open(Some(shape), device, ui)?
             }
             opened => opened?,
         };
         let reader = data.reader(Some(model.input_shape()), resize)?;
-        Ok(Subject { model, data: data.open(&reader)?, reader })
+        let reader = data.numbered_by(reader, model.class_names().to_vec());
+        let train = train.map(|path| reader.open(path)).transpose()?;
+        let reader = data.numbered_by(
+            reader,
+            train.as_deref().map(super::data::class_names_of).unwrap_or_default(),
+        );
+        Ok(Subject { data: data.open(&reader)?, model, train })
     }
 
     /// The network, and how it wants images resized if it says.
@@ -103,6 +112,9 @@ impl ModelArgs {
         }
         if let Some(shape) = input_shape {
             loader = loader.input_shape(shape);
+        }
+        if let Some(number) = self.output {
+            loader = loader.output(number);
         }
         let network = loader.device(device).open(path)?;
         Ok((network.with_normalization(self.normalization.over(network.normalization())?)?, resize))

@@ -1,6 +1,7 @@
 use std::path::PathBuf;
 
 use cagfuzz::aeg::{Aeg, AegTrainer};
+use cagfuzz::torch::Device;
 use cagfuzz::{
     ContactSheet, Dataset, ImageBatch, ImageShape, Matrix, Parametric, Result, RngKey,
     sample_images,
@@ -40,8 +41,8 @@ pub(crate) struct Train {
 
 impl Train {
     pub(crate) fn run(&self, common: &Common, ui: &mut Ui) -> Result<Report> {
-        let data = self.data.open(&self.data.reader(self.input_shape, None)?)?;
-        args::check_output_file(&self.out, &[&self.data.data])?;
+        let data = self.data.open(&self.data.reader(self.input_shape, None)?.unlabelled())?;
+        args::check_output_file(&self.out, |old| Aeg::open(old, Device::CPU).is_ok())?;
         let aeg = train(AegTrainer::new().steps(self.steps), data.as_ref(), common, ui)?;
         aeg.save(&self.out)?;
 

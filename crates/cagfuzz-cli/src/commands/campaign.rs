@@ -10,15 +10,16 @@ use crate::ui::{Report, Ui};
 
 const CONFUSIONS_SHOWN: usize = 3;
 
-/// Runs `campaign`, whose budget is `queries` if it has one, and writes its results to `folder`.
+/// Runs `campaign`, whose budget is `queries` if it has one, and writes its results and `warnings` to `folder`.
 pub(super) fn run(
     campaign: Campaign<'_>,
     queries: Option<usize>,
     data: &dyn Dataset,
     folder: &RunFolder,
+    warnings: Vec<String>,
     ui: &mut Ui,
 ) -> Result<Report> {
-    let results =
+    let mut results =
         campaign.queries(queries.unwrap_or(usize::MAX)).run(&mut |event| match event {
             Event::Round(at) => {
                 let note =
@@ -27,6 +28,8 @@ pub(super) fn run(
             }
             other => ui.reading("Choosing seeds", other),
         })?;
+    warnings.into_iter().for_each(|warning| results.warn(warning));
+    results.summary().warnings.iter().for_each(|warning| ui.warn(warning));
     folder.write(&results)?;
     let mut json = json!(results.summary());
     json["out"] = json!(folder.path().display().to_string());
@@ -42,6 +45,9 @@ fn describe(results: &Results, data: &dyn Dataset, folder: &RunFolder) -> Vec<St
         100.0 * summary.broken_seeds as f64 / summary.seeds as f64,
         summary.queries
     )];
+    if summary.tried_seeds < summary.seeds {
+        lines[0] += &format!(" Only {} seeds were tried.", summary.tried_seeds);
+    }
     lines.extend(summary.generators.iter().map(|generator| {
         format!(
             "  {}: {} seeds in {} queries; the gate turned away {} mutants",

@@ -19,7 +19,8 @@ pub(crate) struct Check {
 
 impl Check {
     pub(crate) fn run(&self, common: &Common, ui: &mut Ui) -> Result<Report> {
-        let Subject { model, data, .. } = self.model.open_with(&self.data, common.device, ui)?;
+        let Subject { model, data, .. } =
+            self.model.open_with(&self.data, None, common.device, ui)?;
         let check = cagfuzz::check(&model, data.as_ref(), data.len(), &mut |event| {
             ui.reading("Checking", event)
         })?;

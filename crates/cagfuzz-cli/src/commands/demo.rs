@@ -45,7 +45,7 @@ impl Demo {
             .guide(MarginGuide::default())
             .seeds(SEEDS)
             .random_seed(common.seed);
-        let mut report = campaign::run(campaign, Some(QUERIES), &data, &folder, ui)?;
+        let mut report = campaign::run(campaign, Some(QUERIES), &data, &folder, Vec::new(), ui)?;
         report
             .lines
             .insert(0, "Fuzzed a LeNet-5 on Fashion-MNIST (images: Zalando Research).".into());

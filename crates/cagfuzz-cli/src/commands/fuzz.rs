@@ -10,7 +10,6 @@ use cagfuzz::{
     Result, RunFolder, Transforms, Uniform,
 };
 use clap::{Args, ValueEnum};
-use serde_json::json;
 
 use super::{aeg, campaign};
 use crate::Common;
@@ -34,9 +33,9 @@ pub(crate) struct Fuzz {
     /// An AEG from `cagfuzz aeg train` [default: train one, and cache it]
     #[arg(long, value_name = "F")]
     aeg: Option<PathBuf>,
-    /// The bound on the AEG's latent offsets, as an RMS where the latent vectors have 1
-    #[arg(long, value_name = "RMS", default_value_t = Aeg::DEFAULT_LIMIT, value_parser = aeg_limit)]
-    aeg_limit: f32,
+    /// The bound on the AEG's latent offsets, as an RMS where the latent vectors have 1 [default: 0.15]
+    #[arg(long, value_name = "RMS", value_parser = aeg_limit)]
+    aeg_limit: Option<f32>,
     /// Search the AEG by random steps, not along the model's gradient
     #[arg(long)]
     black_box: bool,
@@ -116,9 +115,9 @@ impl Fuzz {
     /// Cheap steps come first, so that a mistake is reported before anything is trained.
     pub(crate) fn run(&self, common: &Common, ui: &mut Ui) -> Result<Report> {
         self.check_flags()?;
-        let Subject { model, data, reader } =
-            self.model.open_with(&self.data, common.device, ui)?;
-        let train = self.train.as_ref().map(|path| reader.open(path)).transpose()?;
+        self.check_out_is_apart()?;
+        let Subject { model, data, train } =
+            self.model.open_with(&self.data, self.train.as_deref(), common.device, ui)?;
         let (data, train) = (data.as_ref(), train.as_deref().unwrap_or(data.as_ref()));
         let given_aeg = self.aeg.as_ref().map(|path| open_aeg(path, &model, common)).transpose()?;
         let criteria = self.criteria(&model)?;
@@ -140,7 +139,7 @@ impl Fuzz {
         let mut aeg = None;
         if self.uses(GeneratorName::Aeg) {
             let own = aeg.insert(given_aeg.map_or_else(|| cached_aeg(train, common, ui), Ok)?);
-            let family = own.clone().with_limit(self.aeg_limit)?;
+            let family = own.clone().with_limit(self.aeg_limit.unwrap_or(Aeg::DEFAULT_LIMIT))?;
             campaign = if self.black_box {
                 campaign.generator(RandomSearch::new(family))
             } else {
@@ -157,11 +156,11 @@ impl Fuzz {
             .queries
             .map(NonZeroUsize::get)
             .or(self.time.is_none().then_some(Campaign::DEFAULT_QUERIES));
-        let mut report = campaign::run(campaign, queries, data, &folder, ui)?;
+        let report = campaign::run(campaign, queries, data, &folder, warnings, ui)?;
         if let Some(aeg) = aeg {
             aeg.save(folder.path().join("aeg.safetensors"))?;
         }
-        report.json["warnings"] = json!(warnings);
+
         Ok(report)
     }
 
@@ -179,6 +178,8 @@ impl Fuzz {
     fn check_flags(&self) -> Result<()> {
         let contradiction = if self.aeg.is_some() && !self.uses(GeneratorName::Aeg) {
             "--aeg would not be used: add aeg to --generator"
+        } else if self.aeg_limit.is_some() && !self.uses(GeneratorName::Aeg) {
+            "--aeg-limit would not be used: add aeg to --generator"
         } else if self.transforms.is_some() && !self.uses(GeneratorName::Transforms) {
             "--transforms would not be used: add transforms to --generator"
         } else if self.guide.len() > 1 && self.guide.contains(&Guide::None) {
@@ -187,6 +188,27 @@ impl Fuzz {
             return Ok(());
         };
         Err(Error::invalid(contradiction))
+    }
+
+    /// A run inside a folder of class folders would be read as a class the next time.
+    fn check_out_is_apart(&self) -> Result<()> {
+        let out = Path::new(".").join(&self.out);
+        let Some(existing) = out.ancestors().find_map(|folder| folder.canonicalize().ok()) else {
+            return Ok(());
+        };
+        let holds_out = |data: &&PathBuf| {
+            data.canonicalize().is_ok_and(|data| data.is_dir() && existing.starts_with(data))
+        };
+        match std::iter::once(&self.data.data).chain(&self.train).find(holds_out) {
+            Some(data) => Err(Error::file(
+                &self.out,
+                format!(
+                    "lies inside {}, where its findings would be read as data; give `--out` a folder elsewhere",
+                    data.display()
+                ),
+            )),
+            None => Ok(()),
+        }
     }
 
     /// The coverage guides. By default that is NC, if the model shows its layers.
@@ -263,6 +285,6 @@ fn cached_aeg(train: &dyn Dataset, common: &Common, ui: &mut Ui) -> Result<Aeg> 
         Error::invalid("there is nowhere to cache an AEG: set HOME, or pass `--aeg`")
     })?;
     let cache = cache.join("cagfuzz/aeg");
-    crate::args::check_output_file(&cache.join("new"), &[])?;
+    crate::args::check_output_file(&cache.join("new"), |_| true)?;
     aeg::train(AegTrainer::new().cache(cache), train, common, ui)
 }

@@ -1,6 +1,6 @@
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use cagfuzz::torch::{Architecture, Normalization, Trainer};
+use cagfuzz::torch::{Architecture, Loader, Normalization, Trainer};
 use cagfuzz::{Error, ImageShape, Result};
 use clap::Args;
 use serde_json::json;
@@ -42,11 +42,12 @@ impl Train {
     pub(crate) fn run(&self, common: &Common, ui: &mut Ui) -> Result<Report> {
         let reader = self.data.reader(self.input_shape, None)?;
         let data = self.data.open(&reader)?;
-        let test =
-            self.test.as_ref().map(|path| reader.shape(data.shape()).open(path)).transpose()?;
-        let inputs: Vec<&Path> =
-            [Some(self.data.data.as_path()), self.test.as_deref()].into_iter().flatten().collect();
-        args::check_output_file(&self.out, &inputs)?;
+        let reader =
+            self.data.numbered_by(reader.shape(data.shape()), args::class_names_of(data.as_ref()));
+        let test = self.test.as_ref().map(|path| reader.open(path)).transpose()?;
+        args::check_output_file(&self.out, |old| {
+            Loader::new().open(old).is_ok_and(|old| old.architecture().is_some())
+        })?;
 
         let network = self.trainer(common)?.train(data.as_ref(), &mut |at| {
             ui.skipped(&at.skipped);

@@ -36,9 +36,27 @@ fn folders_that_were_sorted_as_text_are_noticed() {
         12,
         |[class, y, _, _]| if y / 2 == class + 1 { 220 } else { 0 },
     );
-    let order = "--classes 0,1,10,11,2,3,4,5,6,7,8,9";
-    sandbox.json(&format!("{TRAIN} {order}"));
-    assert_eq!(remedy(&sandbox, ""), order);
+    sandbox.json(TRAIN);
+    // What the model calls class 2 is now in the folder that torchvision would have given that number.
+    let order = "0,1,10,11,2,3,4,5,6,7,8,9";
+    sandbox.rename_classes("images", &order.split(',').collect::<Vec<_>>());
+    assert_eq!(remedy(&sandbox, ""), format!("--classes {order}"));
+}
+
+#[test]
+fn swapped_classes_and_folders_counted_from_1_are_not_blamed_on_the_pixels() {
+    let sandbox = Sandbox::new();
+    sandbox.class_folders(
+        "images",
+        [1, 28, 28],
+        2,
+        |[class, y, ..]| if y / 14 == class { 220 } else { 0 },
+    );
+    sandbox.json(TRAIN);
+    assert_eq!(remedy(&sandbox, "--classes 1,0"), "--classes 0,1");
+
+    sandbox.rename_classes("images", &["1", "2"]);
+    sandbox.refuses("check --model model --data images", "with `--classes 1,2` it gets 24 of 24");
 }
 
 #[test]

@@ -45,6 +45,11 @@ fn the_demo_finds_failures_with_both_generators_that_fail_again_from_their_files
     let generators = reload(&sandbox, "runs/demo-2", run["similarity_threshold"].as_f64().unwrap());
     assert_eq!(generators.len() as u64, count(&run, "findings"));
     assert!(["aeg", "transforms"].iter().all(|name| generators.iter().any(|found| found == name)));
+    let again = sandbox.json("check --model lenet5 --data runs/demo-2/findings/findings.csv");
+    assert!(
+        again["remedy"].is_null() && again["warnings"].to_string().contains("still fail"),
+        "{again}"
+    );
     assert!(count(&run, "broken_seeds") > count(&run, "seeds") / 2);
 }
 
@@ -80,6 +85,7 @@ fn class_folders_work_and_a_damaged_image_is_named_once() {
         "fuzz --model lenet5 --data shop --aeg aeg --black-box --scheduler recency {QUICK} --out run"
     ));
 
+    sandbox.refuses("fuzz --model lenet5 --data shop --out shop/runs/1", "lies inside shop");
     assert!(output.status.success(), "{}", stderr(&output));
     assert_eq!(stderr(&output).matches("torn.png").count(), 1);
     assert!(stderr(&output).contains("Fuzzing: 200/200"));
@@ -101,6 +107,9 @@ fn without_a_network_the_message_names_the_flag_and_the_flag_works() {
     let weights = cagfuzz_hub::Hub::from_env().unwrap().cached(repository, file).unwrap().unwrap();
     std::os::unix::fs::symlink(weights, offline.path("brought")).unwrap();
     assert_eq!(offline.json(&format!("{line} --features brought"))["digest"], expected["digest"]);
+    let described = offline
+        .json(&format!("{line}2 --features brought --feature-arch resnet18 --feature-size 64"));
+    assert_eq!(described["digest"], expected["digest"]);
 }
 
 #[test]
@@ -135,5 +144,6 @@ fn a_set_up_near_chance_needs_force() {
     let line = format!("{SAMPLE} {QUICK} --generator transforms --mean 5 --std 1 --out run");
     sandbox.refuses(&line, "--force");
     assert!(!sandbox.path("run").exists());
-    assert!(sandbox.json(&format!("{line} --force"))["warnings"].to_string().contains("chance"));
+    sandbox.json(&format!("{line} --force"));
+    assert!(fs::read_to_string(sandbox.path("run/summary.json")).unwrap().contains("chance"));
 }

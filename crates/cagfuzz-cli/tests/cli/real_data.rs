@@ -123,6 +123,10 @@ fn awkward_exports_work_or_are_explained() {
     let fuzz = format!(
         "fuzz --model real/models/awkward/torchscript.pt --data {FASHION} --generator transforms --seeds 20 --queries 200 --similarity 0.77"
     );
+    sandbox.refuses(
+        &format!("{fuzz} --features real/models/awkward/torchscript.pt --out refused"),
+        "torch.export",
+    );
     sandbox.refuses(&format!("{fuzz} --guide nc --out refused"), "torch.export");
     assert!(count(&sandbox.json(&format!("{fuzz} --out run")), "findings") > 0);
 }
@@ -178,7 +182,7 @@ fn a_hub_model_scores_what_timm_scores_and_can_be_fuzzed() {
 
     let run = sandbox
         .json(&format!("fuzz {set_up} --limit 20 --generator transforms --queries 60 --out run"));
-    let again = sandbox
-        .json_exiting(1, "check --model hf:timm/resnet18.a1_in1k --data run/findings/findings.csv");
+    let again =
+        sandbox.json("check --model hf:timm/resnet18.a1_in1k --data run/findings/findings.csv");
     assert_eq!((count(&again, "images"), count(&again, "correct")), (count(&run, "findings"), 0));
 }

@@ -85,6 +85,17 @@ impl Sandbox {
         );
     }
 
+    /// Gives the folders `0`, `1` and so on of a data set other names.
+    pub(crate) fn rename_classes(&self, data: &str, names: &[&str]) {
+        let (new, old) = (self.path(data), self.path("renaming"));
+        fs::rename(&new, &old).unwrap();
+        fs::create_dir(&new).unwrap();
+        for (class, name) in names.iter().enumerate() {
+            fs::rename(old.join(class.to_string()), new.join(name)).unwrap();
+        }
+        fs::remove_dir(old).unwrap();
+    }
+
     /// Writes 12 images to each of `classes` numbered folders. `pixel` is given class, row, column and channel.
     pub(crate) fn class_folders(
         &self,

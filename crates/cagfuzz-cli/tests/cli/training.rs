@@ -23,6 +23,7 @@ fn an_aeg_trains_on_colour_oblongs_and_draws_its_sheet() {
     sandbox.class_folders("photos", [3, 45, 70], 2, |[class, y, x, channel]| {
         (class * 40 + y + x + channel * 30) as u8
     });
+    sandbox.rename_classes("photos", &["1st", "2"]);
     let output = sandbox.run("aeg train --data photos --steps 30 --out colour.safetensors --json");
     assert!(stderr(&output).contains("Training the AEG: 30/30"), "{}", stderr(&output));
     let trained: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
@@ -36,12 +37,49 @@ fn an_aeg_trains_on_colour_oblongs_and_draws_its_sheet() {
 }
 
 #[test]
+fn a_test_set_that_lacks_a_class_is_numbered_as_the_training_set_was() {
+    let sandbox = Sandbox::new();
+    for set in ["all", "some"] {
+        sandbox.class_folders(
+            set,
+            [1, 28, 28],
+            3,
+            |[class, y, ..]| if y / 8 == class { 220 } else { 0 },
+        );
+        sandbox.rename_classes(set, &["ant", "bee", "cat"]);
+    }
+    fs::remove_dir_all(sandbox.path("some/ant")).unwrap();
+    for _ in 0..2 {
+        let trained =
+            sandbox.json("train --arch lenet5 --data all --test some --batch 8 --out model");
+        assert_eq!((count(&trained, "images"), count(&trained, "correct")), (24, 24));
+    }
+    assert_eq!(count(&sandbox.json("check --model model --data some"), "correct"), 24);
+    sandbox.refuses("aeg train --data all --out model", "another kind of file");
+
+    // This model knows only numbers, so the names must come from --train.
+    sandbox.class_folders(
+        "numbered",
+        [1, 28, 28],
+        3,
+        |[class, y, ..]| if y / 8 == class { 220 } else { 0 },
+    );
+    sandbox.json("train --arch lenet5 --data numbered --batch 8 --out nameless");
+    let fuzz = "fuzz --model nameless --data some --train all --generator transforms --features nameless --feature-size 28 --queries 9 --out run";
+    assert_eq!(count(&sandbox.json(fuzz), "seeds"), 24);
+    assert_eq!(
+        sandbox.json_exiting(1, "check --model nameless --data some")["remedy"],
+        "--classes absent-0,bee,cat"
+    );
+}
+
+#[test]
 fn a_bad_out_is_refused_before_training_and_no_input_is_overwritten() {
     let sandbox = Sandbox::new();
     for command in ["train --arch lenet5", "aeg train"] {
         for (out, cause) in [
             (".", "is a folder"),
-            ("./sample-images-idx3-ubyte", "is one of the inputs"),
+            ("./sample-images-idx3-ubyte", "another kind of file"),
             ("aeg/below", "cannot be written"),
         ] {
             sandbox

@@ -95,6 +95,11 @@ impl Network {
         Ok(Self { normalization, ..self.clone() })
     }
 
+    /// Which built-in architecture it is, if it is one.
+    pub fn architecture(&self) -> Option<crate::Architecture> {
+        self.body.layered().ok()?.architecture
+    }
+
     /// Writes a built-in architecture as a safetensors file that loads with no settings.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let model = self.body.layered().ok();

@@ -8,6 +8,7 @@ use cagfuzz_corpus::{Corpus, Offspring};
 use super::Campaign;
 use super::seeds::Chosen;
 use crate::measure::run_model;
+use crate::results::Turn;
 use crate::{Event, Finding, OnEvent, Results};
 
 /// The most queries in a generator's turn. It is fixed, because results depend on it.
@@ -36,9 +37,9 @@ impl Campaign<'_> {
                     .into_iter()
                     .fold(affordable, |count, most| count.min(most.max(1)));
                 if count > 0 {
-                    let (outcomes, findings) = self.round(round, generator, corpus, count)?;
-                    self.scheduler.observe(&outcomes);
-                    results.record(generator, count * cost, &outcomes, findings);
+                    let turn = self.turn(round, generator, corpus, count)?;
+                    self.scheduler.observe(&turn.outcomes);
+                    results.record(generator, count * cost, turn);
                     on_event(Event::Round(results.progress()));
                 }
             }
@@ -50,13 +51,13 @@ impl Campaign<'_> {
         Ok(results.finish(&self.guides))
     }
 
-    fn round(
+    fn turn(
         &mut self,
         round: usize,
         generator: usize,
         corpus: &mut Corpus,
         count: usize,
-    ) -> Result<(Vec<Outcome>, Vec<Finding>)> {
+    ) -> Result<Turn> {
         let name = self.generators[generator].name().to_owned();
         let key = RngKey::new(self.random_seed).purpose("search").purpose(&name);
 
@@ -134,7 +135,11 @@ impl Campaign<'_> {
             };
         }
         corpus.advance(round, kept, &broken)?;
-        Ok((outcomes, findings))
+        Ok(Turn {
+            seeds: trials.rows().iter().map(|trial| trial.seed).collect(),
+            outcomes,
+            findings,
+        })
     }
 }
 
