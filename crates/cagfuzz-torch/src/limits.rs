@@ -19,6 +19,10 @@ pub(crate) const FILE_BYTES: u64 = 4 << 30;
 
 /// Bytes in the text of a `.pt2` archive's graph.
 pub(crate) const GRAPH_BYTES: u64 = 128 << 20;
+/// Graphs within one another in a `.pt2` archive.
+pub(crate) const NESTING: usize = 8;
+/// Bytes in the name of a value in a `.pt2` archive.
+pub(crate) const NAME_BYTES: usize = 1024;
 /// Names, attributes and other records in an ONNX graph.
 pub(crate) const RECORDS: usize = 2_000_000;
 /// Values in a constant that says how to run an operator, such as a shape or a list of indices.

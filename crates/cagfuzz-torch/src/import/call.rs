@@ -22,7 +22,7 @@ pub(crate) enum Arg {
 }
 
 impl Arg {
-    fn items(&self) -> &[Self] {
+    pub(crate) fn items(&self) -> &[Self] {
         match self {
             Self::List(items) => items,
             single => std::slice::from_ref(single),

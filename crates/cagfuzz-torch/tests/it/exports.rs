@@ -17,7 +17,7 @@ fn names(network: &Network) -> Vec<String> {
 
 #[test]
 fn logits_and_gradients_match_the_frameworks() {
-    assert_eq!(assert_all_agree(&fixture("")).len(), 16);
+    assert_eq!(assert_all_agree(&fixture("")).len(), 17);
 }
 
 #[test]
@@ -29,6 +29,7 @@ fn taps_have_their_authors_names() {
         let later = ["attention.out_proj", "mlp.0", "mlp.2", "head"];
         assert_eq!(names(&open(file))[2..], later, "{file}");
     }
+    assert_eq!(names(&open("frozen/no-grad.pt2")), ["stem", "hidden", "head"]);
     let keras = names(&open("keras-small/tf2onnx.onnx"));
     assert!(keras[0].contains("stem") && keras[2].contains("hidden"), "{keras:?}");
 }

@@ -31,6 +31,50 @@ fn node(target: &str, input: &str, output: &str) -> Value {
     })
 }
 
+fn tensor(name: &str) -> Value {
+    json!({"as_tensor": {"name": name}})
+}
+
+/// A `no_grad` block from `input` to `output`, whose `nodes` know those as `conv2d` and `linear`.
+fn block(input: &str, nodes: &[Value], output: &str) -> Value {
+    let (inputs, outputs) = ([tensor("conv2d")], [tensor("linear")]);
+    let graph = json!({"inputs": inputs, "outputs": outputs, "nodes": nodes, "tensor_values": {}});
+    let args = [json!({"as_bool": false}), json!({"as_graph": {"graph": graph}}), tensor(input)];
+    json!({
+        "target": "torch.ops.higher_order.wrap_with_set_grad_enabled",
+        "inputs": args.map(|arg| json!({"name": "", "arg": arg})),
+        "outputs": [tensor(output)],
+    })
+}
+
+#[test]
+fn blocks_nest_up_to_a_limit_and_keep_their_names_apart() {
+    let nested = |depth: usize| {
+        let relu = node("relu", "conv2d", "linear");
+        let inner = (1..depth).fold(relu, |inner, _| block("conv2d", &[inner], "linear"));
+        with_nodes(|nodes| nodes[2] = block("batch_norm", &[inner], "relu"))
+    };
+    let [a, b] = [nested(8), with_nodes(|_| {})].map(Result::unwrap);
+    let [a, b] = [a, b].map(|net| net.logits(&noise(net.input_shape(), 2)).unwrap());
+    assert_abs_diff_eq!(a.values(), b.values());
+    assert_refused(nested(9), &["limit of 8 nested"]);
+}
+
+#[test]
+fn a_block_is_checked_like_the_graph_around_it() {
+    let holding =
+        |inner: &[Value]| with_nodes(|nodes| nodes[2] = block("batch_norm", inner, "relu"));
+    assert_refused(holding(&[node("sin", "conv2d", "linear")]), &["aten.sin"]);
+    assert_refused(holding(&[node("relu", "batch_norm", "linear")]), &["damaged"]);
+    assert_refused(holding(&[node("relu", "conv2d", "1/linear")]), &["`1/linear`"]);
+    let stale = [node("tanh_", "conv2d", "unread"), node("relu", "conv2d", "linear")];
+    assert_refused(holding(&stale), &["aten.tanh_", "overwrites"]);
+    let bare = json!({"target": "", "inputs": [], "outputs": []});
+    let mut many = vec![bare; 100_000];
+    many.push(node("relu", "conv2d", "linear"));
+    assert_refused(holding(&many), &["limit of 100000 operators"]);
+}
+
 #[test]
 fn an_unknown_schema_is_named() {
     let future = |all: &mut Value| *all = json!({"schema_version": {"major": 9, "minor": 1}});

@@ -52,9 +52,10 @@ def pt2(
     dynamic = None if batch else ({0: torch.export.Dim.DYNAMIC},)
     program = torch.export.export(model, (images[:batch],), dynamic_shapes=dynamic)
     program = program.run_decompositions() if core else program
-    for node in program.graph.nodes:
-        node.meta.pop("stack_trace", None)
-        node.meta.pop("from_node", None)
+    for module in program.graph_module.modules():
+        for node in module.graph.nodes:
+            node.meta.pop("stack_trace", None)
+            node.meta.pop("from_node", None)
     torch.export.save(program, path)
 
 

@@ -4,6 +4,7 @@
 
 import zipfile
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -205,6 +206,34 @@ def with_features(export: Exporter) -> Exporter:
     return run
 
 
+class Frozen(nn.Module):
+    """Two blocks that run without gradients, while `frozen` is set."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.stem = nn.Conv2d(1, 2, 3)
+        self.hidden = nn.Linear(8, 8)
+        self.head = nn.Linear(8, 3)
+        self.frozen = False
+
+    def forward(self, x: Tensor) -> Tensor:
+        mode = torch.no_grad if self.frozen else nullcontext
+        with mode():
+            x = self.stem(x).relu_().view(x.size(0), -1)
+            gate = x.sigmoid()
+        x = x * gate
+        with mode():
+            x = self.hidden(x).view(x.size(0), -1).relu()
+        logits: Tensor = self.head(x + gate)
+        return logits
+
+
+def frozen(model: nn.Module, images: Tensor, path: Path) -> None:
+    assert isinstance(model, Frozen)
+    model.frozen = True
+    pt2(model, images, path)
+
+
 def plain() -> nn.Module:
     return nn.Sequential(
         nn.Conv2d(1, 3, 3),
@@ -283,12 +312,14 @@ def fixtures() -> Cases:
     every["second.pt2"] = with_features(pt2)
     every["second.onnx"] = with_features(partial(legacy, opset=17))
     every["second.pt"] = with_features(traced)
+    every["no-grad.pt2"] = frozen
     chosen: list[tuple[Callable[[], nn.Module], Size, list[str]]] = [
         (plain, (1, 8, 8), ["dynamic.pt2", "train.pt2", "legacy-9.onnx", "traced.pt"]),
         (Windows, (3, 13, 10), ["dynamic.pt2", "core.pt2", "dynamo.onnx"]),
         (Activations, (1, 6, 7), ["dynamic.pt2", "legacy-17.onnx"]),
         (Attention, (1, 8, 8), ["batch-3.pt2", "dynamo.onnx", "legacy-17.onnx"]),
         (Embedding, (1, 4, 4), ["second.pt2", "second.onnx", "second.pt"]),
+        (Frozen, (1, 4, 4), ["no-grad.pt2"]),
     ]
     for build, size, names in chosen:
         exporters = {name: compact(every[name]) for name in names}

@@ -3,34 +3,23 @@
 mod layers;
 mod operators;
 mod schema;
+mod steps;
 mod tensors;
 mod weights;
 
 use cagfuzz_core::{Error, ImageShape, Result};
 use serde::de::DeserializeOwned;
 
-use self::schema::{Exported, Node, TensorMeta, Versioned};
+use self::schema::{Exported, TensorMeta, Versioned};
 use self::weights::Weights;
 use super::archive::Archive;
-use crate::import::{self, Program, Step};
+use crate::import::{self, Program};
 use crate::network::Output;
 use crate::{Loader, Network, limits};
 
 /// The schema's minor version rises only for additions, which are refused where they are met.
 const SCHEMA_MAJOR: i64 = 8;
 const GRAPH: &str = "models/model.json";
-/// Arguments that say where or how a tensor is kept, and not what it holds.
-const PLACEMENT: &[&str] = &[
-    "memory_format",
-    "device",
-    "layout",
-    "pin_memory",
-    "non_blocking",
-    "copy",
-    "implicit",
-    "cudnn_enable",
-    "cudnn_enabled",
-];
 
 pub(super) fn read(mut archive: Archive<'_>, loader: &Loader) -> Result<Network> {
     if !archive.has(GRAPH) {
@@ -84,7 +73,7 @@ fn program(exported: Exported, asked: Option<ImageShape>) -> Result<Program> {
         shape: meta.sizes.iter().map(|side| side.as_int).collect(),
     });
     let (input, outputs) = (input.clone(), outputs.collect());
-    let steps = exported.graph_module.graph.nodes.into_iter().map(step).collect();
+    let steps = steps::of(exported.graph_module.graph)?;
     Ok(Program { input, sides, steps, outputs, opset: 0, warnings })
 }
 
@@ -126,22 +115,4 @@ fn input_sides(
         );
     }
     Ok(sides)
-}
-
-fn step(node: Node) -> Step {
-    let (operator, lower, effect) = operators::find(&node.target);
-    let inputs = node.inputs.into_iter().filter(|input| !PLACEMENT.contains(&input.name.as_str()));
-    // Python's arithmetic on sizes, and some layers, have other names for aten's usual arguments.
-    let args = inputs.map(|input| match input.name.as_str() {
-        "a" | "input" => ("self".into(), input.arg.0),
-        "b" => ("other".into(), input.arg.0),
-        _ => (input.name, input.arg.0),
-    });
-    let outputs = node.outputs.iter().flat_map(|output| output.0.names()).map(String::from);
-    let outputs: Vec<_> = outputs.collect();
-    let stack = node.metadata.nn_module_stack.unwrap_or_default();
-    let module = stack.rsplit(';').next().and_then(|innermost| innermost.split(',').nth(1));
-    let layer = module.filter(|path| !path.is_empty()).or(outputs.first().map(String::as_str));
-    let layer = layer.unwrap_or_default().to_owned();
-    Step { operator, lower, args: args.collect(), outputs, layer, effect }
 }

@@ -43,6 +43,10 @@ pub(super) struct Module {
 
 #[derive(Deserialize)]
 pub(super) struct Graph {
+    #[serde(default)]
+    pub(super) inputs: Vec<Argument>,
+    #[serde(default)]
+    pub(super) outputs: Vec<Argument>,
     pub(super) nodes: Vec<Node>,
     pub(super) tensor_values: HashMap<String, TensorMeta>,
 }
@@ -65,7 +69,24 @@ pub(super) struct Metadata {
 #[derive(Deserialize)]
 pub(super) struct NamedArgument {
     pub(super) name: String,
-    pub(super) arg: Argument,
+    pub(super) arg: Operand,
+}
+
+/// What a node takes, which may be a graph for it to run.
+#[derive(Deserialize)]
+#[serde(try_from = "Value")]
+pub(super) struct Operand {
+    pub(super) value: Arg,
+    pub(super) graph: Option<Box<Graph>>,
+}
+
+impl TryFrom<Value> for Operand {
+    type Error = serde_json::Error;
+
+    fn try_from(mut union: Value) -> Result<Self, Self::Error> {
+        let graph = union.pointer_mut("/as_graph/graph").map(Value::take);
+        Ok(Self { value: argument(&union), graph: graph.map(serde_json::from_value).transpose()? })
+    }
 }
 
 #[derive(Deserialize)]
