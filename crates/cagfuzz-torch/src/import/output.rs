@@ -13,11 +13,11 @@ use crate::ops::{Op, Unary};
 const LAYERS: &str = "conv2d convolution linear addmm matmul mm bmm Conv Gemm MatMul";
 /// Operators that reshape, squash or pool their first input, so that scores stay scores.
 const CARRYING: &str = "view _unsafe_view reshape flatten squeeze unsqueeze permute transpose \
-    contiguous clone alias detach to _to_copy dropout softmax _softmax log_softmax _log_softmax \
-    sigmoid mean amax avg_pool2d max_pool2d max_pool2d_with_indices adaptive_avg_pool2d \
-    _adaptive_avg_pool2d adaptive_max_pool2d Reshape Flatten Squeeze Unsqueeze Transpose Identity \
-    Cast Dropout Softmax LogSoftmax Sigmoid ReduceMean ReduceMax AveragePool MaxPool \
-    GlobalAveragePool GlobalMaxPool";
+    as_strided contiguous clone alias detach to _to_copy dropout softmax _softmax log_softmax \
+    _log_softmax sigmoid mean amax avg_pool2d max_pool2d max_pool2d_with_indices \
+    adaptive_avg_pool2d _adaptive_avg_pool2d adaptive_max_pool2d Reshape Flatten Squeeze Unsqueeze \
+    Transpose Identity Cast Dropout Softmax LogSoftmax Sigmoid ReduceMean ReduceMax AveragePool \
+    MaxPool GlobalAveragePool GlobalMaxPool";
 /// Operators that do so too if their other input is a constant, such as a bias or a temperature.
 const ARITHMETIC: &str = "add sub mul div Add Sub Mul Div";
 

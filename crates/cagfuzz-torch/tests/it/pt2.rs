@@ -108,6 +108,30 @@ fn a_write_through_a_view_is_refused_rather_than_lost() {
 }
 
 #[test]
+fn as_strided_is_refused_unless_it_changes_nothing() {
+    let archive = std::fs::read(fixture("strided/core-batch-3.pt2")).unwrap();
+    let with = |size: [i64; 4], stride: [i64; 4], offset: i64| {
+        let edit = |all: &mut Value| {
+            let nodes = all["graph_module"]["graph"]["nodes"].as_array_mut().unwrap();
+            let target = "torch.ops.aten.as_strided.default";
+            let node = nodes.iter_mut().find(|node| node["target"] == target).unwrap();
+            node["inputs"] = json!([
+                node["inputs"][0],
+                {"name": "size", "arg": {"as_ints": size}},
+                {"name": "stride", "arg": {"as_ints": stride}},
+                {"name": "storage_offset", "arg": {"as_int": offset}},
+            ]);
+        };
+        Loader::new().parse("net.pt2", &edited(&archive, "model.json", edit))
+    };
+    with([3, 4, 1, 1], [4, 1, 7, 9], 0).unwrap();
+    assert_refused(with([3, 4, 1, 1], [1, 3, 4, 4], 0), &["aten.as_strided"]);
+    assert_refused(with([3, 4, 1, 1], [0, 1, 4, 4], 0), &["aten.as_strided"]);
+    assert_refused(with([3, 4, 1, 1], [4, 1, 4, 4], 1), &["aten.as_strided"]);
+    assert_refused(with([3, 2, 2, 1], [4, 1, 4, 4], 0), &["aten.as_strided", "`size`"]);
+}
+
+#[test]
 fn weights_are_read_by_their_strides_and_never_past_their_data() {
     let with_strides = |strides: [i64; 4]| {
         load_edited("weights_config.json", |all| {

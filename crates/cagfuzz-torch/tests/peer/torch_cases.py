@@ -234,6 +234,20 @@ def frozen(model: nn.Module, images: Tensor, path: Path) -> None:
     pt2(model, images, path)
 
 
+class Strided(nn.Module):
+    """Pools a channels-last map as ConvNeXt does, which decomposes to `as_strided`."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.mix = nn.Linear(3, 4)
+        self.head = nn.Linear(4, 2)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.mix(x.permute(0, 2, 3, 1)).tanh().permute(0, 3, 1, 2)
+        logits: Tensor = self.head(F.adaptive_avg_pool2d(x, 1).flatten(1))
+        return logits
+
+
 def plain() -> nn.Module:
     return nn.Sequential(
         nn.Conv2d(1, 3, 3),
@@ -313,6 +327,7 @@ def fixtures() -> Cases:
     every["second.onnx"] = with_features(partial(legacy, opset=17))
     every["second.pt"] = with_features(traced)
     every["no-grad.pt2"] = frozen
+    every["core-batch-3.pt2"] = partial(pt2, batch=3, core=True)
     chosen: list[tuple[Callable[[], nn.Module], Size, list[str]]] = [
         (plain, (1, 8, 8), ["dynamic.pt2", "train.pt2", "legacy-9.onnx", "traced.pt"]),
         (Windows, (3, 13, 10), ["dynamic.pt2", "core.pt2", "dynamo.onnx"]),
@@ -320,6 +335,7 @@ def fixtures() -> Cases:
         (Attention, (1, 8, 8), ["batch-3.pt2", "dynamo.onnx", "legacy-17.onnx"]),
         (Embedding, (1, 4, 4), ["second.pt2", "second.onnx", "second.pt"]),
         (Frozen, (1, 4, 4), ["no-grad.pt2"]),
+        (Strided, (3, 2, 2), ["core-batch-3.pt2"]),
     ]
     for build, size, names in chosen:
         exporters = {name: compact(every[name]) for name in names}

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use cagfuzz_core::{Error, Result};
 
-use super::operators;
-use super::schema::{Graph, Node};
+use super::schema::{Graph, Node, SymInt, TensorMeta};
+use super::{operators, tensors};
 use crate::import::{Arg, Effect, Step, common};
 use crate::limits;
 
@@ -56,6 +56,7 @@ impl Inliner {
                 continue;
             }
             let mut step = step(node);
+            allow_same_strides(&mut step, &graph.tensor_values);
             step.args.iter_mut().try_for_each(|(_, arg)| scope.resolve(arg))?;
             step.outputs.iter_mut().try_for_each(|name| scope.define(name))?;
             self.steps.push(step);
@@ -165,4 +166,30 @@ fn step(node: Node) -> Step {
     let layer = module.filter(|path| !path.is_empty()).or(outputs.first().map(String::as_str));
     let layer = layer.unwrap_or_default().to_owned();
     Step { operator, lower, args: args.collect(), outputs, layer, effect }
+}
+
+/// Supports an `as_strided` that finds each value where the export says that it already lies.
+///
+/// The graph has no notion of memory, so any other stays an unsupported operator.
+fn allow_same_strides(step: &mut Step, tensors: &HashMap<String, TensorMeta>) {
+    if !matches!(step.operator.as_str(), "aten.as_strided" | "aten.as_strided_") {
+        return;
+    }
+    let arg = |name: &str| step.args.iter().find(|(key, _)| key == name).map(|(_, arg)| arg);
+    let (Some(Arg::Value(x)), Some(Arg::List(strides))) = (arg("self"), arg("stride")) else {
+        return;
+    };
+    let Some(meta) = tensors.get(x) else { return };
+    let same = |new: &Arg, old: &SymInt| matches!(new, Arg::Int(new) if old.as_int == Some(*new));
+    let same_start = arg("storage_offset")
+        .is_none_or(|new| matches!(new, Arg::None) || same(new, &meta.storage_offset));
+    let same_rank = [meta.sizes.len(), meta.strides.len()] == [strides.len(); 2];
+    // No step is ever taken along an axis of length 1.
+    let mut axes = meta.sizes.iter().zip(strides.iter().zip(&meta.strides));
+    if same_start
+        && same_rank
+        && axes.all(|(side, (new, old))| side.as_int == Some(1) || same(new, old))
+    {
+        step.lower = Some(tensors::restride);
+    }
 }

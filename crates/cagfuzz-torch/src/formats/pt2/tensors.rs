@@ -84,6 +84,17 @@ pub(super) fn reshape(call: &mut Call<'_>, sides: &str) -> Result<Id> {
     call.net.reshape(x, &sides)
 }
 
+/// An `as_strided` whose strides and offset are known to move no value.
+pub(super) fn restride(call: &mut Call<'_>) -> Result<Id> {
+    call.skip("stride");
+    call.skip("storage_offset");
+    let (x, sides): (Id, Vec<i64>) = (call.get("self")?, call.get("size")?);
+    if sides != call.net.shape(x) {
+        return Err(unsupported("size", format!("{sides:?} of a {:?} tensor", call.net.shape(x))));
+    }
+    Ok(x)
+}
+
 pub(super) fn flatten(call: &mut Call<'_>) -> Result<Id> {
     let (x, first, last) = (call.get("self")?, call.or("start_dim", 0)?, call.or("end_dim", -1)?);
     call.net.regroup(x, first, last, &[-1])
