@@ -115,6 +115,32 @@ pub trait Feedback: Send + Sync {
     }
 }
 
+impl<F: Feedback + ?Sized> Feedback for Box<F> {
+    fn name(&self) -> String {
+        (**self).name()
+    }
+
+    fn needs_activations(&self) -> bool {
+        (**self).needs_activations()
+    }
+
+    fn replaces_parent(&self) -> bool {
+        (**self).replaces_parent()
+    }
+
+    fn gains(&self, trials: &Trials) -> Result<Vec<f64>> {
+        (**self).gains(trials)
+    }
+
+    fn commit(&mut self, trials: &Trials) -> Result<Vec<f64>> {
+        (**self).commit(trials)
+    }
+
+    fn coverage(&self) -> Option<Coverage> {
+        (**self).coverage()
+    }
+}
+
 /// Decides what counts as a failure.
 pub trait Oracle: Send + Sync {
     /// Whether each row is a failure.

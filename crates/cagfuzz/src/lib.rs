@@ -47,6 +47,7 @@
 mod campaign;
 #[cfg(feature = "torch")]
 mod check;
+mod criteria;
 #[cfg(feature = "demo")]
 pub mod demo;
 mod event;
@@ -75,6 +76,7 @@ pub use cagfuzz_transforms::{Transform, Transforms};
 pub use campaign::{Campaign, Pick};
 #[cfg(feature = "torch")]
 pub use check::{Check, ClassCheck, check};
+pub use criteria::Criteria;
 pub use event::{Event, OnEvent, Progress};
 pub use guides::MarginGuide;
 #[cfg(feature = "torch")]
