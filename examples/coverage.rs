@@ -38,13 +38,7 @@ fn main() -> Result<()> {
             Tracker::new(BoundaryCoverage::new(&profile)?),
         ] {
             tracker.add(&test)?;
-            let coverage = tracker.coverage();
-            println!(
-                "  {:<32} {:>4} of {}",
-                tracker.criterion().name(),
-                coverage.covered(),
-                coverage.total()
-            );
+            println!("  {:<32} {}", tracker.criterion().name(), tracker.coverage());
         }
     }
     Ok(())

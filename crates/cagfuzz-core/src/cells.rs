@@ -1,6 +1,4 @@
-use serde::Serialize;
-
-use crate::{Activations, Layout, Result};
+use crate::{Activations, Coverage, Layout, Result};
 
 /// A coverage criterion: a fixed set of cells, and a rule for which of them activations hit.
 ///
@@ -19,30 +17,6 @@ pub trait Criterion: Send + Sync {
     ///
     /// The tracker passes only finite values of the right layout, and a set of the right size.
     fn hit(&self, activations: &Activations<'_>, hits: &mut CellSet) -> Result<()>;
-}
-
-/// How many of a criterion's cells have been hit. It says little about robustness.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-pub struct Coverage {
-    covered: usize,
-    total: usize,
-}
-
-impl Coverage {
-    /// The cells hit.
-    pub fn covered(self) -> usize {
-        self.covered
-    }
-
-    /// All cells.
-    pub fn total(self) -> usize {
-        self.total
-    }
-
-    /// The share of cells hit, from 0 to 1.
-    pub fn ratio(self) -> f64 {
-        self.covered as f64 / self.total.max(1) as f64
-    }
 }
 
 /// A set of cells numbered from 0, at one bit a cell.
@@ -88,7 +62,7 @@ impl CellSet {
     /// How many cells are in the set, out of how many there is room for.
     pub fn coverage(&self) -> Coverage {
         let covered = self.words.iter().map(|word| word.count_ones() as usize);
-        Coverage { covered: covered.sum(), total: self.cells }
+        Coverage::cells(covered.sum(), self.cells)
     }
 
     /// How many cells of `other` this set lacks. Panics if their sizes differ.
@@ -130,7 +104,7 @@ mod tests {
                 singly.insert(first + bit);
             }
             assert_eq!(at_once, singly, "mask {mask:x} at {first}");
-            assert_eq!(at_once.coverage().covered(), mask.count_ones() as usize);
+            assert_eq!(at_once.coverage(), Coverage::cells(mask.count_ones() as usize, first + 64));
         }
     }
 }

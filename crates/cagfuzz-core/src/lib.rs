@@ -23,6 +23,7 @@
 
 mod activations;
 mod cells;
+mod coverage;
 mod dataset;
 mod error;
 mod feedback;
@@ -36,7 +37,8 @@ mod rng;
 mod scheduler;
 
 pub use activations::{Activations, Layer, Layout};
-pub use cells::{CellSet, Coverage, Criterion};
+pub use cells::{CellSet, Criterion};
+pub use coverage::Coverage;
 pub use dataset::{Dataset, Loaded, MemoryDataset, Skipped};
 pub use error::{Error, Result};
 pub use feedback::{Feedback, Oracle, Trial, Trials};

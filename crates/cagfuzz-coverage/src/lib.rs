@@ -8,7 +8,7 @@
 //! // Two inputs, each with its five neurons end to end.
 //! let values = [0.9, 0.0, 0.2, 1.5, -1.0, /**/ 0.0, 0.7, 0.1, 2.0, -0.3];
 //! tracker.add(&Activations::new(&layout, &values[..])?)?;
-//! assert_eq!((tracker.coverage().covered(), tracker.coverage().total()), (3, 5));
+//! assert_eq!(tracker.coverage().to_string(), "3 of 5");
 //! # Ok::<(), cagfuzz_coverage::Error>(())
 //! ```
 //!

@@ -10,7 +10,7 @@ fn tracker(spec: &str, layout: &Layout, train: &[f32]) -> Result<Tracker> {
 }
 
 fn covered(tracker: &Tracker) -> Vec<usize> {
-    (0..tracker.coverage().total()).filter(|&cell| tracker.covered().contains(cell)).collect()
+    (0..tracker.criterion().cells()).filter(|&cell| tracker.covered().contains(cell)).collect()
 }
 
 fn noise(seed: u64, count: usize) -> Vec<f32> {
@@ -63,7 +63,7 @@ fn two_rows_can_claim_one_cell_but_only_the_first_gets_it() -> Result<()> {
     let mut tracker = tracker("nc:scale=raw,threshold=0", &layout, &[])?;
     let rows = Activations::new(&layout, vec![1.0, 0.0, 0.0, 1.0, 1.0, 0.0, 0.0, 1.0, 0.0])?;
     assert_eq!(tracker.gains(&rows)?, [1, 2, 1]);
-    assert_eq!(tracker.coverage().covered(), 0);
+    assert_eq!(covered(&tracker), [0; 0]);
     assert_eq!(tracker.commit(&rows)?, [1, 1, 0]);
     assert_eq!(tracker.gains(&rows)?, [0, 0, 0]);
     Ok(())
@@ -85,7 +85,7 @@ fn a_batch_large_enough_for_threads_equals_its_rows_one_by_one() -> Result<()> {
         let added = pool.install(|| at_once.add(&test))?;
         assert_eq!(added, singly.commit(&test)?.iter().sum::<usize>(), "{spec}");
         assert_eq!(at_once.covered(), singly.covered(), "{spec}");
-        assert!(0 < added && added < at_once.coverage().total(), "{spec}");
+        assert!(0 < added && added < at_once.criterion().cells(), "{spec}");
     }
     Ok(())
 }
@@ -101,7 +101,7 @@ fn a_nan_is_located_and_changes_nothing() -> Result<()> {
     for error in [tracker.add(&bad).err(), tracker.commit(&bad).err(), profile.add(&bad).err()] {
         assert_eq!(error.unwrap().to_string(), "layer `b` holds a NaN or infinity in row 9");
     }
-    assert_eq!(tracker.coverage().covered(), 0);
+    assert_eq!(covered(&tracker), [0; 0]);
     assert!(profile.ranges().is_err());
     Ok(())
 }
