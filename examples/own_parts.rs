@@ -97,12 +97,7 @@ fn main() -> Result<()> {
     let summary = results.summary();
     println!("side light broke {} of {} seeds", summary.broken_seeds, summary.seeds);
     if let (Some(before), Some(after)) = (summary.guides[0].from_seeds, summary.guides[0].at_end) {
-        println!(
-            "rival pairs went from {} to {} of {}",
-            before.covered(),
-            after.covered(),
-            after.total()
-        );
+        println!("rival pairs went from {} to {after}", before.value());
     }
     for finding in results.findings().iter().take(5) {
         println!("image {}: {}", finding.seed.index(), finding.recipe);

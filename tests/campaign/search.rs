@@ -35,7 +35,10 @@ fn margin_climbs_to_the_first_real_failure_and_the_seed_retires() -> Result<()> 
     let margins: Vec<_> = finding.lineage.iter().map(|step| step.margin * 255.0).collect();
     assert_abs_diff_eq!(&margins[..], &[50.0, 40.0, 30.0, 20.0, 10.0, 0.0][..], epsilon = 1e-3);
     assert_eq!(results.summary().queries, 6);
-    assert_eq!(results.summary().guides[1].at_end.map(|coverage| coverage.covered()), Some(1));
+    assert_eq!(
+        results.summary().guides[1].at_end.map(|coverage| coverage.value() as usize),
+        Some(1)
+    );
     Ok(())
 }
 
@@ -46,7 +49,7 @@ fn drift_cannot_add_up_and_what_the_gate_rejects_is_neither_finding_nor_coverage
     let summary = results.summary();
     assert_eq!((summary.findings, summary.queries), (0, 60));
     assert!(summary.generators[0].rejected > 0);
-    assert_eq!(summary.guides[1].at_end.map(|coverage| coverage.covered()), Some(0));
+    assert_eq!(summary.guides[1].at_end.map(|coverage| coverage.value() as usize), Some(0));
     Ok(())
 }
 

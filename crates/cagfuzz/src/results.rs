@@ -203,12 +203,7 @@ impl Results {
         for (summary, guide) in self.summary.guides.iter_mut().zip(guides) {
             summary.at_end = guide.coverage();
             if let Some(coverage) = summary.at_end {
-                digest = digest.and(format!(
-                    "{} {} {}",
-                    summary.name,
-                    coverage.covered(),
-                    coverage.total()
-                ));
+                digest = digest.and(format!("{} {coverage}", summary.name));
             }
         }
         self.summary.digest = digest.to_string();

@@ -75,10 +75,9 @@ fn describe(results: &Results, data: &dyn Dataset, folder: &RunFolder) -> Vec<St
 }
 
 fn coverage(guide: &GuideSummary) -> Option<String> {
-    let [before, after] = [guide.from_seeds?, guide.at_end?].map(|coverage| coverage.covered());
-    let total = guide.at_end?.total();
+    let [before, after] = [guide.from_seeds?, guide.at_end?];
     Some(format!(
-        "Coverage, which is not robustness: {} went from {before} to {after} of {total} cells.",
+        "Coverage, which is not robustness: {} went from {before} to {after}.",
         guide.name
     ))
 }
