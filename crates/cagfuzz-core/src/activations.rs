@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ndarray::ArrayView2;
 
 use crate::matrix::{select_rows, whole_rows};
-use crate::{Error, Result};
+use crate::{Error, Fingerprint, Result};
 
 /// One tapped layer of a [`Layout`].
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -28,7 +28,10 @@ impl Layer {
 
 /// The names and widths of a model's tapped layers. Cloning is cheap.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Layout(Arc<[Layer]>);
+pub struct Layout {
+    layers: Arc<[Layer]>,
+    model: Option<Fingerprint>,
+}
 
 impl Layout {
     /// Lays out `(name, width)` pairs end to end. There is at least one, and no width is 0.
@@ -46,17 +49,28 @@ impl Layout {
         if laid.is_empty() {
             return Err(Error::invalid("a layout needs at least one layer"));
         }
-        Ok(Self(laid.into()))
+        Ok(Self { layers: laid.into(), model: None })
+    }
+
+    /// Says whose layers these are, so that coverage state is refused for any other model.
+    #[must_use]
+    pub fn with_model(self, model: Fingerprint) -> Self {
+        Self { model: Some(model), ..self }
+    }
+
+    /// The model that the layers belong to, if that was said.
+    pub fn model(&self) -> Option<Fingerprint> {
+        self.model
     }
 
     /// The layers in order.
     pub fn layers(&self) -> &[Layer] {
-        &self.0
+        &self.layers
     }
 
     /// The neurons in all layers together.
     pub fn neurons(&self) -> usize {
-        self.0.last().map_or(0, |layer| layer.neurons.end)
+        self.layers.last().map_or(0, |layer| layer.neurons.end)
     }
 }
 
@@ -67,9 +81,10 @@ impl Layout {
 /// as [`extremes`](Self::with_extremes). Values are borrowed where they can be.
 #[derive(Debug, Clone)]
 pub struct Activations<'a> {
-    layout: Layout,
+    layout: Cow<'a, Layout>,
     values: Cow<'a, [f32]>,
     extremes: Option<Cow<'a, [[f32; 2]]>>,
+    predicted: Option<Cow<'a, [usize]>>,
 }
 
 impl<'a> Activations<'a> {
@@ -77,7 +92,7 @@ impl<'a> Activations<'a> {
     pub fn new(layout: &Layout, values: impl Into<Cow<'a, [f32]>>) -> Result<Self> {
         let values = values.into();
         whole_rows(values.len(), layout.neurons())?;
-        Ok(Self { layout: layout.clone(), values, extremes: None })
+        Ok(Self { layout: Cow::Owned(layout.clone()), values, extremes: None, predicted: None })
     }
 
     /// Adds the `[min, max]` of each layer's output before averaging: row by row, layer by layer.
@@ -92,6 +107,20 @@ impl<'a> Activations<'a> {
             )));
         }
         self.extremes = Some(extremes);
+        Ok(self)
+    }
+
+    /// Adds the class that the model gave each row, which surprise needs.
+    pub fn with_predicted(mut self, classes: impl Into<Cow<'a, [usize]>>) -> Result<Self> {
+        let classes = classes.into();
+        if classes.len() != self.rows() {
+            return Err(Error::invalid(format!(
+                "{} rows came with {} predicted classes",
+                self.rows(),
+                classes.len()
+            )));
+        }
+        self.predicted = Some(classes);
         Ok(self)
     }
 
@@ -120,14 +149,20 @@ impl<'a> Activations<'a> {
         self.extremes.as_deref()
     }
 
+    /// The class that the model gave each row, if that was supplied.
+    pub fn predicted(&self) -> Option<&[usize]> {
+        self.predicted.as_deref()
+    }
+
     /// Borrows a run of rows. Panics if one does not exist, as slice indexing does.
     pub fn slice(&self, rows: Range<usize>) -> Activations<'_> {
         let scaled = |width: usize| rows.start * width..rows.end * width;
         let layers = self.layout.layers().len();
         Activations {
-            layout: self.layout.clone(),
+            layout: Cow::Borrowed(self.layout()),
             values: Cow::Borrowed(&self.values[scaled(self.layout.neurons())]),
             extremes: self.extremes().map(|all| all[scaled(layers)].into()),
+            predicted: self.predicted().map(|all| all[scaled(1)].into()),
         }
     }
 
@@ -135,9 +170,10 @@ impl<'a> Activations<'a> {
     pub fn select(&self, rows: &[usize]) -> Activations<'static> {
         let layers = self.layout.layers().len();
         Activations {
-            layout: self.layout.clone(),
+            layout: Cow::Owned(self.layout().clone()),
             values: select_rows(&self.values, self.layout.neurons(), rows).into(),
             extremes: self.extremes().map(|all| select_rows(all, layers, rows).into()),
+            predicted: self.predicted().map(|all| select_rows(all, 1, rows).into()),
         }
     }
 
@@ -197,13 +233,16 @@ mod tests {
     }
 
     #[test]
-    fn extremes_follow_their_rows() {
+    fn extremes_and_classes_follow_their_rows() {
         let extremes = vec![[0.0, 1.0], [0.0, 2.0], [0.0, 3.0], [0.0, 4.0]];
         let activations = Activations::new(&layout(), vec![0.0; 6]).unwrap();
         let activations = activations.with_extremes(extremes).unwrap();
+        assert!(activations.clone().with_predicted(vec![7]).is_err());
+        let activations = activations.with_predicted(vec![7, 9]).unwrap();
         for second in [activations.slice(1..2), activations.select(&[1])] {
             let extremes = second.extremes().unwrap().as_flattened();
             assert_abs_diff_eq!(extremes, &[0.0, 3.0, 0.0, 4.0][..]);
+            assert_eq!(second.predicted(), Some(&[9][..]));
         }
     }
 

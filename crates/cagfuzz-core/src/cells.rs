@@ -1,4 +1,6 @@
-use crate::{Activations, Coverage, Layout, Result};
+use std::ops::Range;
+
+use crate::{Activations, Coverage, Fingerprint, Layout, Result};
 
 /// A coverage criterion: a fixed set of cells, and a rule for which of them activations hit.
 ///
@@ -17,7 +19,48 @@ pub trait Criterion: Send + Sync {
     ///
     /// The tracker passes only finite values of the right layout, and a set of the right size.
     fn hit(&self, activations: &Activations<'_>, hits: &mut CellSet) -> Result<()>;
+
+    /// Calls `visit` once a row, in order, with the cells that the row hits, each of them once.
+    ///
+    /// The default goes through a whole [`CellSet`] for each row. Replace it if a row hits few of
+    /// many cells, or if rows are cheaper together.
+    fn hit_each(&self, activations: &Activations<'_>, visit: &mut OnCells<'_>) -> Result<()> {
+        let mut hits = CellSet::new(self.cells());
+        let mut masks = Vec::with_capacity(hits.words.len());
+        for row in 0..activations.rows() {
+            self.hit(&activations.slice(row..row + 1), &mut hits)?;
+            masks.clear();
+            masks.extend(hits.masks());
+            hits.clear();
+            visit(&masks);
+        }
+        Ok(())
+    }
+
+    /// Whether [`hit`](Self::hit) itself fails on a NaN or infinity among the values, which saves
+    /// the tracker a pass over them.
+    fn checks_finite(&self) -> bool {
+        false
+    }
+
+    /// What a cell is, in a sentence for reports.
+    fn definition(&self) -> String {
+        self.name()
+    }
+
+    /// Identifies what it took from training data. Saved state is refused if this differs.
+    fn profile_fingerprint(&self) -> Option<Fingerprint> {
+        None
+    }
+
+    /// The part of `covered` that belongs to a layer, given by its position, if any does.
+    fn layer_coverage(&self, _layer: usize, _covered: &CellSet) -> Option<Coverage> {
+        None
+    }
 }
+
+/// Receives one row's cells as pairs of `first` and `mask`, as [`CellSet::insert_mask`] takes them.
+pub type OnCells<'a> = dyn FnMut(&[(usize, u64)]) + 'a;
 
 /// A set of cells numbered from 0, at one bit a cell.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -42,16 +85,38 @@ impl CellSet {
     /// Adds cell `first + i` for each set bit `i` of `mask`. Panics if there is no room for one.
     #[inline]
     pub fn insert_mask(&mut self, first: usize, mask: u64) {
-        if mask == 0 {
-            return;
+        let room = self.cells.saturating_sub(first);
+        assert!(room >= 64 || mask >> room == 0, "a cell is not below {}", self.cells);
+        // Whether a mask is empty cannot be predicted, so nothing branches on that.
+        let spread = u128::from(mask) << (first % 64);
+        if let Some(word) = self.words.get_mut(first / 64) {
+            *word |= spread as u64;
         }
-        let last = first + mask.ilog2() as usize;
-        assert!(last < self.cells, "cell {last} is not below {}", self.cells);
-        let shift = first % 64;
-        self.words[first / 64] |= mask << shift;
-        if last / 64 > first / 64 {
-            self.words[last / 64] |= mask >> (64 - shift);
+        if !first.is_multiple_of(64)
+            && let Some(word) = self.words.get_mut(first / 64 + 1)
+        {
+            *word |= (spread >> 64) as u64;
         }
+    }
+
+    /// The 64 cells from `first` on: bit `i` is set if cell `first + i` is in the set.
+    #[inline]
+    pub fn mask(&self, first: usize) -> u64 {
+        let word = |index: usize| u128::from(self.words.get(index).copied().unwrap_or(0));
+        ((word(first / 64 + 1) << 64 | word(first / 64)) >> (first % 64)) as u64
+    }
+
+    /// The whole set as pairs of `first` and `mask`, with `first` at each multiple of 64.
+    #[inline]
+    pub fn masks(&self) -> impl ExactSizeIterator<Item = (usize, u64)> {
+        self.words.iter().enumerate().map(|(index, &word)| (64 * index, word))
+    }
+
+    /// How many of the given cells are in the set.
+    pub fn count_in(&self, cells: Range<usize>) -> usize {
+        let end = cells.end.min(self.cells);
+        let within = |first: usize| self.mask(first) << 64usize.saturating_sub(end - first);
+        (cells.start..end).step_by(64).map(|first| within(first).count_ones() as usize).sum()
     }
 
     /// Whether `cell` is in the set.
@@ -65,20 +130,24 @@ impl CellSet {
         Coverage::cells(covered.sum(), self.cells)
     }
 
-    /// How many cells of `other` this set lacks. Panics if their sizes differ.
-    #[inline]
-    pub fn count_new(&self, other: &Self) -> usize {
+    /// Adds the cells of `other`, and returns how many were new. Panics if their sizes differ.
+    #[inline(always)]
+    pub fn union(&mut self, other: &Self) -> usize {
         assert_eq!(self.cells, other.cells, "cell sets differ in size");
-        let pairs = self.words.iter().zip(&other.words);
-        pairs.map(|(old, new)| (new & !old).count_ones() as usize).sum()
+        let mut new = 0;
+        for (word, other) in self.words.iter_mut().zip(&other.words) {
+            new += (other & !*word).count_ones() as usize;
+            *word |= other;
+        }
+        new
     }
 
-    /// Adds the cells of `other`. Panics if their sizes differ.
-    #[inline]
-    pub fn union(&mut self, other: &Self) {
-        assert_eq!(self.cells, other.cells, "cell sets differ in size");
-        for (word, new) in self.words.iter_mut().zip(&other.words) {
-            *word |= new;
+    /// Removes cell `first + i` for each set bit `i` of `mask`.
+    pub fn remove_mask(&mut self, first: usize, mask: u64) {
+        let spread = u128::from(mask) << (first % 64);
+        let words = self.words.iter_mut().skip(first / 64);
+        for (word, part) in words.zip([spread as u64, (spread >> 64) as u64]) {
+            *word &= !part;
         }
     }
 
@@ -105,6 +174,13 @@ mod tests {
             }
             assert_eq!(at_once, singly, "mask {mask:x} at {first}");
             assert_eq!(at_once.coverage(), Coverage::cells(mask.count_ones() as usize, first + 64));
+            assert_eq!(at_once.mask(first), mask);
+            for cells in [0..first + 9, first + 3..first + 200, first..first] {
+                let expected = cells.clone().filter(|&cell| singly.contains(cell)).count();
+                assert_eq!(at_once.count_in(cells), expected);
+            }
+            at_once.remove_mask(first, mask);
+            assert_eq!(at_once, CellSet::new(first + 64));
         }
     }
 }

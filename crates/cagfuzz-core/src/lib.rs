@@ -37,7 +37,7 @@ mod rng;
 mod scheduler;
 
 pub use activations::{Activations, Layer, Layout};
-pub use cells::{CellSet, Criterion};
+pub use cells::{CellSet, Criterion, OnCells};
 pub use coverage::Coverage;
 pub use dataset::{Dataset, Loaded, MemoryDataset, Skipped};
 pub use error::{Error, Result};

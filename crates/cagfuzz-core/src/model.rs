@@ -48,7 +48,7 @@ pub struct Outputs {
 }
 
 impl Outputs {
-    /// Joins logits to the activations of the same rows, if there are any.
+    /// Joins logits to the activations of the same rows, if there are any, and gives those their classes.
     pub fn new(logits: Matrix, activations: Option<Activations<'static>>) -> Result<Self> {
         let rows = activations.as_ref().map_or(logits.rows(), Activations::rows);
         if rows != logits.rows() {
@@ -57,6 +57,8 @@ impl Outputs {
                 logits.rows()
             )));
         }
+        let predicted = || logits.iter().map(predicted_class).collect::<Vec<_>>();
+        let activations = activations.map(|all| all.with_predicted(predicted())).transpose()?;
         Ok(Self { logits, activations })
     }
 

@@ -12,24 +12,43 @@
 //! # Ok::<(), cagfuzz_coverage::Error>(())
 //! ```
 //!
-//! A [`Criterion`] says which cells activations hit, and a [`Tracker`] remembers them.
-//! [`MultisectionCoverage`] and [`BoundaryCoverage`] also need a [`Profile`] of the training data.
+//! [`Activations`] borrow a slice or an ndarray view. A [`Tracker`] remembers what they cover, in all
+//! and by layer. It can say what an input would add, merge with another, and be saved.
+//!
+//! | criterion | made by | needs a [`Profile`] of training data |
+//! |---|---|---|
+//! | NC | [`NeuronCoverage`] | no |
+//! | KMNC | [`MultisectionCoverage`] | yes |
+//! | NBC, SNAC | [`BoundaryCoverage`] | yes |
+//! | TKNC | [`TopCoverage`] | no |
+//! | LSC, DSC, MDSC | [`SurpriseCoverage`], from [`Surprise`] scores | yes |
+//! | TKNP | [`Tracker::patterns`] | no |
+//! | clusters | [`Tracker::clusters`] | no |
+//! | NLC | [`Tracker::covariance`] | no |
+//! | your own | [`Criterion`] | |
+//!
+//! A [`CriterionSpec`] makes any of them from text, and a [`Suite`] prioritises and minimises inputs.
 //! Kernels use the widest SIMD that the processor has, and large batches use rayon's threads.
 //!
 //! Coverage says how much of a network a test set exercises. It says little about robustness.
 
-mod boundary;
+mod checks;
+mod criteria;
 mod kernels;
-mod multisection;
-mod neuron;
+mod parallel;
 mod profile;
 mod spec;
+mod stored;
+mod suite;
+mod surprise;
 mod tracker;
 
-pub use boundary::BoundaryCoverage;
-pub use cagfuzz_core::{Activations, CellSet, Coverage, Criterion, Error, Layer, Layout, Result};
-pub use multisection::MultisectionCoverage;
-pub use neuron::{NeuronCoverage, Scale};
+pub use cagfuzz_core::{
+    Activations, CellSet, Coverage, Criterion, Error, Fingerprint, Layer, Layout, OnCells, Result,
+};
+pub use criteria::{BoundaryCoverage, MultisectionCoverage, NeuronCoverage, Scale, TopCoverage};
 pub use profile::Profile;
 pub use spec::CriterionSpec;
+pub use suite::{Ranked, Suite};
+pub use surprise::{Surprise, SurpriseCoverage, SurpriseKind};
 pub use tracker::Tracker;

@@ -1,9 +1,10 @@
 use std::fmt;
 use std::str::FromStr;
 
-use cagfuzz_core::{Activations, CellSet, Criterion, Error, Layout, Result};
+use cagfuzz_core::{Activations, CellSet, Coverage, Criterion, Error, Layout, Result};
 use fearless_simd::Level;
 
+use crate::checks::locate_fault;
 use crate::kernels;
 
 /// How [`NeuronCoverage`] scales a layer's values, for each input, before comparing them.
@@ -87,33 +88,37 @@ impl Criterion for NeuronCoverage {
 
     fn hit(&self, activations: &Activations<'_>, hits: &mut CellSet) -> Result<()> {
         let level = Level::new();
-        let layers = self.layout.layers();
-        let unpooled = match self.scale {
-            Scale::Raw => {
-                for values in activations.iter() {
-                    kernels::mark_above(level, values, self.threshold as f32, 0, hits);
-                }
-                return Ok(());
+        let finite = match (self.scale, activations.extremes()) {
+            (Scale::Raw, _) => kernels::mark_above(level, activations, self.threshold as f32, hits),
+            (Scale::Pooled, _) => {
+                kernels::mark_scaled(level, activations, None, self.threshold, hits)
             }
-            Scale::Pooled => None,
-            Scale::Layer => Some(activations.extremes().ok_or_else(|| {
-                Error::invalid("scale=layer needs each layer's extremes before averaging; supply them, or use scale=pooled")
-            })?),
+            (Scale::Layer, extremes @ Some(_)) => {
+                kernels::mark_scaled(level, activations, extremes, self.threshold, hits)
+            }
+            (Scale::Layer, None) => {
+                return Err(Error::invalid(
+                    "scale=layer needs each layer's unpooled output, or its extremes; supply that, or use scale=pooled",
+                ));
+            }
         };
-        for (row, values) in activations.iter().enumerate() {
-            for (index, layer) in layers.iter().enumerate() {
-                let values = &values[layer.neurons()];
-                let extremes = match unpooled {
-                    Some(all) => all[row * layers.len() + index],
-                    None => kernels::extremes(level, values),
-                };
-                let [low, high] = extremes.map(f64::from);
-                if low < high {
-                    let cutoff = (low + self.threshold * (high - low)) as f32;
-                    kernels::mark_above(level, values, cutoff, layer.neurons().start, hits);
-                }
-            }
-        }
-        Ok(())
+        locate_fault(finite, activations)
+    }
+
+    fn checks_finite(&self) -> bool {
+        true
+    }
+
+    fn definition(&self) -> String {
+        let scaling = match self.scale {
+            Scale::Layer => "with each layer's whole output scaled to [0, 1] for each input",
+            Scale::Pooled => "with each layer's neurons scaled to [0, 1] for each input",
+            Scale::Raw => "unscaled",
+        };
+        format!("neurons that went above {}, {scaling}", self.threshold)
+    }
+
+    fn layer_coverage(&self, layer: usize, covered: &CellSet) -> Option<Coverage> {
+        super::layer_part(&self.layout, layer, 1, covered)
     }
 }
