@@ -4,6 +4,7 @@
 mod assets;
 mod checkout;
 mod install;
+mod peers;
 mod setup;
 
 use std::env;
@@ -19,6 +20,7 @@ Usage: cargo xtask COMMAND
   setup          find or install libtorch, and fetch the gate's weights
   demo [ARGS]    set up, then run `cagfuzz demo ARGS`
   test [ARGS]    set up, then run `cargo test --workspace ARGS` with the hub offline
+  peers          time the coverage kernels beside dnn-tip, numpy and PyTorch, with $PYTHON or python3
   assets [DIR]   make the demo's sample and networks again from the Fashion-MNIST files in DIR
                  (by default, where Debian's dataset-fashion-mnist puts them)";
 
@@ -29,6 +31,7 @@ fn main() -> ExitCode {
     let set_up = || setup::run(&checkout);
     let outcome = match (command, arguments.get(1..).unwrap_or_default()) {
         ("setup", []) => set_up(),
+        ("peers", []) => peers::compare(&checkout),
         ("demo", rest) => {
             set_up().and_then(|()| checkout::run(checkout.cagfuzz().arg("demo").args(rest)))
         }
