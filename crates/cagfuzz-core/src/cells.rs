@@ -37,8 +37,8 @@ pub trait Criterion: Send + Sync {
         Ok(())
     }
 
-    /// Whether [`hit`](Self::hit) itself fails on a NaN or infinity among the values, which saves
-    /// the tracker a pass over them.
+    /// Whether [`hit`](Self::hit) itself fails on a NaN or infinity among the values, and for
+    /// nothing else once it has added a cell. That saves the tracker a pass or a second set.
     fn checks_finite(&self) -> bool {
         false
     }
@@ -96,6 +96,23 @@ impl CellSet {
             && let Some(word) = self.words.get_mut(first / 64 + 1)
         {
             *word |= (spread >> 64) as u64;
+        }
+    }
+
+    /// Adds consecutive masks of 64 cells each, from `first` on. Panics if there is no room for a cell.
+    #[inline(always)]
+    pub fn insert_masks(&mut self, first: usize, masks: &[u64]) {
+        let whole = masks.len().min(self.cells.saturating_sub(first) / 64);
+        if let Some(last) = whole.checked_sub(1) {
+            let (words, shift) = (&mut self.words[first / 64..][..whole], first % 64);
+            for ((word, mask), before) in words[1..].iter_mut().zip(&masks[1..]).zip(masks) {
+                *word |= mask << shift | before >> 1 >> (63 - shift);
+            }
+            self.insert_mask(first, masks[0]);
+            self.insert_mask(first + 64 * last, masks[last]);
+        }
+        for (index, &mask) in masks.iter().enumerate().skip(whole) {
+            self.insert_mask(first + 64 * index, mask);
         }
     }
 
@@ -161,6 +178,22 @@ impl CellSet {
 mod tests {
     use super::*;
     use crate::RngKey;
+
+    #[test]
+    fn consecutive_masks_equal_each_alone() {
+        let mut rng = RngKey::new(1).rng();
+        for (first, count) in (0..130).map(|first| (first, first % 6)) {
+            let mut masks = Vec::from_iter((0..count).map(|_| !(rng.below(usize::MAX) as u64)));
+            masks.extend([0b101, 0]);
+            let room = first + 64 * count + 3;
+            let (mut at_once, mut singly) = (CellSet::new(room), CellSet::new(room));
+            at_once.insert_masks(first, &masks);
+            for (index, &mask) in masks.iter().enumerate() {
+                singly.insert_mask(first + 64 * index, mask);
+            }
+            assert_eq!(at_once, singly, "{count} masks at {first}");
+        }
+    }
 
     #[test]
     fn a_mask_at_any_offset_equals_its_bits_one_by_one() {

@@ -60,6 +60,11 @@ impl<S: Simd> Probe<S> {
     }
 
     #[inline(always)]
+    pub(super) fn join(&mut self, other: Self) {
+        self.0 |= other.0;
+    }
+
+    #[inline(always)]
     pub(super) fn all_finite(&self) -> bool {
         self.0.simd_eq(0).all_true()
     }

@@ -160,11 +160,14 @@ proptest! {
     #[test]
     fn sections_match_integer_arithmetic(
         ranges in vec((-4_000_000i64..4_000_000, prop_oneof![0i64..30, 0i64..8_000_000]), 1..150),
-        k in prop_oneof![1i64..12, 1i64..300, Just(128), Just(1000), 4080i64..4100],
-        rows in prop_oneof![1usize..4, 1usize..150],
+        copies in prop_oneof![9 => Just(1), 1 => Just(9)],
+        k in prop_oneof![1i64..12, 1i64..300, 63i64..66, 127i64..130, Just(1000), Just(3_000_000), 4080i64..4100],
+        rows in prop_oneof![4 => 1usize..4, 4 => 1usize..50, 1 => 250usize..300],
         exponent in prop_oneof![Just(-149), -30i32..10, Just(104)],
         seed: u64,
     ) {
+        // Wide enough for several strips, unless the table would be slow to compare.
+        let ranges = if k > 5000 { ranges[..1].to_vec() } else { ranges.repeat(copies) };
         let float = |integer: i64| (integer as f64 * 2f64.powi(exponent)) as f32;
         let (mut values, mut expected, mut rng) = (vec![], vec![], RngKey::new(seed).rng());
         for (neuron, &(start, span)) in ranges.iter().enumerate().cycle().take(rows * ranges.len()) {

@@ -15,7 +15,10 @@ pub(super) struct Cells {
 
 impl Cells {
     pub(super) fn new(criterion: Box<dyn Criterion>) -> Self {
-        Self { covered: CellSet::new(criterion.cells()), criterion }
+        let mut covered = CellSet::new(criterion.cells());
+        // Fresh pages that are read before they are written fault twice.
+        std::hint::black_box(&mut covered).clear();
+        Self { criterion, covered }
     }
 
     /// The cells that any row of `part` hits.
@@ -88,9 +91,12 @@ impl State for Cells {
     }
 
     fn add(&mut self, batch: &Activations<'_>) -> Result<()> {
-        // A second table would cost a small batch more than its own values do.
-        if batch.values().len() < self.criterion.cells() / 256 {
+        // A second table would cost a batch that is small beside it more than a second pass does.
+        if batch.values().len() < self.criterion.cells() / 8 {
             check_batch(self.layout(), batch)?;
+            if self.criterion.checks_finite() {
+                return self.criterion.hit(batch, &mut self.covered);
+            }
             return self.commit(batch).map(drop);
         }
         check_layout(self.layout(), batch.layout())?;
