@@ -24,9 +24,7 @@ impl BoundaryCoverage {
         let (low, high) = profile.ranges()?;
         let moved = |ends: &[f32], by: f64| {
             let ends = ends.iter().zip(profile.deviations());
-            let moved = ends.map(|(&end, deviation)| (f64::from(end) + by * deviation) as f32);
-            // The padding keeps a kernel's last load whole.
-            moved.chain([0.0; kernels::LANES]).collect()
+            ends.map(|(&end, deviation)| (f64::from(end) + by * deviation) as f32).collect()
         };
         let (low, high) = (Some(moved(low, -margin)), moved(high, margin));
         Ok(Self { layout: profile.layout().clone(), margin, low, high })

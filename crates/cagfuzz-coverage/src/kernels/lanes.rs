@@ -3,7 +3,7 @@
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, f32x16, mask32x16, u32x16};
 
-pub(crate) const LANES: usize = 16;
+pub(super) const LANES: usize = 16;
 
 /// The 16 values from `at` on, with zeros past the end.
 #[inline(always)]
@@ -41,6 +41,24 @@ pub(crate) fn set_bits(mut mask: u64) -> impl Iterator<Item = usize> {
         mask &= mask.wrapping_sub(1);
         bit
     })
+}
+
+/// Asks for memory ahead of its use. The processor does not see short runs from several rows coming.
+#[inline(always)]
+pub(super) fn prefetch<S: Simd>(_simd: S, _address: *const f32) {
+    #[cfg(target_arch = "x86_64")]
+    {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        fearless_simd::kernel!(
+            #[inline(always)]
+            fn ask(_sse2: Sse2, address: *const f32) {
+                _mm_prefetch::<_MM_HINT_T0>(address.cast());
+            }
+        );
+        if let Some(sse2) = _simd.level().as_sse2() {
+            ask(sse2, _address);
+        }
+    }
 }
 
 /// Remembers whether it has seen a NaN or an infinity.

@@ -5,14 +5,16 @@
 
 mod lanes;
 mod neighbours;
+mod scaled;
 mod sections;
 #[cfg(test)]
 mod tests;
 mod thresholds;
 mod top;
 
-pub(crate) use lanes::{LANES, all_finite, set_bits};
+pub(crate) use lanes::{all_finite, set_bits};
 pub(crate) use neighbours::{Nearest, Points};
 pub(crate) use sections::Sections;
-pub(crate) use thresholds::{mark_above, mark_outside, mark_scaled};
+pub(crate) use thresholds::{mark_above, mark_outside};
+pub(crate) use scaled::mark_scaled;
 pub(crate) use top::mark_top;

@@ -7,7 +7,7 @@ use fearless_simd::prelude::*;
 use fearless_simd::{f32x16, u32x16};
 
 use super::Sections;
-use crate::kernels::lanes::{LANES, Probe};
+use crate::kernels::lanes::{LANES, Probe, prefetch};
 
 /// Rows that are read side by side.
 pub(super) const GROUP: usize = 4;
@@ -91,20 +91,3 @@ impl<'a, S: Simd> Rows<'a, S> {
     }
 }
 
-/// Asks for memory ahead of its use. A strip is too short for the processor to see it coming.
-#[inline(always)]
-fn prefetch<S: Simd>(_simd: S, _address: *const f32) {
-    #[cfg(target_arch = "x86_64")]
-    {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        fearless_simd::kernel!(
-            #[inline(always)]
-            fn ask(_sse2: Sse2, address: *const f32) {
-                _mm_prefetch::<_MM_HINT_T0>(address.cast());
-            }
-        );
-        if let Some(sse2) = _simd.level().as_sse2() {
-            ask(sse2, _address);
-        }
-    }
-}
