@@ -6,7 +6,7 @@
 use cagfuzz::RngKey;
 use cagfuzz_coverage::{
     Activations, BoundaryCoverage, Layout, MultisectionCoverage, NeuronCoverage, Profile, Result,
-    Scale, Tracker,
+    Scale, Suite, Tracker,
 };
 use ndarray::{Array2, Axis, concatenate};
 
@@ -35,11 +35,22 @@ fn main() -> Result<()> {
         for mut tracker in [
             Tracker::new(NeuronCoverage::new(&layout, 0.9, Scale::Pooled)?),
             Tracker::new(MultisectionCoverage::new(&profile, 100)?),
-            Tracker::new(BoundaryCoverage::new(&profile)?),
+            Tracker::new(BoundaryCoverage::new(&profile, 0.0)?),
+            Tracker::patterns(&layout, 1)?,
+            Tracker::covariance(&layout)?,
         ] {
             tracker.add(&test)?;
-            println!("  {:<32} {}", tracker.criterion().name(), tracker.coverage());
+            println!("  {:<32} {}", tracker.name(), tracker.coverage());
         }
+        let mut suite =
+            Suite::new(Tracker::new(NeuronCoverage::new(&layout, 0.9, Scale::Pooled)?))?;
+        suite.add(&test)?;
+        let ranking = suite.rank();
+        let kept = ranking.iter().filter(|entry| entry.keep).count();
+        println!(
+            "  By NC, label input {} first; {kept} inputs cover as much as all.",
+            ranking[0].input
+        );
     }
     Ok(())
 }

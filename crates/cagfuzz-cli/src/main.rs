@@ -30,6 +30,8 @@ enum Command {
     Demo(demo::Demo),
     /// Check that a model and data will give true results
     Check(check::Check),
+    /// Measure the coverage of a test set, and rank its inputs
+    Coverage(Box<commands::coverage::Coverage>),
     /// Search for a model's failures
     Fuzz(Box<fuzz::Fuzz>),
     /// Train a built-in architecture
@@ -77,6 +79,7 @@ fn run(Cli { command, common }: &Cli) -> Result<Report> {
     match command {
         Command::Demo(demo) => demo.run(common, ui),
         Command::Check(check) => check.run(common, ui),
+        Command::Coverage(coverage) => coverage.run(common, ui),
         Command::Fuzz(fuzz) => fuzz.run(common, ui),
         Command::Train(train) => train.run(common, ui),
         Command::Aeg(aeg::Command::Train(train)) => train.run(common, ui),

@@ -119,6 +119,11 @@ impl Profile {
         self.rows
     }
 
+    /// The predicted class of each input, or of none if no layer is kept.
+    pub fn classes(&self) -> &[usize] {
+        &self.classes
+    }
+
     /// The least and the greatest value of each neuron, or an error if no input has been added.
     pub fn ranges(&self) -> Result<(&[f32], &[f32])> {
         self.check_filled()?;

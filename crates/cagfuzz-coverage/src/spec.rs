@@ -7,7 +7,7 @@ use cagfuzz_core::{Error, Layout, Result};
 use crate::checks::find_layer;
 use crate::criteria::{check_margin, check_sections, check_threshold};
 use crate::surprise::check_buckets;
-use crate::tracker::check_radius;
+use crate::tracker::{check_pairs, check_radius};
 use crate::{
     BoundaryCoverage, MultisectionCoverage, NeuronCoverage, Profile, Scale, Suite, Surprise,
     SurpriseCoverage, SurpriseKind, TopCoverage, Tracker,
@@ -61,6 +61,11 @@ impl CriterionSpec {
         )
     }
 
+    /// Whether it has a [`suite`](Self::suite): all but NLC, which scores only a whole set.
+    pub fn ranks_inputs(&self) -> bool {
+        self.kind != Kind::Covariance
+    }
+
     /// An empty profile that will keep what `specs` need. It refuses a layer that `layout` lacks and
     /// a table that is too large, so that no pass over training data is spent in vain.
     pub fn profile<'a>(
@@ -72,6 +77,7 @@ impl CriterionSpec {
             match spec.kind {
                 Kind::Surprise { .. } => profile.keeping(layer),
                 Kind::Multisection { k } => check_sections(layout, k.get()).map(|()| profile),
+                Kind::Covariance => check_pairs(layout).map(|()| profile),
                 _ => Ok(profile),
             }
         })

@@ -16,7 +16,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! [`Reader::open`] lists the forms that are understood.
+//! [`Reader::open`] lists the forms that are understood. [`ActivationReader`] reads the activations
+//! that another framework saved, for coverage.
 //!
 //! # Features
 //!
@@ -35,5 +36,6 @@ mod table;
 mod text;
 
 pub use class_names::read_class_names;
+pub use forms::npz::activations::{ActivationReader, Channels};
 pub use pixels::{Filter, Resize, write_png};
 pub use reader::Reader;

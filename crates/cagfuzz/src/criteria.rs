@@ -1,7 +1,8 @@
 use cagfuzz_core::{Dataset, Feedback, Model, Result};
 use cagfuzz_coverage::{CriterionSpec, Profile, Tracker};
 
-use crate::{OnEvent, profile};
+use crate::OnEvent;
+use crate::measure::{fill_profile, layout_of};
 
 /// Coverage criteria for one model, with whatever they need from its training data.
 #[derive(Debug)]
@@ -10,23 +11,38 @@ pub struct Criteria {
 }
 
 impl Criteria {
-    /// Runs `model` on `train` if any of `specs` needs that.
+    /// Runs `model` on `train`, once, if any of `specs` needs that.
     pub fn prepare(
         specs: &[CriterionSpec],
         model: &dyn Model,
         train: &dyn Dataset,
         on_event: &mut OnEvent<'_>,
     ) -> Result<Self> {
-        let profile = if specs.iter().any(CriterionSpec::needs_training_data) {
-            profile(model, train, on_event)?
-        } else {
-            Profile::new(&model.layout()?)
-        };
+        let mut profile = CriterionSpec::profile(specs, &layout_of(model)?)?;
+        if specs.iter().any(CriterionSpec::needs_training_data) {
+            fill_profile(&mut profile, model, train, on_event)?;
+        }
         Ok(Self { profile })
     }
 
-    /// One of the prepared criteria as a guide that has covered nothing yet.
+    /// What was learnt from the training data. `Criteria::from` takes a saved one back.
+    pub fn profile(&self) -> &Profile {
+        &self.profile
+    }
+
+    /// One of the prepared criteria, having covered nothing yet.
+    pub fn tracker(&self, spec: &CriterionSpec) -> Result<Tracker> {
+        spec.build(&self.profile)
+    }
+
+    /// The same as a guide for a campaign.
     pub fn guide(&self, spec: &CriterionSpec) -> Result<Box<dyn Feedback>> {
-        Ok(Box::new(Tracker::from(spec.build(&self.profile)?)))
+        Ok(Box::new(self.tracker(spec)?))
+    }
+}
+
+impl From<Profile> for Criteria {
+    fn from(profile: Profile) -> Self {
+        Self { profile }
     }
 }

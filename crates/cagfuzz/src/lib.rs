@@ -60,6 +60,7 @@ mod results;
 mod run_folder;
 mod search;
 mod sheet;
+mod survey;
 
 #[cfg(feature = "torch")]
 pub use cagfuzz_aeg as aeg;
@@ -87,3 +88,4 @@ pub use results::{Finding, GeneratorSummary, GuideSummary, Results, Summary};
 pub use run_folder::RunFolder;
 pub use search::{GradientSearch, RandomSearch};
 pub use sheet::ContactSheet;
+pub use survey::Survey;

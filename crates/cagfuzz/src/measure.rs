@@ -1,8 +1,8 @@
 //! Passes over a data set: accuracy, profiles, and the sample that calibrates the gate.
 
 use cagfuzz_core::{
-    Dataset, Error, FeatureExtractor, ImageBatch, Loaded, Model, Outputs, Result, RngKey,
-    predicted_class,
+    Activations, Dataset, Error, FeatureExtractor, ImageBatch, Layout, Loaded, Model, Outputs,
+    Result, RngKey, predicted_class,
 };
 use cagfuzz_coverage::Profile;
 use cagfuzz_features::Gate;
@@ -12,6 +12,8 @@ use crate::{Event, OnEvent};
 
 /// Enough for about a thousand pairs to lie above the 99th percentile.
 const CALIBRATION_IMAGES: usize = 500;
+/// The most activations held for one batch of images: 256 MiB.
+const TAPPED_VALUES: usize = 1 << 26;
 
 /// How a model does on a data set.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
@@ -53,7 +55,7 @@ pub(crate) fn predict(
 ) -> Result<(Accuracy, Vec<(usize, usize)>)> {
     check_shape(model, data)?;
     let (mut images, mut answers) = (0, Vec::new());
-    for_each_batch(data, indices, on_event, |loaded| {
+    for_each_batch(data, indices, data.shape().batch_len(), on_event, |loaded| {
         let outputs = run_model(model, loaded.images(), false)?;
         let rows = loaded.indices().iter().zip(outputs.logits().iter());
         answers.extend(
@@ -75,12 +77,48 @@ pub fn profile(
     data: &dyn Dataset,
     on_event: &mut OnEvent<'_>,
 ) -> Result<Profile> {
-    check_shape(model, data)?;
-    let mut profile = Profile::new(&model.layout()?);
-    for_each_batch(data, &Vec::from_iter(0..data.len()), on_event, |loaded| {
-        profile.add(run_model(model, loaded.images(), true)?.activations()?)
-    })?;
+    let mut profile = Profile::new(&layout_of(model)?);
+    fill_profile(&mut profile, model, data, on_event)?;
     Ok(profile)
+}
+
+/// The model's layers, marked as its own so that coverage state cannot pass to another model.
+pub(crate) fn layout_of(model: &dyn Model) -> Result<Layout> {
+    let layout = model.layout()?;
+    let fingerprint = layout.model().unwrap_or_else(|| model.fingerprint());
+    Ok(layout.with_model(fingerprint))
+}
+
+pub(crate) fn fill_profile(
+    profile: &mut Profile,
+    model: &dyn Model,
+    data: &dyn Dataset,
+    on_event: &mut OnEvent<'_>,
+) -> Result<()> {
+    profile.check_room(data.len())?;
+    for_each_tapped(model, data, on_event, |_, activations| profile.add(activations))
+}
+
+/// Runs `model` on all of `data`, and gives `visit` each batch's positions and activations.
+pub(crate) fn for_each_tapped(
+    model: &dyn Model,
+    data: &dyn Dataset,
+    on_event: &mut OnEvent<'_>,
+    mut visit: impl FnMut(&[usize], &Activations<'_>) -> Result<()>,
+) -> Result<()> {
+    check_shape(model, data)?;
+    let batch_len = (TAPPED_VALUES / model.layout()?.neurons()).clamp(1, data.shape().batch_len());
+    for_each_batch(data, &Vec::from_iter(0..data.len()), batch_len, on_event, |loaded| {
+        let outputs = run_model(model, loaded.images(), true);
+        let visited = outputs.and_then(|outputs| visit(loaded.indices(), outputs.activations()?));
+        visited.map_err(|error| match error {
+            Error::NotFinite { layer, row, .. } if row < loaded.indices().len() => Error::invalid(format!(
+                "layer `{layer}` holds a NaN or infinity for image {}; check the model's weights and normalisation",
+                loaded.indices()[row]
+            )),
+            error => error,
+        })
+    })
 }
 
 /// A [calibrated](Gate::calibrated) gate, from up to 500 images of `data` chosen by `seed`.
@@ -162,6 +200,8 @@ pub(crate) fn run_model(model: &dyn Model, images: &ImageBatch, tapped: bool) ->
         )));
     }
     if logits.values().iter().any(|logit| !logit.is_finite()) {
+        // The layer where it began says more.
+        outputs.activations().map_or(Ok(()), Activations::check_finite)?;
         return Err(Error::invalid(
             "the model gave a NaN or infinity as a logit; check its weights and normalisation",
         ));
@@ -184,11 +224,12 @@ pub(crate) fn load(
 fn for_each_batch(
     data: &dyn Dataset,
     indices: &[usize],
+    batch_len: usize,
     on_event: &mut OnEvent<'_>,
     mut visit: impl FnMut(&Loaded) -> Result<()>,
 ) -> Result<()> {
     let mut done = 0;
-    for batch in indices.chunks(data.shape().batch_len()) {
+    for batch in indices.chunks(batch_len) {
         visit(&load(data, batch, on_event)?)?;
         done += batch.len();
         on_event(Event::Reading { done, total: indices.len() });

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
 
 mod check;
+mod coverage;
 mod fuzz;
 mod real_data;
 mod sandbox;

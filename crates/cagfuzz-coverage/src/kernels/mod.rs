@@ -14,7 +14,7 @@ mod top;
 
 pub(crate) use lanes::{all_finite, set_bits};
 pub(crate) use neighbours::{Nearest, Points};
+pub(crate) use scaled::mark_scaled;
 pub(crate) use sections::Sections;
 pub(crate) use thresholds::{mark_above, mark_outside};
-pub(crate) use scaled::mark_scaled;
 pub(crate) use top::mark_top;

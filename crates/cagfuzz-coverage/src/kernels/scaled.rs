@@ -59,7 +59,9 @@ impl<'a, S: Simd, const ROWS: usize> Rows<'a, S, ROWS> {
         let (layers, mut probe) = (self.batch.layout().layers(), Probe::new(self.simd));
         for (index, layer) in layers.iter().enumerate() {
             let extremes: [[f32; 2]; ROWS] = match given {
-                Some(all) => std::array::from_fn(|row| all[(self.first + row) * layers.len() + index]),
+                Some(all) => {
+                    std::array::from_fn(|row| all[(self.first + row) * layers.len() + index])
+                }
                 None => self.extremes(layer.neurons()),
             };
             let mut cutoffs = [0.0; ROWS];

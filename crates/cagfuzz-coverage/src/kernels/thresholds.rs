@@ -16,7 +16,12 @@ const TILE_VALUES: usize = 1 << 13;
 const STREAMS: usize = 8;
 
 /// Marks cell `i` wherever neuron `i` is above `cutoff`.
-pub(crate) fn mark_above(level: Level, batch: &Activations<'_>, cutoff: f32, hits: &mut CellSet) -> bool {
+pub(crate) fn mark_above(
+    level: Level,
+    batch: &Activations<'_>,
+    cutoff: f32,
+    hits: &mut CellSet,
+) -> bool {
     dispatch!(level, simd => sweep(simd, batch, [0], hits, #[inline(always)] |_, [_, greatest]| {
         [greatest.simd_gt(cutoff).to_bitmask()]
     }))
@@ -78,7 +83,9 @@ fn sweep<S: Simd, const KINDS: usize>(
             }
             let mut masks = [0; KINDS];
             for (part, extremes) in extremes.0.into_iter().enumerate() {
-                for (mask, bits) in masks.iter_mut().zip(compare(width.min(first + part * LANES), extremes)) {
+                for (mask, bits) in
+                    masks.iter_mut().zip(compare(width.min(first + part * LANES), extremes))
+                {
                     *mask |= bits << (part * LANES);
                 }
             }

@@ -15,15 +15,20 @@ pub(super) struct Covariance {
     layers: Vec<Moments>,
 }
 
+pub(crate) fn check_pairs(layout: &Layout) -> Result<()> {
+    let widths = layout.layers().iter().map(|layer| layer.neurons().len());
+    let pairs = widths.map(moments::pairs).fold(0, usize::saturating_add);
+    if pairs > MAX_PAIRS {
+        return Err(Error::invalid(format!(
+            "nlc would track {pairs} pairs of neurons, and the limit is {MAX_PAIRS}; measure fewer or narrower layers"
+        )));
+    }
+    Ok(())
+}
+
 impl Covariance {
     pub(super) fn new(layout: &Layout) -> Result<Self> {
-        let widths = layout.layers().iter().map(|layer| layer.neurons().len());
-        let pairs = widths.map(moments::pairs).fold(0, usize::saturating_add);
-        if pairs > MAX_PAIRS {
-            return Err(Error::invalid(format!(
-                "nlc would track {pairs} pairs of neurons, and the limit is {MAX_PAIRS}; measure fewer or narrower layers"
-            )));
-        }
+        check_pairs(layout)?;
         let layers = layout.layers().iter().map(|layer| Moments::new(layer.neurons())).collect();
         Ok(Self { layout: layout.clone(), layers })
     }

@@ -21,6 +21,7 @@ use cells::Cells;
 use clusters::Clusters;
 pub(crate) use clusters::check_radius;
 use covariance::Covariance;
+pub(crate) use covariance::check_pairs;
 use patterns::Patterns;
 use state::State;
 

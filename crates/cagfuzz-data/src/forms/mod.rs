@@ -5,7 +5,7 @@ mod folder;
 mod headings;
 mod idx;
 mod manifest;
-mod npz;
+pub(crate) mod npz;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod parts;

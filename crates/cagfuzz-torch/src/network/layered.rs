@@ -52,32 +52,43 @@ impl Layered {
         })
     }
 
-    pub(super) fn layout(&self) -> Result<Layout> {
+    pub(super) fn layout(&self, every_element: bool) -> Result<Layout> {
         if self.plan.taps.is_empty() {
             return Err(Error::Unsupported("the model has no convolution or dense layer".into()));
         }
-        Layout::new(self.plan.taps.iter().map(|tap| (&tap.name, tap.width)))
+        let elements = |node| self.plan.graph.shape(node).iter().product::<i64>() as usize;
+        let taps = self.plan.taps.iter();
+        Layout::new(
+            taps.map(|tap| (&tap.name, if every_element { elements(tap.node) } else { tap.width })),
+        )
     }
 
     /// Runs normalised `images`, reducing each tap on the device while its output is still in cache.
-    pub(super) fn tapped(&self, images: &Tensor) -> Result<Tapped> {
+    pub(super) fn tapped(&self, images: &Tensor, every_element: bool) -> Result<Tapped> {
         let Plan { graph, weights, taps } = &self.plan;
         let mut reduced: Vec<Option<[Tensor; 3]>> = taps.iter().map(|_| None).collect();
         let mut visit = |id, output: &Tensor| {
             if let Some(index) = taps.iter().position(|tap| tap.node == id) {
                 let values = taps[index].by_position(output)?;
                 let (least, most) = (values.f_amin([1, 2], false)?, values.f_amax([1, 2], false)?);
-                reduced[index] = Some([values.f_mean_dim(1, false, None)?, least, most]);
+                let neurons = if every_element {
+                    // Copied, because a later operator may overwrite the output.
+                    let by_channel = values.f_transpose(1, 2)?.f_flatten(1, 2)?;
+                    Tensor::f_cat(&[by_channel], 1)?
+                } else {
+                    values.f_mean_dim(1, false, None)?
+                };
+                reduced[index] = Some([neurons, least, most]);
             }
             Ok(())
         };
         let logits = graph.logits(&weights.handles(), images, Mode::Inference, &mut visit);
         let logits = logits.or_backend()?;
-        let means: Vec<_> = reduced.iter().flatten().map(|[means, ..]| means).collect();
+        let neurons: Vec<_> = reduced.iter().flatten().map(|[neurons, ..]| neurons).collect();
         let extremes: Vec<_> = reduced.iter().flatten().flat_map(|[_, both @ ..]| both).collect();
         Ok(Tapped {
             logits: tensor_to_vec(&logits)?,
-            neurons: tensor_to_vec(&Tensor::f_cat(&means, 1).or_backend()?)?,
+            neurons: tensor_to_vec(&Tensor::f_cat(&neurons, 1).or_backend()?)?,
             extremes: tensor_to_vec(&Tensor::f_stack(&extremes, 1).or_backend()?)?,
         })
     }

@@ -52,6 +52,7 @@ pub struct Network {
     device: Device,
     warnings: Vec<String>,
     class_names: Vec<String>,
+    every_element: bool,
 }
 
 impl Network {
@@ -62,7 +63,14 @@ impl Network {
         warnings: Vec<String>,
     ) -> Result<Self> {
         normalization.check(body.input_shape())?;
-        Ok(Self { body: Arc::new(body), normalization, device, warnings, class_names: Vec::new() })
+        Ok(Self {
+            body: Arc::new(body),
+            normalization,
+            device,
+            warnings,
+            class_names: Vec::new(),
+            every_element: false,
+        })
     }
 
     /// The same network with a name for each class, or with none.
@@ -93,6 +101,13 @@ impl Network {
     pub fn with_normalization(&self, normalization: Normalization) -> Result<Self> {
         normalization.check(self.input_shape())?;
         Ok(Self { normalization, ..self.clone() })
+    }
+
+    /// The same network with every element of a tap as a neuron, channel after channel, in place of
+    /// each channel's mean.
+    #[must_use]
+    pub fn with_every_element(&self) -> Self {
+        Self { every_element: true, ..self.clone() }
     }
 
     /// Which built-in architecture it is, if it is one.
@@ -152,13 +167,13 @@ impl Model for Network {
     }
 
     fn layout(&self) -> Result<Layout> {
-        self.body.layered()?.layout()
+        Ok(self.body.layered()?.layout(self.every_element)?.with_model(self.fingerprint()))
     }
 
     fn tapped(&self, images: &ImageBatch) -> Result<Outputs> {
         let (layered, layout) = (self.body.layered()?, self.layout()?);
         let (mut logits, mut neurons, mut extremes) = (Vec::new(), Vec::new(), Vec::new());
-        for chunk in self.map_images(images, |x| layered.tapped(x))? {
+        for chunk in self.map_images(images, |x| layered.tapped(x, self.every_element))? {
             logits.extend(chunk.logits);
             neurons.extend(chunk.neurons);
             extremes.extend_from_slice(chunk.extremes.as_chunks().0);

@@ -90,4 +90,3 @@ impl<'a, S: Simd> Rows<'a, S> {
         self.probe.join(probe);
     }
 }
-

@@ -1,8 +1,10 @@
 //! NumPy's `.npz`: a zip archive of arrays.
 
+pub(crate) mod activations;
 mod array;
 mod images;
 mod labels;
+mod layer;
 
 use std::fs::File;
 use std::io::{BufReader, Read};
@@ -135,7 +137,7 @@ impl Archive {
         }
         if !(1..=MAX_ARRAYS).contains(&names.len()) {
             let count = names.len();
-            return Err(format!("has {count} arrays; save one of images and one of labels"));
+            return Err(format!("has {count} arrays; save from 1 to {MAX_ARRAYS}"));
         }
         Ok(names)
     }
