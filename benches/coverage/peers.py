@@ -73,7 +73,9 @@ class Task:
                 lambda: [(x > share).any(0)],
             ]
             return forms, self.time_dnn_tip(neuron_coverage.NAC(share))
-        extremes = np.array(self.settings["extremes"], np.float32).reshape(len(x), -1, 2)
+        extremes = np.array(self.settings["extremes"], np.float32).reshape(
+            len(x), -1, 2
+        )
 
         def covered(index: int, layer: Any) -> Any:
             pooled = scale == "pooled"
@@ -123,13 +125,17 @@ class Task:
 
         def covered(layer: Any) -> Any:
             top = torch.topk(layer, int(k), sorted=False).indices
-            return torch.zeros(layer.shape[1], dtype=torch.bool).index_fill_(0, top.ravel(), 1)
+            return torch.zeros(layer.shape[1], dtype=torch.bool).index_fill_(
+                0, top.ravel(), 1
+            )
 
         forms: list[Run] = [lambda: [covered(layer) for layer in tensors]]
         return forms, self.time_dnn_tip(neuron_coverage.TKNC(int(k)))
 
     def dsa(self) -> tuple[list[Run], float]:
-        known, asked = (np.array(self.settings[f"{x}_classes"]) for x in ("train", "test"))
+        known, asked = (
+            np.array(self.settings[f"{x}_classes"]) for x in ("train", "test")
+        )
         train, test = torch.from_numpy(self.train), torch.from_numpy(self.test)
         sides = {c: (train[known == c], train[known != c]) for c in np.unique(asked)}
 

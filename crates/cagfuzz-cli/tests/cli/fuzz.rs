@@ -121,7 +121,7 @@ fn mistakes_are_refused_with_their_cause() {
         ("--aeg aeg --generator transforms", "--aeg would not be used"),
         ("--aeg-limit 2", "at most 1"),
         ("--guide none --guide margin", "cannot be combined"),
-        ("--guide tknc", "not a criterion"),
+        ("--guide tkn", "not a criterion"),
         ("--transforms swirl", "not a transform"),
         ("--feature-layer nowhere", "nowhere"),
         ("--train absent", "absent"),

@@ -49,7 +49,12 @@ fn taps_match_a_lenet_written_out_by_hand() {
     let outputs = network.tapped(&images).unwrap();
 
     let activations = outputs.activations().unwrap();
+    let elements = network.with_every_element().tapped(&images).unwrap();
     for (found, expected) in [
+        (
+            elements.activations().unwrap().values(),
+            Tensor::cat(&layers.each_ref().map(|x| x.flatten(1, 2)), 1),
+        ),
         (outputs.logits().values(), logits),
         (activations.values(), Tensor::cat(&means, 1)),
         (activations.extremes().unwrap().as_flattened(), Tensor::stack(extremes.as_flattened(), 1)),
