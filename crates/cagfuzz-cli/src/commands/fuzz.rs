@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use cagfuzz::aeg::{Aeg, AegTrainer};
-use cagfuzz::coverage::{CriterionSpec, Profile, Tracker};
+use cagfuzz::coverage::{CriterionSpec, Tracker};
 use cagfuzz::torch::Network;
 use cagfuzz::{
     Campaign, Dataset, Error, GradientSearch, MarginGuide, Model, Pick, RandomSearch, Recency,
@@ -266,12 +266,10 @@ fn trackers(
     if criteria.is_empty() {
         return Ok(Vec::new());
     }
-    let profile = if criteria.iter().any(CriterionSpec::needs_training_data) {
-        cagfuzz::profile(model, train, &mut |event| ui.reading("Profiling", event))?
-    } else {
-        Profile::new(&model.layout()?)
-    };
-    criteria.iter().map(|spec| spec.build(&profile).map(Tracker::from)).collect()
+    let prepared = cagfuzz::Criteria::prepare(criteria, model, train, &mut |event| {
+        ui.reading("Profiling", event)
+    })?;
+    criteria.iter().map(|spec| prepared.tracker(spec)).collect()
 }
 
 fn open_aeg(path: &Path, model: &Network, common: &Common) -> Result<Aeg> {
