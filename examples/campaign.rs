@@ -1,4 +1,5 @@
 //! A whole campaign as library code: `cargo run --release --example campaign [FOLDER]`.
+//! Given a folder, it writes a report there, and resumes if it was interrupted.
 //!
 //! For your own model and images, use `torch::Loader::open` and `data::Reader::open` where this uses `demo`.
 #![allow(clippy::print_stdout, reason = "an example shows its result")]
@@ -6,12 +7,13 @@
 use cagfuzz::coverage::{MultisectionCoverage, Tracker};
 use cagfuzz::torch::Device;
 use cagfuzz::{
-    Campaign, Dataset, DeepFeatures, Event, GradientSearch, MarginGuide, RandomSearch, Result,
-    RunFolder, Transforms, demo,
+    Campaign, Dataset, DeepFeatures, Event, EvolutionSearch, GradientSearch, MarginGuide, Result,
+    RunFolder, Setup, Transforms, demo,
 };
 
 fn main() -> Result<()> {
-    let folder = std::env::args_os().nth(1).map(RunFolder::create).transpose()?;
+    let folder =
+        std::env::args_os().nth(1).map(|path| RunFolder::open(path, Setup::new())).transpose()?;
     let device = Device::auto();
     let (model, data) = (demo::model(device)?, demo::data()?);
 
@@ -21,18 +23,22 @@ fn main() -> Result<()> {
     let gate = cagfuzz::calibrate_gate(features, &model, &data, 0, &mut |_| {})?;
     let profile = cagfuzz::profile(&model, &data, &mut |_| {})?;
 
-    let results = Campaign::new(&model, &data, gate)
+    let campaign = Campaign::new(&model, &data, gate)
         .generator(GradientSearch::new(demo::aeg(device)?, &model))
-        .generator(RandomSearch::new(Transforms::standard()))
-        .guide(Tracker::new(MultisectionCoverage::new(&profile, 10)?))
+        .generator(EvolutionSearch::new(Transforms::standard()))
+        .watch(Tracker::new(MultisectionCoverage::new(&profile, 10)?))
         .guide(MarginGuide::default())
         .seeds(100)
-        .queries(1500)
-        .run(&mut |event| {
-            if let Event::Round(progress) = event {
-                println!("{:>5} queries, {} seeds broken", progress.queries, progress.broken_seeds);
-            }
-        })?;
+        .queries(1500);
+    let show = &mut |event: Event<'_>| {
+        if let Event::Round(progress) = event {
+            println!("{:>5} queries, {} seeds broken", progress.queries, progress.broken_seeds);
+        }
+    };
+    let results = match &folder {
+        Some(folder) => campaign.run_in(folder, show)?,
+        None => campaign.run(show)?,
+    };
 
     let name = |class| data.class_name(class).unwrap_or("?");
     for finding in results.findings().iter().take(5) {
@@ -44,8 +50,7 @@ fn main() -> Result<()> {
         );
     }
     if let Some(folder) = folder {
-        folder.write(&results)?;
-        println!("wrote {}", folder.findings_csv().display());
+        println!("wrote {}", folder.report_html().display());
     }
     Ok(())
 }

@@ -1,8 +1,8 @@
 //! A user's part that answers wrongly gets an error that names it, not a panic.
 
 use cagfuzz::{
-    Campaign, Candidate, Feedback, Gate, Generator, ImageBatch, Mutants, Oracle, Parents, Recipe,
-    Result, Rng, Scheduler, Trials,
+    Campaign, Candidate, Feedback, Gate, Generator, ImageBatch, Judgement, Mutants, Oracle,
+    Parents, Recipe, Result, Rng, Scheduler, Trials,
 };
 
 use crate::parts::{Brighter, Drift, Pixels, data, images};
@@ -24,7 +24,11 @@ impl Generator for Faulty {
 }
 
 impl Oracle for Faulty {
-    fn failures(&self, _: &Trials) -> Result<Vec<bool>> {
+    fn name(&self) -> &str {
+        "faulty"
+    }
+
+    fn judge(&self, _: &Trials) -> Result<Vec<Judgement>> {
         Ok(Vec::new())
     }
 }

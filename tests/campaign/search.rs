@@ -4,18 +4,18 @@ use std::time::Duration;
 use approx::assert_abs_diff_eq;
 use cagfuzz::coverage::{NeuronCoverage, Scale, Tracker};
 use cagfuzz::{
-    Campaign, Gate, Generator, GradientSearch, ImageBatch, ImageShape, MarginGuide, Matrix, Model,
-    Parametric, RandomSearch, Recency, Result, Results, RngKey, Transforms,
+    Campaign, Gate, Generator, GradientSearch, MarginGuide, Model, RandomSearch, Recency, Result,
+    Results, Transforms,
 };
 
-use crate::parts::{Brighter, Drift, Pixels, data, images};
+use crate::parts::{Brighter, Drift, Nudge, Pixels, data, images, scattered};
 
 /// Drifts the seed (100, 50), which first fails at (100, 110), with a cosine of 0.932.
-pub(crate) fn drift(name: &'static str, threshold: f32) -> Result<Results> {
+fn drift(threshold: f32) -> Result<Results> {
     let (model, data) = (Brighter::default(), data(&[([100, 50], 0)])?);
     let bright_second_pixel = NeuronCoverage::new(&model.layout()?, 0.42, Scale::Raw)?;
     Campaign::new(&model, &data, Gate::new(Pixels::default(), threshold)?)
-        .generator(Drift(name))
+        .generator(Drift("drift"))
         .guide(MarginGuide::default())
         .guide(Tracker::new(bright_second_pixel))
         .queries(60)
@@ -24,7 +24,7 @@ pub(crate) fn drift(name: &'static str, threshold: f32) -> Result<Results> {
 
 #[test]
 fn margin_climbs_to_the_first_real_failure_and_the_seed_retires() -> Result<()> {
-    let results = drift("drift", 0.9)?;
+    let results = drift(0.9)?;
     let [finding] = results.findings() else { panic!("{:?}", results.findings()) };
     assert_eq!((&finding.mutant[..], finding.predicted), (&[100, 110][..], 1));
     assert_abs_diff_eq!(
@@ -45,7 +45,7 @@ fn margin_climbs_to_the_first_real_failure_and_the_seed_retires() -> Result<()> 
 #[test]
 fn drift_cannot_add_up_and_what_the_gate_rejects_is_neither_finding_nor_coverage() -> Result<()> {
     // Each step has a cosine above 0.996 with its parent.
-    let results = drift("drift", 0.94)?;
+    let results = drift(0.94)?;
     let summary = results.summary();
     assert_eq!((summary.findings, summary.queries), (0, 60));
     assert!(summary.generators[0].rejected > 0);
@@ -64,7 +64,7 @@ fn coverage_alone_can_lead_to_a_finding_that_no_guide_misses() -> Result<()> {
     };
 
     assert_eq!(campaign()?.run(&mut |_| {})?.summary().findings, 0);
-    assert_eq!(extractor.0.load(Ordering::Relaxed), 0, "nothing was worth gating");
+    assert_eq!(extractor.0.load(Ordering::Relaxed), 1, "only the seed was worth gating");
 
     let above_ninety =
         Tracker::new(NeuronCoverage::new(&model.layout()?, 90.0 / 255.0, Scale::Raw)?);
@@ -88,35 +88,6 @@ fn a_seed_retires_for_each_generator_apart_and_is_counted_once() -> Result<()> {
     Ok(())
 }
 
-/// Moves each pixel by up to 0.2.
-struct Nudge;
-
-impl Parametric for Nudge {
-    fn name(&self) -> &str {
-        "nudge"
-    }
-
-    fn genes(&self, _: ImageShape) -> usize {
-        2
-    }
-
-    fn render(&self, seeds: &ImageBatch, genomes: &Matrix) -> Result<ImageBatch> {
-        let pixels = seeds.to_pixels().into_values().into_iter().zip(genomes.values());
-        ImageBatch::from_pixels(
-            seeds.shape(),
-            &pixels.map(|(pixel, gene)| pixel + 0.2 * gene).collect::<Vec<_>>(),
-        )
-    }
-
-    fn pull_back(&self, _: &ImageBatch, _: &Matrix, gradients: &Matrix) -> Result<Matrix> {
-        Matrix::new(2, gradients.values().iter().map(|slope| 0.2 * slope).collect())
-    }
-
-    fn describe(&self, _: ImageShape, genome: &[f32]) -> String {
-        format!("{genome:?}")
-    }
-}
-
 #[test]
 fn gradient_steps_break_exactly_the_seeds_within_reach_and_every_pass_is_a_query() -> Result<()> {
     // Two nudges of 51 levels close a gap of up to 102.
@@ -132,7 +103,10 @@ fn gradient_steps_break_exactly_the_seeds_within_reach_and_every_pass_is_a_query
     broken.sort_unstable();
     assert_eq!(broken, [0, 1]);
     assert_eq!(results.summary().queries, 198);
-    assert_eq!(model.0.load(Ordering::Relaxed), 198 + results.summary().seed_queries);
+    assert_eq!(
+        model.0.load(Ordering::Relaxed),
+        198 + results.summary().seed_queries + results.summary().shrink_queries
+    );
     Ok(())
 }
 
@@ -160,10 +134,7 @@ fn time_is_up_only_after_a_whole_round() -> Result<()> {
 }
 
 fn random_campaign(seed: u64, threads: usize, recency: bool) -> Result<Results> {
-    let mut rng = RngKey::new(5).rng();
-    let rows: Vec<_> =
-        (0..300).map(|_| ([rng.below(256) as u8, rng.below(256) as u8], rng.below(2))).collect();
-    let (model, data) = (Brighter::default(), data(&rows)?);
+    let (model, data) = (Brighter::default(), scattered(300)?);
     let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().expect("threads start");
     pool.install(|| {
         let campaign = Campaign::new(&model, &data, Gate::new(Pixels::default(), 0.98)?)

@@ -1,28 +1,16 @@
-use cagfuzz::{Campaign, Dataset, Gate, MemoryDataset, Pick, Result, Results, Trials};
+use cagfuzz::{Campaign, Dataset, Gate, MemoryDataset, Pick, Result, Results};
 
 use crate::parts::{Brighter, Drift, Pixels, data, images};
-
-/// Turns every seed into a finding, which shows what the seeds were.
-struct Everything;
-
-impl cagfuzz::Oracle for Everything {
-    fn failures(&self, trials: &Trials) -> Result<Vec<bool>> {
-        Ok(vec![true; trials.rows().len()])
-    }
-}
 
 fn choose(data: &dyn Dataset, seeds: usize, pick: Pick) -> Result<Results> {
     let model = Brighter::default();
     let campaign = Campaign::new(&model, data, Gate::new(Pixels::default(), -1.0)?);
-    campaign.generator(Drift("drift")).oracle(Everything).seeds(seeds).pick(pick).run(&mut |_| {})
+    campaign.generator(Drift("drift")).queries(1).seeds(seeds).pick(pick).run(&mut |_| {})
 }
 
 fn seeds_of(results: &Results) -> Vec<(usize, usize)> {
-    let mut seeds: Vec<_> = results
-        .findings()
-        .iter()
-        .map(|finding| (finding.seed.index(), finding.seed.label()))
-        .collect();
+    let mut seeds: Vec<_> =
+        results.seeds().iter().map(|seed| (seed.index(), seed.label())).collect();
     seeds.sort_unstable();
     seeds
 }

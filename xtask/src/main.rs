@@ -6,6 +6,7 @@ mod checkout;
 mod install;
 mod peers;
 mod setup;
+mod slurm;
 
 use std::env;
 use std::process::ExitCode;
@@ -21,6 +22,7 @@ Usage: cargo xtask COMMAND
   demo [ARGS]    set up, then run `cagfuzz demo ARGS`
   test [ARGS]    set up, then run `cargo test --workspace ARGS` with the hub offline
   peers          time the coverage kernels beside dnn-tip, numpy and PyTorch, with $PYTHON or python3
+  slurm          start a Slurm of one node on loopback, run the cluster test on it, and stop it
   assets [DIR]   make the demo's sample and networks again from the Fashion-MNIST files in DIR
                  (by default, where Debian's dataset-fashion-mnist puts them)";
 
@@ -32,6 +34,7 @@ fn main() -> ExitCode {
     let outcome = match (command, arguments.get(1..).unwrap_or_default()) {
         ("setup", []) => set_up(),
         ("peers", []) => peers::compare(&checkout),
+        ("slurm", []) => set_up().and_then(|()| slurm::test(&checkout)),
         ("demo", rest) => {
             set_up().and_then(|()| checkout::run(checkout.cagfuzz().arg("demo").args(rest)))
         }

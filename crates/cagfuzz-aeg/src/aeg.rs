@@ -11,13 +11,14 @@ use cagfuzz_torch::backend::{
 use serde::{Deserialize, Serialize};
 use tch::{TchError, Tensor};
 
-use crate::networks::{LATENT_CHANNELS, LATENT_STRIDE, Translator, generator_layers, half};
+use crate::layers::{generator_parameters, half};
+use crate::networks::{LATENT_CHANNELS, LATENT_STRIDE, Translator, generator_layers};
 
 const KIND: &str = "aeg";
 const FORMAT: u32 = 1;
 /// A genome has at most this many positions a side; for larger images it is stretched.
 const MAX_GRID_SIDE: usize = 16;
-const PIXELS_PER_CHUNK: usize = 1 << 14;
+pub(crate) const PIXELS_PER_CHUNK: usize = 1 << 14;
 
 #[derive(Serialize, Deserialize)]
 struct Header {
@@ -39,6 +40,8 @@ pub struct Aeg {
 impl Aeg {
     /// The default bound on the RMS of a latent offset. The latent vectors themselves have RMS 1.
     pub const DEFAULT_LIMIT: f32 = 0.15;
+    /// The bound that suits a search by surrogates, whose steps are less direct.
+    pub const SURROGATE_LIMIT: f32 = 0.3;
 
     pub(crate) fn new(channels: usize, weights: Vec<Tensor>, device: Device) -> Self {
         Self {
@@ -95,30 +98,12 @@ impl Aeg {
 
     /// Checks that it was trained on images with as many channels as `shape` has.
     pub fn check_shape(&self, shape: ImageShape) -> Result<()> {
-        if shape.channels() == self.channels {
-            return Ok(());
-        }
-        Err(Error::invalid(format!(
-            "this AEG was trained on images of {} channel(s), but these have {}; train one on images like these",
-            self.channels,
-            shape.channels()
-        )))
+        check_channels(self.channels, shape)
     }
 
     /// Carries images to the other half of the data and back.
     pub fn round_trip(&self, images: &ImageBatch) -> Result<ImageBatch> {
         self.map_to_images(images, |chunk| chunk.round_trip())
-    }
-
-    /// The mean absolute change that a round trip makes, on pixels in `[0, 1]`.
-    pub fn reconstruction_error(&self, images: &ImageBatch) -> Result<f64> {
-        if images.is_empty() {
-            return Err(Error::invalid("reconstruction error needs at least one image"));
-        }
-        let returned = self.round_trip(images)?;
-        let changes =
-            images.bytes().iter().zip(returned.bytes()).map(|(a, b)| f64::from(a.abs_diff(*b)));
-        Ok(changes.sum::<f64>() / 255.0 / images.bytes().len() as f64)
     }
 
     /// Lets `work` see the images a chunk at a time, on their way back through the return generator.
@@ -207,7 +192,16 @@ impl Parametric for Aeg {
     }
 
     fn sample(&self, shape: ImageShape, rng: &mut Rng) -> Vec<f32> {
-        let mut genome: Vec<f32> = (0..self.genes(shape)).map(|_| rng.normal()).collect();
+        let [height, width, channels] = grid(shape).map(|side| side as usize);
+        // Neighbouring positions share an offset, in blocks of a random size: fine noise mostly cancels out.
+        let block = 1 + rng.below(height.max(width).div_ceil(2));
+        let across = width.div_ceil(block);
+        let offsets: Vec<f32> =
+            (0..height.div_ceil(block) * across * channels).map(|_| rng.normal()).collect();
+        let positions =
+            (0..height).flat_map(|y| (0..width).map(move |x| y / block * across + x / block));
+        let mut genome: Vec<f32> =
+            positions.flat_map(|place| &offsets[place * channels..][..channels]).copied().collect();
         self.project(&mut genome);
         genome
     }
@@ -255,13 +249,18 @@ impl Parametric for Aeg {
     }
 }
 
-/// The names and shapes of both generators' weights, in the order that they are held.
 fn parameters(channels: usize) -> impl Iterator<Item = (String, Vec<i64>)> {
-    ["a_to_b", "b_to_a"].into_iter().flat_map(move |direction| {
-        let own =
-            generator_layers(channels as i64).into_iter().flat_map(|layer| layer.parameters());
-        own.map(move |(name, size)| (format!("{direction}.{name}"), size))
-    })
+    generator_parameters(&generator_layers(channels as i64)).into_iter()
+}
+
+pub(crate) fn check_channels(trained_on: usize, shape: ImageShape) -> Result<()> {
+    if shape.channels() == trained_on {
+        return Ok(());
+    }
+    Err(Error::invalid(format!(
+        "this AEG was trained on images of {trained_on} channel(s), but these have {}; train one on images like these",
+        shape.channels()
+    )))
 }
 
 /// A genome's height, width and channels.

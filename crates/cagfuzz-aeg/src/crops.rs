@@ -7,8 +7,12 @@ const POOL: usize = 8192;
 /// Large images give several crops each, so that reading them takes a bounded time.
 const PIXELS_READ: usize = 1 << 26;
 
-/// Random crops of randomly chosen images, those of one image together, and the images skipped.
-pub(crate) fn sample(data: &dyn Dataset, rng: &mut Rng) -> Result<(ImageBatch, Vec<Skipped>)> {
+/// Random crops of images chosen at random `among` those given, those of one image together, and the images skipped.
+pub(crate) fn sample(
+    data: &dyn Dataset,
+    among: &[usize],
+    rng: &mut Rng,
+) -> Result<(ImageBatch, Vec<Skipped>)> {
     let shape = data.shape();
     let crop = ImageShape::new(
         shape.channels(),
@@ -16,7 +20,8 @@ pub(crate) fn sample(data: &dyn Dataset, rng: &mut Rng) -> Result<(ImageBatch, V
         shape.width().min(CROP_SIDE),
     )?;
     let slack = [shape.height() - crop.height(), shape.width() - crop.width()];
-    let mut chosen = rng.permutation(data.len());
+    let mut chosen: Vec<_> =
+        rng.permutation(among.len()).into_iter().map(|place| among[place]).collect();
     chosen.truncate((PIXELS_READ / (shape.height() * shape.width())).min(POOL));
     let per_image = POOL.div_ceil(chosen.len().max(1));
 
@@ -53,7 +58,7 @@ mod tests {
         let data =
             MemoryDataset::unlabelled(ImageBatch::new(shape, coordinates.collect()).unwrap());
 
-        let (crops, _) = sample(&data, &mut RngKey::new(0).rng()).unwrap();
+        let (crops, _) = sample(&data, &[0], &mut RngKey::new(0).rng()).unwrap();
 
         assert_eq!((crops.shape(), crops.len()), (ImageShape::new(3, 20, 32).unwrap(), POOL));
         for crop in crops.iter() {

@@ -22,12 +22,19 @@
 //! The plain round trip shows only reconstruction error, so a worse network would "find" more.
 //! A mutant is therefore `x + decode(z + d) - decode(z)`: `z` is the bottleneck of the return
 //! generator, and the genome sets the bounded offset `d`.
+//!
+//! [`PairedAeg`] is the generator as it was published, kept as a baseline.
 
 mod aeg;
 mod crops;
+mod cycle;
+mod layers;
 mod losses;
 mod networks;
+mod published;
 mod trainer;
+mod unet;
 
 pub use aeg::Aeg;
+pub use published::PairedAeg;
 pub use trainer::{AegStep, AegTrainer};

@@ -2,7 +2,7 @@
 
 use tch::{Kind, Reduction, TchError, Tensor};
 
-use crate::networks::{Discriminator, Translator};
+use crate::cycle::Design;
 
 // The published weights are 10 and 1 on pixels in [-1, 1]; ours span half of that.
 const CYCLE_WEIGHT: f64 = 20.0;
@@ -23,8 +23,8 @@ pub(crate) struct Losses {
 impl Losses {
     /// Carries `home` images `there` and `back`. `judge` knows the other side by its `abroad` images.
     pub(crate) fn new(
-        [there, back]: [Translator<'_>; 2],
-        judge: Discriminator<'_>,
+        Design { translate, score, .. }: Design,
+        [there, back, judge]: [&[Tensor]; 3],
         home: &Tensor,
         abroad: &Tensor,
     ) -> Result<Self, TchError> {
@@ -32,14 +32,14 @@ impl Losses {
         let miss = |scores: &Tensor, target: f64| {
             scores.f_sub_scalar(target)?.f_square()?.f_mean(Kind::Float)
         };
-        let translated = there.translate(home)?;
-        let scores = judge.score(&translated)?;
+        let translated = translate(there, home)?;
+        let scores = score(judge, &translated)?;
         Ok(Self {
             adversarial: miss(&scores, 1.0)?,
-            cycle: distance(back.translate(&translated)?)?,
-            identity: distance(back.translate(home)?)?,
+            cycle: distance(translate(back, &translated)?)?,
+            identity: distance(translate(back, home)?)?,
             discriminator: miss(&scores, 0.0)?
-                .f_add(&miss(&judge.score(abroad)?, 1.0)?)?
+                .f_add(&miss(&score(judge, abroad)?, 1.0)?)?
                 .f_mul_scalar(0.5)?,
         })
     }
@@ -56,7 +56,8 @@ mod tests {
     use approx::assert_abs_diff_eq;
 
     use super::*;
-    use crate::networks::{Convolution, discriminator_layers, generator_layers};
+    use crate::layers::Convolution;
+    use crate::networks::DESIGN;
 
     /// Weights that ignore the input and give `output` everywhere.
     fn constant(layers: &[Convolution], output: f64) -> Vec<Tensor> {
@@ -69,20 +70,14 @@ mod tests {
 
     #[test]
     fn constant_networks_give_the_closed_form() {
-        let there = constant(&generator_layers(1), 5.0);
-        let back = constant(&generator_layers(1), 0.0);
-        let judge = constant(&discriminator_layers(1), 0.25);
+        let there = constant(&(DESIGN.generator_layers)(1), 5.0);
+        let back = constant(&(DESIGN.generator_layers)(1), 0.0);
+        let judge = constant(&(DESIGN.discriminator_layers)(1), 0.25);
         let home = Tensor::full([2, 1, 6, 5], 0.2, tch::kind::FLOAT_CPU);
 
-        let losses = Losses::new(
-            [Translator(&there), Translator(&back)],
-            Discriminator(&judge),
-            &home,
-            &home,
-        )
-        .unwrap();
+        let losses = Losses::new(DESIGN, [&there, &back, &judge], &home, &home).unwrap();
 
-        // The return generator gives sigmoid(0) = 0.5, which is 0.3 from home.
+        // The return generator gives mid-grey, which is 0.3 from home.
         let expected = 0.75 * 0.75 + 20.0 * 0.3 + 2.0 * 0.3;
         assert_abs_diff_eq!(
             losses.generators().unwrap().double_value(&[]),

@@ -4,8 +4,11 @@ use std::collections::BTreeSet;
 use std::fs;
 
 use approx::{assert_abs_diff_eq, assert_relative_eq};
-use cagfuzz_aeg::{Aeg, AegTrainer};
-use cagfuzz_core::{ImageBatch, ImageShape, Matrix, MemoryDataset, Parametric, Result, RngKey};
+use cagfuzz_aeg::{Aeg, AegTrainer, PairedAeg};
+use cagfuzz_core::{
+    Candidate, Generator, ImageBatch, ImageShape, Matrix, MemoryDataset, Parametric, Parents,
+    Recipe, Result, RngKey, Visit,
+};
 use cagfuzz_torch::Device;
 
 /// Smooth waves of random direction and phase.
@@ -35,9 +38,10 @@ fn mutants(aeg: &Aeg, seeds: &ImageBatch) -> Result<ImageBatch> {
 #[test]
 fn training_teaches_the_round_trip_and_one_seed_gives_many_close_mutants() -> Result<()> {
     let unseen = waves([1, 8, 8], 50, 9)?;
-    let untrained = train(&AegTrainer::new().steps(1), [1, 8, 8])?.reconstruction_error(&unseen)?;
+    let untrained = unseen
+        .mean_difference(&train(&AegTrainer::new().steps(1), [1, 8, 8])?.round_trip(&unseen)?)?;
     let aeg = train(&AegTrainer::new().steps(200), [1, 8, 8])?;
-    let trained = aeg.reconstruction_error(&unseen)?;
+    let trained = unseen.mean_difference(&aeg.round_trip(&unseen)?)?;
     assert!(trained < untrained / 3.0, "{trained} after training, {untrained} before");
 
     let seeds = unseen.select(&[0; 100]);
@@ -165,5 +169,59 @@ fn wrong_images_and_damaged_files_are_explained() -> Result<()> {
     let mut newer = bytes;
     newer[version] = b'9';
     assert!(Aeg::parse(&path, &newer, Device::CPU).unwrap_err().to_string().contains("format 9"));
+    Ok(())
+}
+
+#[test]
+fn the_paired_aeg_learns_the_round_trip_and_its_chains_replay_from_a_file() -> Result<()> {
+    let images = waves([1, 9, 12], 40, 0)?;
+    let data = MemoryDataset::new(images.clone(), (0..40).map(|row| 3 + row % 2).collect())?;
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("paired");
+    let mut errors = Vec::new();
+    let aeg =
+        AegTrainer::new().steps(16).train_paired(&data, &mut |at| errors.push(at.cycle_error))?;
+    assert!(errors[15] < 0.7 * errors[0], "{errors:?}");
+    aeg.save(&path)?;
+    assert!(PairedAeg::is_in(&path) && Aeg::open(&path, Device::CPU).is_err());
+
+    let seed = images.select(&[1]);
+    let (mut parent, mut recipe, mut distinct) = (seed.clone(), Recipe::default(), BTreeSet::new());
+    for visits in 0..PairedAeg::CHECKPOINTS {
+        let (mut parents, mut candidate) = (Parents::new(seed.shape()), Candidate::new(1, 0, 1.0));
+        candidate.visits = visits;
+        parents.push(
+            seed.bytes(),
+            parent.bytes(),
+            recipe,
+            Visit::new(candidate, 4, RngKey::new(0)),
+        )?;
+        let mutants = aeg.mutate(&parents)?;
+        (parent, recipe) = (mutants.images().clone(), mutants.recipes()[0].clone());
+        distinct.insert(aeg.round_trip(&seed, &[4], visits)?.bytes().to_vec());
+    }
+    assert_eq!(distinct.len(), PairedAeg::CHECKPOINTS);
+    assert_eq!(recipe.to_string(), "round trip at checkpoint 4, then 3, then 2, then 1");
+    assert_eq!(PairedAeg::open(&path, Device::CPU)?.replay(&seed, &[recipe])?, parent);
+    assert_ne!(aeg.round_trip(&seed, &[3], 0)?, aeg.round_trip(&seed, &[4], 0)?);
+    assert!(
+        aeg.round_trip(&seed, &[5], 0).unwrap_err().to_string().contains("not trained on class 5")
+    );
+    Ok(())
+}
+
+#[test]
+fn the_paired_aeg_refuses_too_few_classes_and_too_many() -> Result<()> {
+    for classes in [1, 21] {
+        let data = MemoryDataset::new(
+            waves([1, 4, 4], 21, 0)?,
+            (0..21).map(|row| row % classes).collect(),
+        )?;
+        let message = AegTrainer::new().train_paired(&data, &mut |_| {}).unwrap_err().to_string();
+        assert!(
+            message.contains(&format!("2 to 20 classes, and these have {classes}")),
+            "{message}"
+        );
+    }
     Ok(())
 }

@@ -2,16 +2,18 @@
 
 mod args;
 mod commands;
+mod stop;
 mod ui;
 
+use std::ffi::OsString;
 use std::num::NonZeroU16;
 use std::process::ExitCode;
 
 use cagfuzz::torch::Device;
 use cagfuzz::{Error, Result};
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 
-use commands::{aeg, check, demo, fuzz, train};
+use commands::{aeg, check, compare, demo, fuzz, replay, slurm, stored, train, transfer};
 use ui::{Report, Ui};
 
 /// Finds small changes to images that make a classifier fail.
@@ -34,6 +36,18 @@ enum Command {
     Coverage(Box<commands::coverage::Coverage>),
     /// Search for a model's failures
     Fuzz(Box<fuzz::Fuzz>),
+    /// Write a run's report and findings again
+    Report(stored::Rewrite),
+    /// Run a run's findings again; exit 1 if any still fails
+    Replay(replay::Replay),
+    /// Count how many of a run's findings fool other models
+    Transfer(transfer::Transfer),
+    /// Run generators and guides side by side, at one budget and one gate
+    Compare(Box<compare::Compare>),
+    /// Join the shards of a campaign
+    Merge(stored::Merge),
+    /// Submit a campaign to Slurm, in shards
+    Slurm(Box<slurm::Slurm>),
     /// Train a built-in architecture
     Train(train::Train),
     /// Work with the CycleGAN generator
@@ -56,11 +70,32 @@ struct Common {
     /// Print one JSON object on standard output
     #[arg(long, global = true)]
     json: bool,
+    /// The whole command line, with the flags from any `--config` in it.
+    #[arg(skip)]
+    words: Vec<OsString>,
+}
+
+impl Common {
+    /// The command line as a user would type it again.
+    fn line(&self) -> String {
+        let words = std::iter::once("cagfuzz".into()).chain(self.words.iter().skip(1).cloned());
+        String::from_utf8_lossy(&args::shell_line(words)).into()
+    }
 }
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
-    match run(&cli).and_then(|report| report.print(cli.common.json)) {
+    let outcome =
+        args::config::expand(Cli::command(), std::env::args_os().collect()).and_then(|words| {
+            let mut cli = Cli::parse_from(&words);
+            cli.common.words = words;
+            let report = run(&cli)?;
+            let code = report.print(cli.common.json)?;
+            // A run that a signal cut short must not pass for done, or a dependent job would start.
+            Ok(stop::exit_code()
+                .filter(|_| report.json["finished"] == false)
+                .map_or(code, ExitCode::from))
+        });
+    match outcome {
         Ok(code) => code,
         Err(error) => {
             ui::say(format_args!("error: {error}"));
@@ -81,6 +116,12 @@ fn run(Cli { command, common }: &Cli) -> Result<Report> {
         Command::Check(check) => check.run(common, ui),
         Command::Coverage(coverage) => coverage.run(common, ui),
         Command::Fuzz(fuzz) => fuzz.run(common, ui),
+        Command::Report(report) => report.run(ui),
+        Command::Replay(replay) => replay.run(common, ui),
+        Command::Transfer(transfer) => transfer.run(common, ui),
+        Command::Compare(compare) => compare.run(common, ui),
+        Command::Merge(merge) => merge.run(ui),
+        Command::Slurm(slurm) => slurm.run(common, ui),
         Command::Train(train) => train.run(common, ui),
         Command::Aeg(aeg::Command::Train(train)) => train.run(common, ui),
     }

@@ -37,6 +37,18 @@ impl Report {
     }
 }
 
+/// Lines of a table whose first column is set left and the others right.
+pub(crate) fn table(rows: &[Vec<String>]) -> Vec<String> {
+    let width = |column: usize| {
+        rows.iter().filter_map(|row| Some(row.get(column)?.chars().count())).max().unwrap_or(0)
+    };
+    let cell = |(column, text): (usize, &String)| match (column, width(column)) {
+        (0, width) => format!("{text:<width$}"),
+        (_, width) => format!("{text:>width$}"),
+    };
+    rows.iter().map(|row| Vec::from_iter(row.iter().enumerate().map(cell)).join("   ")).collect()
+}
+
 /// Shows one stage of work at a time.
 #[derive(Default)]
 pub(crate) struct Ui {

@@ -1,4 +1,6 @@
-use crate::{Coverage, Error, ImageBatch, Outputs, Result, margin, predicted_class};
+use crate::{
+    Coverage, Error, ImageBatch, Judgement, Outputs, Result, State, margin, predicted_class,
+};
 
 /// Where one row of [`Trials`] came from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -25,6 +27,7 @@ pub struct Trials {
     rows: Vec<Trial>,
     images: ImageBatch,
     outputs: Outputs,
+    margins: Vec<f32>,
 }
 
 impl Trials {
@@ -47,7 +50,27 @@ impl Trials {
                 logits.columns()
             )));
         }
-        Ok(Self { rows, images, outputs })
+        let margins = rows
+            .iter()
+            .zip(logits.iter())
+            .map(|(trial, logits)| margin(logits, trial.label))
+            .collect();
+        Ok(Self { rows, images, outputs, margins })
+    }
+
+    /// Puts an oracle's margins in place of the labels'.
+    pub fn judged(self, judgements: &[Judgement]) -> Result<Self> {
+        if judgements.len() != self.rows.len() {
+            return Err(Error::invalid(format!(
+                "the oracle gave {} answers for {} rows",
+                judgements.len(),
+                self.rows.len()
+            )));
+        }
+        if judgements.iter().any(|judgement| !judgement.margin.is_finite()) {
+            return Err(Error::invalid("the oracle gave a NaN or infinity as a margin"));
+        }
+        Ok(Self { margins: judgements.iter().map(|judgement| judgement.margin).collect(), ..self })
     }
 
     /// Where each row came from.
@@ -65,9 +88,10 @@ impl Trials {
         &self.outputs
     }
 
-    /// The [`margin`] of a row's label. Panics if there is no such row.
+    /// How far a row is from failing: its label's [`margin`], until an oracle has [judged](Self::judged).
+    /// Panics if there is no such row.
     pub fn margin(&self, row: usize) -> f32 {
-        margin(self.outputs.logits().row(row), self.rows[row].label)
+        self.margins[row]
     }
 
     /// The class that the model gave a row. Panics if there is no such row.
@@ -82,6 +106,7 @@ impl Trials {
             rows: rows.iter().map(|&row| self.rows[row]).collect(),
             images: self.images.select(rows),
             outputs: self.outputs.select(rows),
+            margins: rows.iter().map(|&row| self.margins[row]).collect(),
         }
     }
 }
@@ -113,6 +138,27 @@ pub trait Feedback: Send + Sync {
     fn coverage(&self) -> Option<Coverage> {
         None
     }
+
+    /// The same for each layer that it reads, by name.
+    fn coverage_by_layer(&self) -> Vec<(String, Coverage)> {
+        Vec::new()
+    }
+
+    /// All that it has recorded, for a checkpoint. Without this, a campaign runs in memory only.
+    fn save(&self) -> Result<State> {
+        Err(unsaved(&self.name()))
+    }
+
+    /// Takes back what [`save`](Self::save) gave.
+    fn restore(&mut self, _state: &State) -> Result<()> {
+        Err(unsaved(&self.name()))
+    }
+}
+
+fn unsaved(name: &str) -> Error {
+    Error::Unsupported(format!(
+        "guide `{name}` cannot be checkpointed: implement `Feedback::save` and `restore`"
+    ))
 }
 
 impl<F: Feedback + ?Sized> Feedback for Box<F> {
@@ -139,10 +185,16 @@ impl<F: Feedback + ?Sized> Feedback for Box<F> {
     fn coverage(&self) -> Option<Coverage> {
         (**self).coverage()
     }
-}
 
-/// Decides what counts as a failure.
-pub trait Oracle: Send + Sync {
-    /// Whether each row is a failure.
-    fn failures(&self, trials: &Trials) -> Result<Vec<bool>>;
+    fn coverage_by_layer(&self) -> Vec<(String, Coverage)> {
+        (**self).coverage_by_layer()
+    }
+
+    fn save(&self) -> Result<State> {
+        (**self).save()
+    }
+
+    fn restore(&mut self, state: &State) -> Result<()> {
+        (**self).restore(state)
+    }
 }

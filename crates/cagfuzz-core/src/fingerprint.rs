@@ -1,13 +1,27 @@
 use std::fmt;
+use std::fs::File;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Result};
 
 /// A BLAKE3 hash that identifies a model, a generator or a result.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Fingerprint(pub(crate) [u8; 32]);
 
 impl Fingerprint {
     /// The fingerprint of `bytes`.
     pub fn of(bytes: impl AsRef<[u8]>) -> Self {
         Self(*blake3::hash(bytes.as_ref()).as_bytes())
+    }
+
+    /// The fingerprint of a file's bytes.
+    pub fn of_file(path: impl AsRef<Path>) -> Result<Self> {
+        let hash = File::open(&path)
+            .and_then(|file| Ok(blake3::Hasher::new().update_reader(file)?.finalize()));
+        hash.map(|hash| Self(*hash.as_bytes()))
+            .map_err(|cause| Error::file(path, format!("cannot be read: {cause}")))
     }
 
     /// The fingerprint of all that came before, then `bytes`. Order and grouping both matter.

@@ -1,10 +1,12 @@
 use std::fmt;
 
-use crate::{Error, ImageBatch, ImageShape, Matrix, Result, Rng, RngKey};
+use serde::{Deserialize, Serialize};
+
+use crate::{Candidate, Error, ImageBatch, ImageShape, Outcome, Result, RngKey, State};
 
 /// Makes mutants of seeds.
 ///
-/// Most generators are better written as [`Parametric`], which brings search with it.
+/// Most generators are better written as [`Parametric`](crate::Parametric), which brings search and shrinking with it.
 pub trait Generator: Send + Sync {
     /// The name that its findings are reported under.
     fn name(&self) -> &str;
@@ -12,92 +14,85 @@ pub trait Generator: Send + Sync {
     /// One mutant a row, of the seeds' shape. A row's key is its only source of randomness.
     fn mutate(&self, parents: &Parents) -> Result<Mutants>;
 
+    /// Learns what became of the mutants that were run, which are in the same rows as their parents.
+    fn observe(&mut self, _parents: &Parents, _mutants: &Mutants, _verdicts: &[Verdict]) {}
+
     /// The passes through the model under test that making one mutant takes. A campaign counts them as queries.
     fn queries_per_mutant(&self) -> usize {
         0
     }
 
+    /// The passes through surrogate models that making one mutant takes.
+    fn surrogate_passes_per_mutant(&self) -> usize {
+        0
+    }
+
     /// Makes mutants again from their seeds and recipes.
     fn replay(&self, seeds: &ImageBatch, recipes: &[Recipe]) -> Result<ImageBatch>;
-}
 
-/// A family of changes, set by a bounded genome whose zero is the seed itself.
-///
-/// A mutant is always rendered from its seed, so no chain of mutations can leave the bounds.
-pub trait Parametric: Send + Sync {
-    /// The name that its findings are reported under.
-    fn name(&self) -> &str;
-
-    /// The length of a genome for images of this shape, at least 1.
-    fn genes(&self, shape: ImageShape) -> usize;
-
-    /// A random genome within the bounds. By default each gene is uniform on `[-1, 1]`.
-    fn sample(&self, shape: ImageShape, rng: &mut Rng) -> Vec<f32> {
-        (0..self.genes(shape)).map(|_| rng.uniform(-1.0, 1.0)).collect()
+    /// Smaller recipes than `recipe`, the smallest first. Shrinking takes the first that still fails, and asks again.
+    fn simpler(&self, _shape: ImageShape, _recipe: &Recipe) -> Vec<Recipe> {
+        Vec::new()
     }
 
-    /// Moves a genome to the nearest one within the bounds: by default, `[-1, 1]` for each gene.
-    fn project(&self, genome: &mut [f32]) {
-        for gene in genome {
-            *gene = gene.clamp(-1.0, 1.0);
-        }
+    /// All that it has learnt, for a checkpoint. One that learns nothing need not implement this.
+    fn save(&self) -> Result<State> {
+        Ok(State::default())
     }
 
-    /// Applies each row of `genomes` to the seed in the same row.
-    fn render(&self, seeds: &ImageBatch, genomes: &Matrix) -> Result<ImageBatch>;
-
-    /// Turns gradients with respect to the rendered pixels into gradients with respect to the genomes,
-    /// passing straight through the rounding to 8 bits.
-    fn pull_back(
-        &self,
-        _seeds: &ImageBatch,
-        _genomes: &Matrix,
-        _gradients: &Matrix,
-    ) -> Result<Matrix> {
-        Err(Error::Unsupported(format!("`{}` has no gradients", self.name())))
-    }
-
-    /// Checks that `genomes` holds one finite genome for each seed. [`render`](Self::render) starts with this.
-    fn check_genomes(&self, seeds: &ImageBatch, genomes: &Matrix) -> Result<()> {
-        let genes = self.genes(seeds.shape());
-        if (genomes.rows(), genomes.columns()) != (seeds.len(), genes) {
-            return Err(Error::invalid(format!(
-                "`{}` needs {} genomes of {genes} genes, not {} of {}",
-                self.name(),
-                seeds.len(),
-                genomes.rows(),
-                genomes.columns()
-            )));
-        }
-        if genomes.values().iter().any(|gene| !gene.is_finite()) {
-            return Err(Error::invalid(format!(
-                "a genome for `{}` holds a NaN or infinity",
-                self.name()
-            )));
-        }
+    /// Takes back what [`save`](Self::save) gave.
+    fn restore(&mut self, _state: &State) -> Result<()> {
         Ok(())
     }
+}
 
-    /// What a genome does to an image of this shape, in a few words.
-    fn describe(&self, shape: ImageShape, genome: &[f32]) -> String;
+/// What became of one mutant, as its generator hears it.
+#[derive(Debug, Clone, Copy, PartialEq)]
+#[non_exhaustive]
+pub struct Verdict {
+    /// What the campaign did with it.
+    pub outcome: Outcome,
+    /// How far it was from failing: below 0 if it failed.
+    pub margin: f32,
+    /// The class with the largest logit, other than its label.
+    pub rival: usize,
+}
+
+impl Verdict {
+    /// A verdict with the given fields.
+    pub fn new(outcome: Outcome, margin: f32, rival: usize) -> Self {
+        Self { outcome, margin, rival }
+    }
 }
 
 /// How to make a mutant from its seed. The default, with no genes, stands for the seed itself.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Recipe {
     genome: Vec<f32>,
     description: String,
+    cause: Option<String>,
 }
 
 impl Recipe {
     /// `genome` is for [`Generator::replay`], `description` for people.
     pub fn new(genome: Vec<f32>, description: impl Into<String>) -> Self {
-        Self { genome, description: description.into() }
+        Self { genome, description: description.into(), cause: None }
+    }
+
+    /// Names its kinds of change without their amounts, such as `rotate + blur`.
+    #[must_use]
+    pub fn with_cause(self, cause: impl Into<String>) -> Self {
+        Self { cause: Some(cause.into()), ..self }
     }
 
     /// The numbers that its generator replays it from.
     pub fn genome(&self) -> &[f32] {
         &self.genome
+    }
+
+    /// Its kinds of change, if its generator tells them apart.
+    pub fn cause(&self) -> Option<&str> {
+        self.cause.as_deref()
     }
 }
 
@@ -108,56 +103,56 @@ impl fmt::Display for Recipe {
     }
 }
 
-/// What a generator starts from: for each row, a parent, its recipe, its seed and label, and an RNG key.
+/// One use of a parent to make a mutant.
+#[derive(Debug, Clone, Copy, PartialEq)]
+#[non_exhaustive]
+pub struct Visit {
+    /// The parent as it stood in the queue: its seed, its margin and its visits before this one.
+    pub parent: Candidate,
+    /// Its seed's class.
+    pub label: usize,
+    /// The key for this mutant's random choices.
+    pub key: RngKey,
+}
+
+impl Visit {
+    /// A visit with the given fields.
+    pub fn new(parent: Candidate, label: usize, key: RngKey) -> Self {
+        Self { parent, label, key }
+    }
+}
+
+/// What a generator starts from: for each row, a parent, its recipe, its seed and the visit.
 #[derive(Debug, Clone)]
 pub struct Parents {
     seeds: ImageBatch,
-    labels: Vec<usize>,
     images: ImageBatch,
     recipes: Vec<Recipe>,
-    keys: Vec<RngKey>,
+    visits: Vec<Visit>,
 }
 
 impl Parents {
     /// No rows yet.
     pub fn new(shape: ImageShape) -> Self {
-        Self {
-            seeds: ImageBatch::empty(shape),
-            labels: Vec::new(),
-            images: ImageBatch::empty(shape),
-            recipes: Vec::new(),
-            keys: Vec::new(),
-        }
+        let none = ImageBatch::empty(shape);
+        Self { seeds: none.clone(), images: none, recipes: Vec::new(), visits: Vec::new() }
     }
 
     /// Adds a row: `image` is what `recipe` made of `seed`.
-    pub fn push(
-        &mut self,
-        seed: &[u8],
-        label: usize,
-        image: &[u8],
-        recipe: Recipe,
-        key: RngKey,
-    ) -> Result<()> {
+    pub fn push(&mut self, seed: &[u8], image: &[u8], recipe: Recipe, visit: Visit) -> Result<()> {
         if seed.len() != image.len() {
             return Err(Error::invalid("a parent must have the shape of its seed"));
         }
         self.seeds.push(seed)?;
         self.images.push(image)?;
-        self.labels.push(label);
         self.recipes.push(recipe);
-        self.keys.push(key);
+        self.visits.push(visit);
         Ok(())
     }
 
     /// The seed that each parent descends from.
     pub fn seeds(&self) -> &ImageBatch {
         &self.seeds
-    }
-
-    /// The class of each seed.
-    pub fn labels(&self) -> &[usize] {
-        &self.labels
     }
 
     /// The parents.
@@ -170,9 +165,20 @@ impl Parents {
         &self.recipes
     }
 
-    /// The key for each row's random choices.
-    pub fn keys(&self) -> &[RngKey] {
-        &self.keys
+    /// Each row's seed, label and key.
+    pub fn visits(&self) -> &[Visit] {
+        &self.visits
+    }
+
+    /// A copy of the given rows. Panics if one does not exist.
+    #[must_use]
+    pub fn select(&self, rows: &[usize]) -> Self {
+        Self {
+            seeds: self.seeds.select(rows),
+            images: self.images.select(rows),
+            recipes: rows.iter().map(|&row| self.recipes[row].clone()).collect(),
+            visits: rows.iter().map(|&row| self.visits[row]).collect(),
+        }
     }
 }
 
@@ -204,5 +210,12 @@ impl Mutants {
     /// How each was made from its seed.
     pub fn recipes(&self) -> &[Recipe] {
         &self.recipes
+    }
+
+    /// A copy of the given rows. Panics if one does not exist.
+    #[must_use]
+    pub fn select(&self, rows: &[usize]) -> Self {
+        let recipes = rows.iter().map(|&row| self.recipes[row].clone()).collect();
+        Self { images: self.images.select(rows), recipes }
     }
 }

@@ -118,6 +118,15 @@ impl ImageBatch {
         Matrix::new(self.shape.values(), pixels.collect()).expect("a batch holds whole images")
     }
 
+    /// The mean absolute difference from `other`, on pixels in `[0, 1]`. Both hold as many images, and some.
+    pub fn mean_difference(&self, other: &Self) -> Result<f64> {
+        if self.is_empty() || (self.shape, self.len()) != (other.shape, other.len()) {
+            return Err(Error::invalid(format!("{self:?} cannot be compared with {other:?}")));
+        }
+        let changes = self.bytes.iter().zip(&other.bytes).map(|(a, b)| f64::from(a.abs_diff(*b)));
+        Ok(changes.sum::<f64>() / 255.0 / self.bytes.len() as f64)
+    }
+
     /// The shape of every image.
     pub fn shape(&self) -> ImageShape {
         self.shape

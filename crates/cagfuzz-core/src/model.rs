@@ -104,6 +104,11 @@ pub fn margin(logits: &[f32], class: usize) -> f32 {
     logits[class] - others.fold(f32::NEG_INFINITY, |best, &logit| best.max(logit))
 }
 
+/// The softmax probability of `class`. Panics if it has no logit, as slice indexing does.
+pub fn confidence(logits: &[f32], class: usize) -> f32 {
+    1.0 / logits.iter().map(|logit| (logit - logits[class]).exp()).sum::<f32>()
+}
+
 #[cfg(test)]
 mod tests {
     use approx::assert_abs_diff_eq;
@@ -117,5 +122,11 @@ mod tests {
         assert_abs_diff_eq!(margin(&logits, 1), 0.0);
         assert_abs_diff_eq!(margin(&logits, 3), -2.5);
         assert_abs_diff_eq!(margin(&[-2.0, -5.0], 0), 3.0);
+    }
+
+    #[test]
+    fn confidence_is_the_softmax_even_of_large_logits() {
+        assert_abs_diff_eq!(confidence(&[500.0, 500.0 + 3f32.ln()], 1), 0.75, epsilon = 1e-4);
+        assert_abs_diff_eq!(confidence(&[0.0, 500.0], 0), 0.0);
     }
 }

@@ -19,5 +19,5 @@ mod schedulers;
 mod seed;
 
 pub use corpus::{Ancestor, Corpus, Offspring};
-pub use schedulers::{Recency, Uniform};
+pub use schedulers::{LeastVisited, LowMargin, Recency, Uniform};
 pub use seed::Seed;

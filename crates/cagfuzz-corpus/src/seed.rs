@@ -7,12 +7,24 @@ pub struct Seed {
     label: usize,
     pub(crate) image: Arc<[u8]>,
     margin: f32,
+    confidence: Option<f32>,
 }
 
 impl Seed {
     /// The image at `index` of the data set, with its class and that class's margin.
     pub fn new(index: usize, label: usize, image: &[u8], margin: f32) -> Self {
-        Self { index, label, image: image.into(), margin }
+        Self { index, label, image: image.into(), margin, confidence: None }
+    }
+
+    /// Adds the probability that the model gave its class.
+    #[must_use]
+    pub fn with_confidence(self, confidence: f32) -> Self {
+        Self { confidence: Some(confidence), ..self }
+    }
+
+    /// The probability that the model gave its class, if that is known.
+    pub fn confidence(&self) -> Option<f32> {
+        self.confidence
     }
 
     /// Its position in the data set.
@@ -30,7 +42,7 @@ impl Seed {
         &self.image
     }
 
-    /// Its label's logit minus the best other.
+    /// How far it is from failing, in logits.
     pub fn margin(&self) -> f32 {
         self.margin
     }

@@ -39,3 +39,4 @@ pub use class_names::read_class_names;
 pub use forms::npz::activations::{ActivationReader, Channels};
 pub use pixels::{Filter, Resize, write_png};
 pub use reader::Reader;
+pub use text::read_text;

@@ -9,8 +9,8 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use crate::files::unreadable;
 use crate::limits;
 
-/// Reads a text file, with every line ending turned into `\n`.
-pub(crate) fn read_text(path: &Path) -> Result<String> {
+/// Reads a text file in UTF-8, UTF-16 or Windows-1252, with every line ending turned into `\n`.
+pub fn read_text(path: &Path) -> Result<String> {
     let metadata = fs::metadata(path).map_err(unreadable(path))?;
     if !metadata.is_file() {
         return Err(Error::file(path, "is not a regular file; pass a text file"));

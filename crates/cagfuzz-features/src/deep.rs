@@ -1,11 +1,13 @@
 use std::path::Path;
 
-use cagfuzz_core::{Error, FeatureExtractor, ImageBatch, ImageShape, Matrix, Result};
+use cagfuzz_core::{
+    Error, FeatureExtractor, Fingerprint, ImageBatch, ImageShape, Matrix, Model, Result,
+};
 use cagfuzz_hub::{GATE_WEIGHTS, Hub};
 use cagfuzz_torch::{Architecture, Device, Loader, Network, Normalization};
 
 /// Features from inside a network. Images are resized to its input, and made grey or RGB to suit it.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct DeepFeatures {
     network: Network,
     layer: Option<String>,
@@ -45,6 +47,12 @@ impl DeepFeatures {
     #[must_use]
     pub fn with_layer(self, layer: &str) -> Self {
         Self { layer: Some(layer.to_owned()), ..self }
+    }
+
+    /// Identifies its network, input size and layer.
+    pub fn fingerprint(&self) -> Fingerprint {
+        let network = self.network.fingerprint().and(self.network.input_shape().to_string());
+        self.layer.iter().fold(network, Fingerprint::and)
     }
 
     /// The input that suits ResNet-18 for images of `shape`: RGB at their own size, within 64 to 224 a side.

@@ -1,5 +1,6 @@
 use std::collections::HashMap;
 use std::fmt;
+use std::sync::Arc;
 
 use cagfuzz_core::{Error, FeatureExtractor, Fingerprint, ImageBatch, Result};
 
@@ -8,10 +9,12 @@ const REJECTED_SHARE: f64 = 0.99;
 /// At a calibrated threshold this high, rounding would decide what passes.
 const INDISTINGUISHABLE: f32 = 0.99999;
 
-/// Compares mutants with their seeds by the cosine of their features.
+/// Compares mutants with their seeds by the cosine of their features. Cloning shares the extractor.
+#[derive(Clone)]
 pub struct Gate {
-    extractor: Box<dyn FeatureExtractor>,
+    extractor: Arc<dyn FeatureExtractor>,
     threshold: f32,
+    calibration: Vec<f32>,
     seed_features: HashMap<Fingerprint, Vec<f32>>,
 }
 
@@ -23,7 +26,12 @@ impl Gate {
                 "a similarity threshold is a cosine, from -1 to 1, not {threshold}"
             )));
         }
-        Ok(Self { extractor: Box::new(extractor), threshold, seed_features: HashMap::new() })
+        Ok(Self {
+            extractor: Arc::new(extractor),
+            threshold,
+            calibration: Vec::new(),
+            seed_features: HashMap::new(),
+        })
     }
 
     /// A gate whose threshold is the 99th percentile of similarity between `images` of different
@@ -45,8 +53,12 @@ impl Gate {
         let features = unit_features(&extractor, images)?;
         let pairs = (0..classes.len()).flat_map(|a| (0..a).map(move |b| (a, b)));
         let unlike = pairs.filter(|&(a, b)| classes[a] != classes[b]);
-        let similarities = unlike.map(|(a, b)| cosine(&features[a], &features[b])).collect();
-        match percentile(similarities, REJECTED_SHARE) {
+        let mut similarities: Vec<_> =
+            unlike.map(|(a, b)| cosine(&features[a], &features[b])).collect();
+        similarities.sort_unstable_by(f32::total_cmp);
+        let percentiles =
+            (0..=100).filter_map(|percent| percentile(&similarities, f64::from(percent) / 100.0));
+        match percentile(&similarities, REJECTED_SHARE) {
             None => Err(Error::invalid(
                 "calibrating the gate needs images of at least two classes; add some, raise any `--limit`, or give a threshold with `--similarity NUMBER`",
             )),
@@ -54,8 +66,30 @@ impl Gate {
                 "the gate cannot be calibrated, because images of different classes have the same features; \
                  look for copies of one image under several labels, or give a threshold with `--similarity NUMBER`",
             )),
-            Some(threshold) => Self::new(extractor, threshold),
+            Some(threshold) => {
+                Ok(Self::new(extractor, threshold)?.with_calibration(percentiles.collect()))
+            }
         }
+    }
+
+    /// Percentiles 0 to 100 of the similarity between images of different classes. A gate that was
+    /// given its threshold has none.
+    pub fn calibration(&self) -> &[f32] {
+        &self.calibration
+    }
+
+    /// Attaches the [`calibration`](Self::calibration) that its threshold came from.
+    #[must_use]
+    pub fn with_calibration(self, calibration: Vec<f32>) -> Self {
+        Self { calibration, ..self }
+    }
+
+    /// Extracts the features of `seeds` now, in one batch. Features vary in their last bits with the
+    /// batch, so this makes similarities independent of when each seed is first met.
+    pub fn remember(&mut self, seeds: &ImageBatch) -> Result<()> {
+        let features = unit_features(self.extractor.as_ref(), seeds)?;
+        self.seed_features.extend(keys(seeds).into_iter().zip(features));
+        Ok(())
     }
 
     /// The least similarity that passes.
@@ -75,8 +109,7 @@ impl Gate {
         if (seeds.len(), seeds.shape()) != (mutants.len(), mutants.shape()) {
             return Err(Error::invalid(format!("{mutants:?} cannot be mutants of {seeds:?}")));
         }
-        let shape = Fingerprint::of(seeds.shape().to_string());
-        let keys: Vec<_> = seeds.iter().map(|seed| shape.and(seed)).collect();
+        let keys = keys(seeds);
         let mut unseen = Vec::new();
         // The new seeds go through the extractor in the same call as the mutants.
         let mut images = mutants.clone();
@@ -100,6 +133,11 @@ impl fmt::Debug for Gate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Gate").field("threshold", &self.threshold).finish_non_exhaustive()
     }
+}
+
+fn keys(seeds: &ImageBatch) -> Vec<Fingerprint> {
+    let shape = Fingerprint::of(seeds.shape().to_string());
+    seeds.iter().map(|seed| shape.and(seed)).collect()
 }
 
 /// Each image's features, scaled to length 1 unless they are all zero.
@@ -133,9 +171,8 @@ fn cosine(unit: &[f32], other_unit: &[f32]) -> f32 {
     (products.sum::<f64>() as f32).clamp(-1.0, 1.0)
 }
 
-/// Interpolates between neighbouring ranks, as NumPy does by default.
-fn percentile(mut values: Vec<f32>, share: f64) -> Option<f32> {
-    values.sort_unstable_by(f32::total_cmp);
+/// Interpolates between neighbouring ranks of sorted values, as NumPy does by default.
+fn percentile(values: &[f32], share: f64) -> Option<f32> {
     let rank = share * values.len().checked_sub(1)? as f64;
     let (below, above) = (values[rank.floor() as usize], values[rank.ceil() as usize]);
     Some(below + (above - below) * rank.fract() as f32)
@@ -143,7 +180,6 @@ fn percentile(mut values: Vec<f32>, share: f64) -> Option<f32> {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
     use std::sync::atomic::{AtomicUsize, Ordering};
 
     use approx::assert_abs_diff_eq;
@@ -188,6 +224,7 @@ mod tests {
         let gate = Gate::calibrated(Angles::default(), &angles(&[0, 30, 90]), &[0, 0, 1]).unwrap();
         // The unlike pairs are 90 and 60 degrees apart, so their cosines are 0 and 0.5.
         assert_abs_diff_eq!(gate.threshold(), 0.495, epsilon = 1e-6);
+        assert_abs_diff_eq!(gate.calibration()[40], 0.2, epsilon = 1e-6);
     }
 
     #[test]

@@ -1,4 +1,6 @@
-use cagfuzz_core::ImageShape;
+use cagfuzz_core::{Fingerprint, ImageShape, Result, RngKey};
+
+use crate::jpeg;
 
 /// The amounts of every transform for one image. The default changes nothing.
 #[derive(Debug, Default)]
@@ -8,16 +10,52 @@ pub(crate) struct Change {
     pub(crate) shift: [f32; 2],
     pub(crate) growth: f32,
     pub(crate) shear: f32,
+    /// The share by which the right edge, and the bottom one, is drawn smaller than the centre.
+    pub(crate) tilt: [f32; 2],
+    pub(crate) patch: Patch,
+    pub(crate) blur: f32,
+    pub(crate) log_gamma: f32,
     pub(crate) gain: f32,
     pub(crate) brightness: f32,
-    pub(crate) blur: f32,
+    pub(crate) colour: [f32; 3],
+    pub(crate) noise: f32,
+    /// Points of JPEG quality below 100; 0 is no JPEG at all.
+    pub(crate) quality_lost: u8,
+}
+
+/// A grey square that hides part of the image.
+#[derive(Debug, Default)]
+pub(crate) struct Patch {
+    /// In pixels.
+    pub(crate) side: f32,
+    /// In pixels from the left and top edges.
+    pub(crate) centre: [f32; 2],
+    /// From 0 to 255.
+    pub(crate) shade: f32,
+}
+
+impl Patch {
+    /// The share of the pixel at `x`, `y` that is hidden.
+    fn cover(&self, x: usize, y: usize) -> f32 {
+        let overlap = |at: usize, centre: f32| {
+            let (start, end) = (centre - self.side / 2.0, centre + self.side / 2.0);
+            (end.min(at as f32 + 1.0) - start.max(at as f32)).max(0.0)
+        };
+        overlap(x, self.centre[0]) * overlap(y, self.centre[1])
+    }
 }
 
 impl Change {
-    /// Geometry in one resampling, then blur and lighting, with a single rounding at the end.
-    pub(crate) fn apply(&self, shape: ImageShape, seed: &[u8], mutant: &mut [u8]) {
+    /// One pass for geometry and the patch, and one for blur, lighting and noise, with a single
+    /// rounding at the end. Only JPEG takes another.
+    pub(crate) fn apply(&self, shape: ImageShape, seed: &[u8], mutant: &mut [u8]) -> Result<()> {
         let warped = self.warp(shape, seed);
         let (channels, line) = (shape.channels(), shape.width() * shape.channels());
+        let gamma = self.log_gamma.exp();
+        let offsets = self.colour.map(|tint| (self.brightness + tint) * 255.0 + 0.5);
+        // The pattern belongs to the seed, so that a recipe need hold only its strength.
+        let mut noise = (self.noise != 0.0)
+            .then(|| RngKey::new(0).purpose(&Fingerprint::of(seed).to_string()).rng());
         let mut columns = vec![0.0; line];
         for (y, output) in mutant.chunks_mut(line).enumerate() {
             let [above, here, below] = [y.saturating_sub(1), y, (y + 1).min(shape.height() - 1)]
@@ -25,34 +63,57 @@ impl Change {
             for (i, column) in columns.iter_mut().enumerate() {
                 *column = above[i] + 2.0 * here[i] + below[i];
             }
-            for (i, output) in output.iter_mut().enumerate() {
+            for ((i, output), offset) in
+                output.iter_mut().enumerate().zip(offsets[..channels].iter().cycle())
+            {
                 let left = columns[i.checked_sub(channels).unwrap_or(i)];
                 let right = columns.get(i + channels).unwrap_or(&columns[i]);
                 let blurred = (left + 2.0 * columns[i] + right) / 16.0;
-                let value = here[i] + self.blur * (blurred - here[i]);
-                *output = (value * (1.0 + self.gain) + self.brightness * 255.0 + 0.5) as u8;
+                let mut value = here[i] + self.blur * (blurred - here[i]);
+                if self.log_gamma != 0.0 {
+                    value = 255.0 * (value.max(0.0) / 255.0).powf(gamma);
+                }
+                let speck =
+                    noise.as_mut().map_or(0.0, |rng| self.noise * rng.uniform(-255.0, 255.0));
+                *output = (value * (1.0 + self.gain) + offset + speck) as u8;
             }
+        }
+        match self.quality_lost {
+            0 => Ok(()),
+            lost => jpeg::round_trip(shape, 100 - lost, mutant),
         }
     }
 
-    /// Scales, shears, rotates and shifts, by undoing those in reverse for each output pixel.
+    /// Tilts, scales, shears, rotates and shifts, by undoing those in reverse for each output pixel.
     fn warp(&self, shape: ImageShape, seed: &[u8]) -> Vec<f32> {
         let (channels, height, width) = (shape.channels(), shape.height(), shape.width());
         let centre = [width, height].map(|side| (side - 1) as f32 / 2.0);
+        let slope = [0, 1].map(|axis| self.tilt[axis] / centre[axis].max(0.5));
         let (sin, cos) = self.degrees.to_radians().sin_cos();
         let shrink = 1.0 / (1.0 + self.growth);
         let mut warped = vec![0.0; seed.len()];
-        for (index, pixel) in warped.chunks_mut(channels).enumerate() {
-            let x = (index % width) as f32 - centre[0] - self.shift[0];
-            let y = (index / width) as f32 - centre[1] - self.shift[1];
-            let (x, y) = (cos * x + sin * y, cos * y - sin * x);
-            let (x, y) = ((x - self.shear * y) * shrink + centre[0], y * shrink + centre[1]);
-            for (row, row_weight) in neighbours(y, height) {
-                for (column, column_weight) in neighbours(x, width) {
-                    let source = &seed[(row * width + column) * channels..][..channels];
-                    for (value, &byte) in pixel.iter_mut().zip(source) {
-                        *value += row_weight * column_weight * f32::from(byte);
+        for (down, line) in warped.chunks_mut(width * channels).enumerate() {
+            for (across, pixel) in line.chunks_mut(channels).enumerate() {
+                let x = across as f32 - centre[0] - self.shift[0];
+                let y = down as f32 - centre[1] - self.shift[1];
+                let (x, y) = (cos * x + sin * y, cos * y - sin * x);
+                let (x, y) = ((x - self.shear * y) * shrink, y * shrink);
+                // Beyond the horizon there is nothing to see.
+                let nearness = (1.0 - slope[0] * x - slope[1] * y).max(1e-6);
+                let (x, y) = (x / nearness + centre[0], y / nearness + centre[1]);
+                for (row, row_weight) in neighbours(y, height) {
+                    for (column, column_weight) in neighbours(x, width) {
+                        let source = &seed[(row * width + column) * channels..][..channels];
+                        for (value, &byte) in pixel.iter_mut().zip(source) {
+                            *value += row_weight * column_weight * f32::from(byte);
+                        }
                     }
+                }
+                if self.patch.side > 0.0 {
+                    let cover = self.patch.cover(across, down);
+                    pixel
+                        .iter_mut()
+                        .for_each(|value| *value += cover * (self.patch.shade - *value));
                 }
             }
         }

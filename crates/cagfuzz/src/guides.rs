@@ -1,12 +1,12 @@
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
-use cagfuzz_core::{Feedback, Result, Trials};
+use cagfuzz_core::{Feedback, Result, State, Trials};
 
 /// Keeps a mutant that is nearer to failing than any before it of the same seed and generator.
 #[derive(Debug, Clone, Default)]
 pub struct MarginGuide {
     /// The lowest margin so far, by seed and generator.
-    lowest: HashMap<(usize, Option<usize>), f32>,
+    lowest: BTreeMap<(usize, Option<usize>), f32>,
 }
 
 impl MarginGuide {
@@ -45,5 +45,14 @@ impl Feedback for MarginGuide {
             self.lowest.insert((trial.seed, trial.generator), lowest);
         }
         Ok(gains)
+    }
+
+    fn save(&self) -> Result<State> {
+        State::of(&self.lowest)
+    }
+
+    fn restore(&mut self, state: &State) -> Result<()> {
+        self.lowest = state.read()?;
+        Ok(())
     }
 }

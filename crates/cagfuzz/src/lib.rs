@@ -1,7 +1,7 @@
 //! Tests an image classifier by searching for small changes to images that make it fail.
 //!
 //! ```
-//! use cagfuzz::{Campaign, Gate, MarginGuide, RandomSearch, Transforms};
+//! use cagfuzz::{Campaign, EvolutionSearch, Gate, MarginGuide, Transforms};
 //! use cagfuzz::{FeatureExtractor, Fingerprint, ImageBatch, ImageShape, Matrix, MemoryDataset, Model, Result};
 //!
 //! /// Calls an image "bright" (class 1) if its mean is above one half.
@@ -26,7 +26,7 @@
 //! let model = Brightness(ImageShape::new(1, 8, 8)?);
 //! let data = MemoryDataset::new(ImageBatch::new(model.0, vec![140; 64])?, vec![1])?;
 //! let results = Campaign::new(&model, &data, Gate::new(RawPixels, 0.9)?)
-//!     .generator(RandomSearch::new(Transforms::standard()))
+//!     .generator(EvolutionSearch::new(Transforms::standard()))
 //!     .guide(MarginGuide::default())
 //!     .queries(100)
 //!     .run(&mut |_| {})?;
@@ -42,11 +42,12 @@
 //!
 //! A [`Campaign`] knows its parts only by their traits, so any of them can be your own. The default
 //! `torch` feature adds real networks (module `torch`), the CycleGAN generator (`aeg`) and
-//! `DeepFeatures`; `demo` adds a bundled sample.
+//! `DeepFeatures`; `store` adds `RunFolder`, for checkpoints and the report; `demo` adds a bundled sample.
 
 mod campaign;
 #[cfg(feature = "torch")]
 mod check;
+mod comparison;
 mod criteria;
 #[cfg(feature = "demo")]
 pub mod demo;
@@ -54,18 +55,22 @@ mod event;
 mod guides;
 #[cfg(feature = "torch")]
 mod hub_model;
+mod identity;
 mod measure;
 mod oracles;
 mod results;
-mod run_folder;
+mod retest;
+#[cfg(feature = "store")]
+mod run;
 mod search;
 mod sheet;
+mod statistics;
 mod survey;
 
 #[cfg(feature = "torch")]
 pub use cagfuzz_aeg as aeg;
 pub use cagfuzz_core::*;
-pub use cagfuzz_corpus::{Ancestor, Recency, Seed, Uniform};
+pub use cagfuzz_corpus::{Ancestor, LeastVisited, LowMargin, Recency, Seed, Uniform};
 pub use cagfuzz_coverage as coverage;
 pub use cagfuzz_data as data;
 #[cfg(feature = "torch")]
@@ -73,19 +78,26 @@ pub use cagfuzz_features::DeepFeatures;
 pub use cagfuzz_features::Gate;
 #[cfg(feature = "torch")]
 pub use cagfuzz_torch as torch;
-pub use cagfuzz_transforms::{Transform, Transforms};
-pub use campaign::{Campaign, Pick};
+pub use cagfuzz_transforms::{DeepHunter, Transform, Transforms};
+pub use campaign::{Campaign, Pick, Shard};
 #[cfg(feature = "torch")]
 pub use check::{Check, ClassCheck, check};
+pub use comparison::Comparison;
 pub use criteria::Criteria;
 pub use event::{Event, OnEvent, Progress};
 pub use guides::MarginGuide;
 #[cfg(feature = "torch")]
 pub use hub_model::HubModel;
+pub use identity::data_fingerprint;
 pub use measure::{Accuracy, accuracy, calibrate_gate, profile, sample_images};
-pub use oracles::LabelOracle;
-pub use results::{Finding, GeneratorSummary, GuideSummary, Results, Summary};
-pub use run_folder::RunFolder;
-pub use search::{GradientSearch, RandomSearch};
+pub use oracles::{DisagreementOracle, LabelOracle, PredictionOracle};
+pub use results::{
+    Cause, Confusion, Finding, GeneratorSummary, GuideSummary, Results, Summary, Unshrunk,
+};
+pub use retest::{Replay, Retested, Transfer, replay, transfer};
+#[cfg(feature = "store")]
+pub use run::{RunFolder, Setup};
+pub use search::{EvolutionSearch, GradientSearch, RandomSearch, SurrogateSearch};
 pub use sheet::ContactSheet;
+pub use statistics::Estimate;
 pub use survey::Survey;

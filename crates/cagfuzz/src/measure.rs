@@ -162,7 +162,7 @@ pub fn sample_images(
     load(data, &indices, on_event)
 }
 
-fn check_shape(model: &dyn Model, data: &dyn Dataset) -> Result<()> {
+pub(crate) fn check_shape(model: &dyn Model, data: &dyn Dataset) -> Result<()> {
     if data.shape() != model.input_shape() {
         return Err(Error::invalid(format!(
             "the model takes {} images, but the data gives {}; read it with `Reader::shape`",

@@ -1,21 +1,97 @@
-use cagfuzz_core::{Oracle, Result, Trials};
+//! The built-in answers to "is this a failure?".
 
-/// Calls it a failure when another class beats the seed's label by more than [`LabelOracle::MARGIN`].
+use cagfuzz_core::{Error, Judgement, Model, Oracle, Result, Trials, margin, predicted_class};
+
+use crate::measure::run_model;
+
+/// Calls it a failure when another class beats the seed's label.
 ///
-/// A seed with no label takes the model's own prediction as its label, so a failure is then a
-/// change of prediction.
+/// A seed with no label takes the model's own prediction as its label.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct LabelOracle {}
 
-impl LabelOracle {
-    /// Logits move by some millionths with the batch size. A finding must clear that by far, so that
-    /// it still fails when run again.
-    pub const MARGIN: f32 = 1e-3;
+impl Oracle for LabelOracle {
+    fn name(&self) -> &str {
+        "label"
+    }
+
+    fn judge(&self, trials: &Trials) -> Result<Vec<Judgement>> {
+        Ok((0..trials.rows().len()).map(|row| Judgement::new(trials.margin(row))).collect())
+    }
 }
 
-impl Oracle for LabelOracle {
-    fn failures(&self, trials: &Trials) -> Result<Vec<bool>> {
-        Ok((0..trials.rows().len()).map(|row| trials.margin(row) < -Self::MARGIN).collect())
+/// Calls it a failure when the model says another class of a mutant than of its seed, whatever the label.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct PredictionOracle {}
+
+impl Oracle for PredictionOracle {
+    fn name(&self) -> &str {
+        "prediction"
+    }
+
+    fn uses_labels(&self) -> bool {
+        false
+    }
+
+    fn judge(&self, trials: &Trials) -> Result<Vec<Judgement>> {
+        LabelOracle::default().judge(trials)
+    }
+}
+
+/// Calls it a failure when the model under test and any of some others give different classes.
+///
+/// It needs no labels: one of the two must be wrong. Passes through the others are not queries.
+pub struct DisagreementOracle<'a> {
+    others: Vec<&'a dyn Model>,
+}
+
+impl<'a> DisagreementOracle<'a> {
+    /// At least one other model, each with the inputs and classes of `model`.
+    pub fn new(model: &dyn Model, others: Vec<&'a dyn Model>) -> Result<Self> {
+        check_stand_ins(model, &others, "model to disagree with")?;
+        Ok(Self { others })
+    }
+}
+
+impl Oracle for DisagreementOracle<'_> {
+    fn name(&self) -> &str {
+        "disagreement"
+    }
+
+    fn uses_labels(&self) -> bool {
+        false
+    }
+
+    fn judge(&self, trials: &Trials) -> Result<Vec<Judgement>> {
+        let run = |other: &&dyn Model| run_model(*other, trials.images(), false);
+        let others = self.others.iter().map(run).collect::<Result<Vec<_>>>()?;
+        let judge = |(row, own): (usize, &[f32])| {
+            let class = predicted_class(own);
+            let theirs = || others.iter().map(|other| other.logits().row(row));
+            let least = theirs().map(|logits| margin(logits, class)).fold(f32::INFINITY, f32::min);
+            // A disagreement is only as firm as the tested model's own choice.
+            let lead = margin(own, class);
+            Judgement::new(least.clamp(-lead, lead))
+                .with_others(theirs().map(predicted_class).collect())
+        };
+        Ok(trials.outputs().logits().iter().enumerate().map(judge).collect())
+    }
+}
+
+/// Refuses `others` unless there are some, and each can stand in for `model`. `role` names one in the error.
+pub(crate) fn check_stand_ins(model: &dyn Model, others: &[&dyn Model], role: &str) -> Result<()> {
+    let facts = |model: &dyn Model| {
+        format!("{} images to {} classes", model.input_shape(), model.classes())
+    };
+    match others.iter().find(|other| facts(**other) != facts(model)) {
+        Some(other) => Err(Error::invalid(format!(
+            "the model under test takes {}, but a {role} takes {}",
+            facts(model),
+            facts(*other)
+        ))),
+        None if others.is_empty() => Err(Error::invalid(format!("give at least one {role}"))),
+        None => Ok(()),
     }
 }

@@ -1,8 +1,13 @@
 //! Groups of flags that several commands share, and what they are turned into.
 
+mod companion;
+pub(crate) mod config;
 mod data;
 mod gate;
 mod model;
+mod search;
+mod task;
+mod words;
 
 use std::fs;
 use std::num::NonZeroU16;
@@ -10,9 +15,14 @@ use std::path::Path;
 
 use cagfuzz::{Error, ImageShape, Result};
 
+pub(crate) use companion::Companion;
 pub(crate) use data::{DataArgs, class_names_of};
-pub(crate) use gate::GateArgs;
+pub(crate) use gate::{GateArgs, open_gate};
 pub(crate) use model::{ModelArgs, NormalizationArgs, Subject};
+pub(crate) use search::{GeneratorName, Preset, SchedulerName, SearchArgs, SearchName, name_of};
+pub(crate) use task::{OracleName, TaskArgs};
+use words::first_line;
+pub(crate) use words::{parse_words, shell_line, split_words, without_flag};
 
 pub(crate) fn threads(text: &str) -> Result<NonZeroU16> {
     let count = text.parse().ok().filter(|count: &NonZeroU16| count.get() <= 1024);

@@ -8,7 +8,7 @@ use clap::Args;
 use super::DataArgs;
 use crate::ui::Ui;
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Model")]
 pub(crate) struct ModelArgs {
     /// A .pt2, .onnx, TorchScript or .safetensors file, or hf:OWNER/NAME
@@ -24,10 +24,10 @@ pub(crate) struct ModelArgs {
     #[arg(long, value_name = "N")]
     pub(super) output: Option<usize>,
     #[command(flatten)]
-    pub(super) normalization: NormalizationArgs,
+    pub(crate) normalization: NormalizationArgs,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone, Default)]
 pub(crate) struct NormalizationArgs {
     /// Subtracted from pixels in [0, 1]: one value, or one a channel
     #[arg(
@@ -47,6 +47,10 @@ pub(crate) struct NormalizationArgs {
 }
 
 impl NormalizationArgs {
+    pub(crate) fn is_given(&self) -> bool {
+        self.bgr || !self.mean.is_empty()
+    }
+
     /// `own`, with whatever the flags change.
     pub(crate) fn over(&self, own: &Normalization) -> Result<Normalization> {
         let chosen = if self.mean.is_empty() {
@@ -66,6 +70,40 @@ pub(crate) struct Subject {
 }
 
 impl ModelArgs {
+    /// The flags that open this model from any folder, as a shell would take them.
+    pub(crate) fn to_line(&self) -> Result<String> {
+        let model = match hub_name(&self.model) {
+            Some(_) => self.model.clone(),
+            None => {
+                std::path::absolute(&self.model).map_err(|cause| Error::file(&self.model, cause))?
+            }
+        };
+        let NormalizationArgs { mean, std, bgr } = &self.normalization;
+        let mut words = vec![format!("--model={}", model.display())];
+        words.extend(self.arch.map(|arch| format!("--arch={arch}")));
+        words.extend(self.output.map(|output| format!("--output={output}")));
+        words.extend(
+            mean.iter()
+                .map(|mean| format!("--mean={mean}"))
+                .chain(std.iter().map(|std| format!("--std={std}"))),
+        );
+        words.extend(bgr.then(|| "--bgr".into()));
+        Ok(String::from_utf8_lossy(&super::shell_line(words)).into())
+    }
+
+    /// Takes these for whatever it was not given.
+    pub(crate) fn fill_in(
+        &mut self,
+        arch: Option<Architecture>,
+        output: Option<usize>,
+        normalization: &NormalizationArgs,
+    ) {
+        (self.arch, self.output) = (self.arch.or(arch), self.output.or(output));
+        if !self.normalization.is_given() {
+            self.normalization = normalization.clone();
+        }
+    }
+
     pub(crate) fn open_with(
         &self,
         data: &DataArgs,
@@ -92,7 +130,7 @@ impl ModelArgs {
     }
 
     /// The network, and how it wants images resized if it says.
-    pub(super) fn open(
+    pub(crate) fn open(
         &self,
         input_shape: Option<ImageShape>,
         device: Device,

@@ -1,16 +1,17 @@
-use std::path::PathBuf;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
 
-use cagfuzz::aeg::{Aeg, AegTrainer};
+use cagfuzz::aeg::{Aeg, AegStep, AegTrainer, PairedAeg};
 use cagfuzz::torch::Device;
 use cagfuzz::{
-    ContactSheet, Dataset, ImageBatch, ImageShape, Matrix, Parametric, Result, RngKey,
+    ContactSheet, Dataset, Error, ImageBatch, ImageShape, Matrix, Parametric, Result, RngKey,
     sample_images,
 };
 use clap::{Args, Subcommand};
 use serde_json::json;
 
 use crate::Common;
-use crate::args::{self, DataArgs};
+use crate::args::{self, DataArgs, Preset};
 use crate::ui::{Report, Ui};
 
 const SHEET_ROWS: usize = 10;
@@ -29,9 +30,12 @@ pub(crate) struct Train {
     /// The .safetensors file to write; the contact sheet goes beside it
     #[arg(long, value_name = "F")]
     out: PathBuf,
-    /// Training steps
-    #[arg(long, value_name = "N", default_value_t = AegTrainer::DEFAULT_STEPS)]
-    steps: usize,
+    /// Train the published generator: a CycleGAN for each pair of classes
+    #[arg(long, value_name = "NAME")]
+    preset: Option<Preset>,
+    /// Training steps [default: 1500, or 400 for each pair with --preset paper]
+    #[arg(long, value_name = "N")]
+    steps: Option<NonZeroUsize>,
     /// The input of the model that it will serve [default: the data's own shape]
     #[arg(long, value_name = "CxHxW", value_parser = args::image_shape)]
     input_shape: Option<ImageShape>,
@@ -39,22 +43,56 @@ pub(crate) struct Train {
     data: DataArgs,
 }
 
+/// An AEG of either kind.
+pub(super) enum AnyAeg {
+    Latent(Aeg),
+    Paired(PairedAeg),
+}
+
 impl Train {
     pub(crate) fn run(&self, common: &Common, ui: &mut Ui) -> Result<Report> {
-        let data = self.data.open(&self.data.reader(self.input_shape, None)?.unlabelled())?;
-        args::check_output_file(&self.out, |old| Aeg::open(old, Device::CPU).is_ok())?;
-        let aeg = train(AegTrainer::new().steps(self.steps), data.as_ref(), common, ui)?;
+        let reader = self.data.reader(self.input_shape, None)?;
+        let data =
+            self.data.open(&if self.preset.is_some() { reader } else { reader.unlabelled() })?;
+        args::check_output_file(&self.out, |old| {
+            PairedAeg::is_in(old) || Aeg::open(old, Device::CPU).is_ok()
+        })?;
+        let aeg =
+            AnyAeg::train(AegTrainer::new(), self.steps, self.preset, data.as_ref(), common, ui)?;
         aeg.save(&self.out)?;
 
         let key = RngKey::new(common.seed).purpose("contact sheet");
         let count = data.shape().batch_len().max(SHEET_ROWS);
-        let sample = centres(
-            sample_images(data.as_ref(), count, key, &mut |event| ui.reading("Sampling", event))?
-                .images(),
-        )?;
-        let error = aeg.reconstruction_error(&sample)?;
+        let loaded =
+            sample_images(data.as_ref(), count, key, &mut |event| ui.reading("Sampling", event))?;
+        let labels: Vec<_> = loaded.indices().iter().map(|&index| data.label(index)).collect();
+        let usable: Vec<_> = (0..labels.len())
+            .filter(|&row| self.preset.is_none() || labels[row].is_some())
+            .collect();
+        let (sample, classes) = (
+            centres(&loaded.images().select(&usable))?,
+            Vec::from_iter(labels.into_iter().flatten()),
+        );
+        let shown = sample.slice(0..sample.len().min(SHEET_ROWS));
+        let (returned, mutants, legend) = match &aeg {
+            AnyAeg::Latent(aeg) => (
+                aeg.round_trip(&sample)?,
+                latent_mutants(aeg, &shown, key)?,
+                format!("round trip, {SHEET_MUTANTS} mutants"),
+            ),
+            AnyAeg::Paired(aeg) => {
+                let trips = (0..PairedAeg::CHECKPOINTS)
+                    .map(|checkpoint| aeg.round_trip(&shown, &classes[..shown.len()], checkpoint));
+                (
+                    aeg.round_trip(&sample, &classes, PairedAeg::CHECKPOINTS - 1)?,
+                    trips.collect::<Result<_>>()?,
+                    "round trip at each checkpoint".into(),
+                )
+            }
+        };
+        let error = sample.mean_difference(&returned)?;
         let sheet = self.out.with_extension("sheet.png");
-        contact_sheet(&aeg, &sample.slice(0..sample.len().min(SHEET_ROWS)), key)?.save(&sheet)?;
+        contact_sheet(shown, mutants)?.save(&sheet)?;
 
         let [out, sheet] = [&self.out, &sheet].map(|path| path.display().to_string());
         Ok(Report {
@@ -62,29 +100,61 @@ impl Train {
                 format!(
                     "Wrote {out}. A round trip changes pixels in [0, 1] by {error:.4} on average."
                 ),
-                format!("Pictures (seed, round trip, {SHEET_MUTANTS} mutants): {sheet}"),
+                format!("Pictures (seed, {legend}): {sheet}"),
             ],
-            json: json!({"reconstruction_error": error, "steps": self.steps, "out": out, "contact_sheet": sheet}),
+            json: json!({"reconstruction_error": error, "out": out, "contact_sheet": sheet}),
             passed: true,
         })
     }
 }
 
-pub(super) fn train(
-    trainer: AegTrainer,
-    data: &dyn Dataset,
-    common: &Common,
-    ui: &mut Ui,
-) -> Result<Aeg> {
-    trainer.seed(common.seed).device(common.device).train(data, &mut |at| {
-        ui.skipped(at.skipped);
-        ui.progress(
-            "Training the AEG",
-            at.step,
-            at.steps,
-            format_args!("steps, cycle error {:.3}", at.cycle_error),
-        );
-    })
+impl AnyAeg {
+    /// Opens one, and checks that it can serve `data`.
+    pub(super) fn open(path: &Path, data: &dyn Dataset, device: Device) -> Result<Self> {
+        let unfit = |cause| Error::file(path, cause);
+        if PairedAeg::is_in(path) {
+            let aeg = PairedAeg::open(path, device)?;
+            return aeg.check_data(data).map(|()| Self::Paired(aeg)).map_err(unfit);
+        }
+        let aeg = Aeg::open(path, device)?;
+        aeg.check_shape(data.shape()).map(|()| Self::Latent(aeg)).map_err(unfit)
+    }
+
+    pub(super) fn train(
+        trainer: AegTrainer,
+        steps: Option<NonZeroUsize>,
+        preset: Option<Preset>,
+        data: &dyn Dataset,
+        common: &Common,
+        ui: &mut Ui,
+    ) -> Result<Self> {
+        let trainer = steps
+            .map(NonZeroUsize::get)
+            .into_iter()
+            .fold(trainer, AegTrainer::steps)
+            .seed(common.seed)
+            .device(common.device);
+        let on_step = &mut |at: &AegStep<'_>| {
+            ui.skipped(at.skipped);
+            ui.progress(
+                "Training the AEG",
+                at.step,
+                at.steps,
+                format_args!("steps, cycle error {:.3}", at.cycle_error),
+            );
+        };
+        match preset {
+            None => trainer.train(data, on_step).map(Self::Latent),
+            Some(Preset::Paper) => trainer.train_paired(data, on_step).map(Self::Paired),
+        }
+    }
+
+    pub(super) fn save(&self, path: &Path) -> Result<()> {
+        match self {
+            Self::Latent(aeg) => aeg.save(path),
+            Self::Paired(aeg) => aeg.save(path),
+        }
+    }
 }
 
 fn centres(images: &ImageBatch) -> Result<ImageBatch> {
@@ -98,13 +168,19 @@ fn centres(images: &ImageBatch) -> Result<ImageBatch> {
     images.crop(part, (0..images.len()).map(|image| (image, corner)))
 }
 
-fn contact_sheet(aeg: &Aeg, seeds: &ImageBatch, key: RngKey) -> Result<ContactSheet> {
-    let mut columns = vec![seeds.clone(), aeg.round_trip(seeds)?];
+/// The round trips of `seeds`, and then some mutants.
+fn latent_mutants(aeg: &Aeg, seeds: &ImageBatch, key: RngKey) -> Result<Vec<ImageBatch>> {
+    let mut columns = vec![aeg.round_trip(seeds)?];
     let mut rng = key.rng();
     for _ in 0..SHEET_MUTANTS {
         let genes = (0..seeds.len()).flat_map(|_| aeg.sample(seeds.shape(), &mut rng));
         columns.push(aeg.render(seeds, &Matrix::new(aeg.genes(seeds.shape()), genes.collect())?)?);
     }
+    Ok(columns)
+}
+
+fn contact_sheet(seeds: ImageBatch, mutants: Vec<ImageBatch>) -> Result<ContactSheet> {
+    let columns = [vec![seeds.clone()], mutants].concat();
     let tiles =
         (0..seeds.len()).flat_map(|row| columns.iter().flat_map(move |column| column.image(row)));
     ContactSheet::new(ImageBatch::new(seeds.shape(), tiles.copied().collect())?, columns.len())

@@ -1,98 +1,131 @@
-//! What `demo` and `fuzz` share: running a campaign and saying what it found.
+//! Running a campaign in its folder, and saying what a run found.
 
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
-
-use cagfuzz::{Campaign, Dataset, Event, Finding, GuideSummary, Result, Results, RunFolder};
+use cagfuzz::{Campaign, Error, Event, GeneratorSummary, GuideSummary, Result, Results, RunFolder};
+use clap::Args;
 use serde_json::json;
 
+use crate::stop;
 use crate::ui::{Report, Ui};
 
-const CONFUSIONS_SHOWN: usize = 3;
+const GROUPS_SHOWN: usize = 3;
 
-/// Runs `campaign`, whose budget is `queries` if it has one, and writes its results and `warnings` to `folder`.
+#[derive(Args)]
+pub(crate) struct VerdictArgs {
+    /// Exit 1 if more than this share of the seeds break, as in 0.05 or 5%
+    #[arg(long, value_name = "RATE", value_parser = rate)]
+    pub(super) fail_above: Option<f64>,
+}
+
+fn rate(text: &str) -> Result<f64> {
+    let share = text.strip_suffix('%').map_or_else(
+        || text.parse(),
+        |percent| percent.trim().parse().map(|percent: f64| percent / 100.0),
+    );
+    share
+        .ok()
+        .filter(|share| (0.0..=1.0).contains(share))
+        .ok_or_else(|| Error::invalid("give a share from 0 to 1, or a percentage such as 5%"))
+}
+
+impl VerdictArgs {
+    pub(super) fn judge(&self, mut report: Report, results: &Results) -> Report {
+        let summary = results.summary();
+        if let Some(most) = self.fail_above.filter(|_| summary.finished) {
+            // The slack keeps a rate that was typed as a percentage from failing by its rounding.
+            report.passed = summary.broken_seeds as f64 <= most * summary.seeds as f64 + 1e-9;
+            let verdict = if report.passed { "Passed: no more" } else { "Failed: more" };
+            report
+                .lines
+                .push(format!("{verdict} than {}% of the seeds broke.", (most * 100.0) as f32));
+            report.json["passed"] = json!(report.passed);
+        }
+        report
+    }
+}
+
+/// Runs `campaign`, whose budget is `queries` if it has one, until it ends or a signal comes.
 pub(super) fn run(
     campaign: Campaign<'_>,
     queries: Option<usize>,
-    data: &dyn Dataset,
     folder: &RunFolder,
-    warnings: Vec<String>,
     ui: &mut Ui,
-) -> Result<Report> {
-    let mut results =
-        campaign.queries(queries.unwrap_or(usize::MAX)).run(&mut |event| match event {
-            Event::Round(at) => {
-                let note =
-                    format_args!("queries, {} of {} seeds broken", at.broken_seeds, at.seeds);
-                ui.progress("Fuzzing", at.queries, queries.unwrap_or(0), note);
-            }
-            other => ui.reading("Choosing seeds", other),
-        })?;
-    warnings.into_iter().for_each(|warning| results.warn(warning));
-    results.summary().warnings.iter().for_each(|warning| ui.warn(warning));
-    folder.write(&results)?;
-    let mut json = json!(results.summary());
-    json["out"] = json!(folder.path().display().to_string());
-    Ok(Report { lines: describe(&results, data, folder), json, passed: true })
+) -> Result<Results> {
+    campaign.stop_when(stop::on_signal()?).run_in(folder, &mut |event| show(event, queries, "", ui))
 }
 
-fn describe(results: &Results, data: &dyn Dataset, folder: &RunFolder) -> Vec<String> {
+pub(super) fn show(event: Event<'_>, queries: Option<usize>, which: &str, ui: &mut Ui) {
+    match event {
+        Event::Round(at) => {
+            let note =
+                format_args!("queries, {} of {} seeds broken{which}", at.broken_seeds, at.seeds);
+            ui.progress("Fuzzing", at.queries, queries.unwrap_or(0), note);
+        }
+        other => ui.reading("Choosing seeds", other),
+    }
+}
+
+pub(super) fn report(results: &Results, folder: &RunFolder, ui: &mut Ui) -> Report {
+    results.summary().warnings.iter().for_each(|warning| ui.warn(warning));
+    let mut json = json!(results.summary());
+    json["out"] = json!(folder.path().display().to_string());
+    Report { lines: describe(results, folder), json, passed: true }
+}
+
+fn describe(results: &Results, folder: &RunFolder) -> Vec<String> {
     let summary = results.summary();
+    let [low, high] = summary.broken_interval.map(|share| 100.0 * share);
     let mut lines = vec![format!(
-        "Broke {} of {} seeds ({:.1}%) in {} queries.",
+        "Broke {} of {} seeds ({:.1}%; 95% interval {low:.1} to {high:.1}) in {} queries.",
         summary.broken_seeds,
         summary.seeds,
-        100.0 * summary.broken_seeds as f64 / summary.seeds as f64,
+        100.0 * summary.broken_seeds as f64 / summary.seeds.max(1) as f64,
         summary.queries
     )];
     if summary.tried_seeds < summary.seeds {
         lines[0] += &format!(" Only {} seeds were tried.", summary.tried_seeds);
     }
-    lines.extend(summary.generators.iter().map(|generator| {
-        format!(
-            "  {}: {} seeds in {} queries; the gate turned away {} mutants",
-            generator.name, generator.broken_seeds, generator.queries, generator.rejected
-        )
-    }));
+    lines.extend(summary.generators.iter().map(generator));
     if !results.findings().is_empty() {
-        lines.push(format!("Commonest mistakes: {}.", confusions(results.findings(), data)));
+        let causes =
+            summary.causes.iter().map(|group| format!("{} ({})", group.cause, group.findings));
+        let name = |class| results.class_name(class);
+        let pairs = summary.confusions.iter().map(|pair| {
+            format!("{} as {} ({})", name(pair.label), name(pair.predicted), pair.findings)
+        });
+        lines.extend(summary.shrunk.then(|| commonest("causes", causes)));
+        lines.push(commonest("mistakes", pairs));
     }
     lines.push(format!(
-        "Set aside: {} images that the model already gets wrong, {} unreadable.",
+        "Set aside: {} images that already fail, {} unreadable.",
         summary.misclassified, summary.skipped
     ));
-    lines.push(format!("Gate: similarity to the seed of at least {:.3}. Passing does not prove a label: look at the pictures.", summary.similarity_threshold));
+    lines.push(format!(
+        "Gate: similarity to the seed of at least {:.3}. Passing does not prove a label: look at the pictures.",
+        summary.similarity_threshold
+    ));
     lines.extend(summary.guides.iter().filter_map(coverage));
     lines.push(String::new());
-    if !results.findings().is_empty() {
-        lines.push(format!(
-            "Pictures (seed, mutant, difference): {}",
-            folder.contact_sheet().display()
-        ));
-    }
+    lines.push(format!("Report, with pictures: {}", folder.report_html().display()));
     lines.push(format!("All {} findings: {}", summary.findings, folder.findings_csv().display()));
     lines
 }
 
-fn coverage(guide: &GuideSummary) -> Option<String> {
-    let [before, after] = [guide.from_seeds?, guide.at_end?];
-    Some(format!(
-        "Coverage, which is not robustness: {} went from {before} to {after}.",
-        guide.name
-    ))
+fn generator(
+    GeneratorSummary { name, broken_seeds, queries, rejected, median_l2, .. }: &GeneratorSummary,
+) -> String {
+    let distance = median_l2.map(|l2| format!(", at a median L2 of {l2:.2}")).unwrap_or_default();
+    format!(
+        "  {name}: {broken_seeds} seeds in {queries} queries{distance}; the gate turned away {rejected} mutants"
+    )
 }
 
-fn confusions(findings: &[Finding], data: &dyn Dataset) -> String {
-    let mut counts = BTreeMap::new();
-    for finding in findings {
-        *counts.entry((finding.seed.label(), finding.predicted)).or_insert(0) += 1;
-    }
-    let mut counts = Vec::from_iter(counts);
-    counts.sort_by_key(|&(_, count)| Reverse(count));
-    let name =
-        |class| data.class_name(class).map_or_else(|| format!("class {class}"), str::to_owned);
-    let phrases = counts.iter().map(|&((label, predicted), count)| {
-        format!("{} as {} ({count})", name(label), name(predicted))
-    });
-    phrases.take(CONFUSIONS_SHOWN).collect::<Vec<_>>().join(", ")
+fn commonest(what: &str, groups: impl Iterator<Item = String>) -> String {
+    format!("Commonest {what}: {}.", Vec::from_iter(groups.take(GROUPS_SHOWN)).join(", "))
+}
+
+fn coverage(guide: &GuideSummary) -> Option<String> {
+    Some(format!(
+        "Coverage, which is not robustness: {} went from {} to {}.",
+        guide.name, guide.from_seeds?, guide.at_end?
+    ))
 }

@@ -2,12 +2,13 @@ use std::path::PathBuf;
 
 use cagfuzz::coverage::{NeuronCoverage, Scale, Tracker};
 use cagfuzz::{
-    Campaign, Dataset, DeepFeatures, GradientSearch, MarginGuide, Model, RandomSearch, Result,
-    RunFolder, Transforms, calibrate_gate, demo,
+    Campaign, Dataset, DeepFeatures, EvolutionSearch, GradientSearch, MarginGuide, Model, Result,
+    RunFolder, Setup, Transforms, calibrate_gate, demo,
 };
 use clap::Args;
 
 use super::campaign;
+use super::replay::{DEMO_MODEL, MODEL_REMARK};
 use crate::Common;
 use crate::ui::{Report, Ui};
 
@@ -34,18 +35,24 @@ impl Demo {
                 ui.downloading(done, total)
             })?,
         };
-        let folder = RunFolder::create(self.out.clone().unwrap_or_else(unused_folder))?;
+        let setup = Setup::new()
+            .command(common.line())
+            .with_remark(MODEL_REMARK, DEMO_MODEL)
+            .setting("features", extractor.fingerprint());
+        let folder = RunFolder::open(self.out.clone().unwrap_or_else(unused_folder), setup)?;
         let gate = calibrate_gate(extractor, &model, &data, common.seed, &mut |event| {
             ui.reading("Calibrating the gate", event)
         })?;
         let campaign = Campaign::new(&model, &data, gate)
             .generator(GradientSearch::new(demo::aeg(common.device)?, &model))
-            .generator(RandomSearch::new(Transforms::standard()))
-            .guide(Tracker::new(NeuronCoverage::new(&model.layout()?, 0.1, Scale::Layer)?))
+            .generator(EvolutionSearch::new(Transforms::standard()))
+            .watch(Tracker::new(NeuronCoverage::new(&model.layout()?, 0.1, Scale::Layer)?))
             .guide(MarginGuide::default())
             .seeds(SEEDS)
+            .queries(QUERIES)
             .random_seed(common.seed);
-        let mut report = campaign::run(campaign, Some(QUERIES), &data, &folder, Vec::new(), ui)?;
+        let mut report =
+            campaign::report(&campaign::run(campaign, Some(QUERIES), &folder, ui)?, &folder, ui);
         report
             .lines
             .insert(0, "Fuzzed a LeNet-5 on Fashion-MNIST (images: Zalando Research).".into());

@@ -10,6 +10,15 @@ const SAMPLE: &str = "fuzz --model lenet5 --data sample-images-idx3-ubyte";
 /// The model as its own extractor, which is quick, for tests that are not about the gate.
 const QUICK: &str = "--features lenet5 --similarity 0.5 --seeds 20 --queries 200";
 
+#[derive(serde::Deserialize)]
+struct Row {
+    seed_index: usize,
+    label: usize,
+    predicted: usize,
+    generator: String,
+    similarity: f64,
+}
+
 /// Reads a run's findings back from their files, one at a time, and checks each row of the table.
 fn reload(sandbox: &Sandbox, run: &str, threshold: f64) -> Vec<String> {
     let table = sandbox.path(&format!("{run}/findings/findings.csv"));
@@ -17,15 +26,7 @@ fn reload(sandbox: &Sandbox, run: &str, threshold: f64) -> Vec<String> {
     let findings = Reader::new().open(&table).unwrap();
     let mut reader = csv::Reader::from_path(&table).unwrap();
     let check = |(index, row): (usize, csv::Result<_>)| {
-        let (_, seed, label, predicted, generator, similarity, _): (
-            String,
-            usize,
-            usize,
-            usize,
-            String,
-            f64,
-            String,
-        ) = row.unwrap();
+        let Row { seed_index: seed, label, predicted, generator, similarity } = row.unwrap();
         let logits = model.logits(findings.load(&[index]).unwrap().images()).unwrap();
         assert_eq!(predicted_class(logits.row(0)), predicted);
         assert_ne!(predicted, label);
@@ -51,6 +52,7 @@ fn the_demo_finds_failures_with_both_generators_that_fail_again_from_their_files
         "{again}"
     );
     assert!(count(&run, "broken_seeds") > count(&run, "seeds") / 2);
+    assert_eq!(sandbox.json_exiting(1, "replay runs/demo-2")["still_failing"], run["findings"]);
 }
 
 #[test]
@@ -65,10 +67,6 @@ fn the_aeg_the_gate_and_coverage_alone_give_the_same_findings_on_any_threads() {
     assert!(!reload(&sandbox, "run1", 0.78).is_empty());
     let covered = |when: &str| count(&one["guides"][0][when], "covered");
     assert!(covered("at_end") > covered("from_seeds"));
-    assert!(
-        fs::read(sandbox.path("run1/aeg.safetensors")).unwrap()
-            == fs::read(sandbox.path("aeg")).unwrap()
-    );
 }
 
 #[test]
@@ -90,7 +88,7 @@ fn class_folders_work_and_a_damaged_image_is_named_once() {
     assert_eq!(stderr(&output).matches("torn.png").count(), 1);
     assert!(stderr(&output).contains("Fuzzing: 200/200"));
     let text = String::from_utf8(output.stdout).unwrap();
-    assert!(text.contains("1 unreadable") && text.contains("run/contact-sheet.png"), "{text}");
+    assert!(text.contains("1 unreadable") && text.contains("run/report.html"), "{text}");
 }
 
 #[test]
@@ -122,6 +120,16 @@ fn mistakes_are_refused_with_their_cause() {
         ("--aeg-limit 2", "at most 1"),
         ("--guide none --guide margin", "cannot be combined"),
         ("--guide tkn", "not a criterion"),
+        ("--generator transforms --transforms colour", "needs RGB"),
+        ("--search gradient --black-box", "needs a --surrogate"),
+        ("--surrogate lenet5 --search random", "--surrogate would not be used"),
+        ("--surrogate 'lenet5 --mean 5 --std 1'", "lenet5: "),
+        ("--surrogate 'lenet5 --colour'", "--colour"),
+        ("--oracle disagreement", "needs `--against M`"),
+        ("--against lenet5 --oracle label", "--against would not be used"),
+        ("--top-k 3/2", "K <= N"),
+        ("--shard 2/2", "no shard 2/2"),
+        ("--fail-above 5", "a share from 0 to 1"),
         ("--transforms swirl", "not a transform"),
         ("--feature-layer nowhere", "nowhere"),
         ("--train absent", "absent"),

@@ -1,9 +1,15 @@
 //! The `cagfuzz` binary, run as a user runs it. The gate's weights come from `cargo xtask setup`.
 #![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
 
+mod browser;
 mod check;
+mod cluster;
+mod config;
 mod coverage;
 mod fuzz;
 mod real_data;
+mod retest;
 mod sandbox;
+mod setups;
+mod survival;
 mod training;

@@ -3,11 +3,16 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
+use std::time::{Duration, Instant};
 
 use cagfuzz::data::write_png;
-use cagfuzz::{ImageShape, Rng, RngKey};
+use cagfuzz::{ImageShape, Rng, RngKey, RunFolder};
 use serde_json::Value;
 use tempfile::TempDir;
+
+pub(crate) const SAMPLE: &str = "--model lenet5 --data sample-images-idx3-ubyte";
+/// The model as its own extractor, which is quick, for tests that are not about the gate.
+pub(crate) const QUICK_GATE: &str = "--features lenet5 --similarity 0.5";
 
 pub(crate) struct Sandbox {
     folder: TempDir,
@@ -52,12 +57,33 @@ impl Sandbox {
         self.folder.path().join(name)
     }
 
-    /// Runs the binary with the words of `line`.
+    /// Runs the binary with the words of `line`, split as a shell would.
     pub(crate) fn run(&self, line: &str) -> Output {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_cagfuzz"));
+        self.command(line).output().unwrap()
+    }
+
+    pub(crate) fn command(&self, line: &str) -> Command {
+        let mut command = self.program(env!("CARGO_BIN_EXE_cagfuzz"));
+        command.args(shlex::split(line).unwrap());
+        command
+    }
+
+    /// Any program, to be run in this folder.
+    pub(crate) fn program(&self, name: &str) -> Command {
+        let mut command = Command::new(name);
         // Cargo sets this for tests; a user's shell does not.
         command.env_remove("LD_LIBRARY_PATH").envs(self.variables.clone());
-        command.current_dir(self.folder.path()).args(line.split_whitespace()).output().unwrap()
+        command.current_dir(self.folder.path());
+        command
+    }
+
+    pub(crate) fn set(&mut self, variable: &'static str, value: impl Into<PathBuf>) {
+        self.variables.push((variable, value.into()));
+    }
+
+    /// The queries at a run's last checkpoint; 0 if it has none.
+    pub(crate) fn queries_saved(&self, run: &str) -> usize {
+        RunFolder::read(self.path(run)).map_or(0, |(_, results)| results.summary().queries)
     }
 
     /// The JSON that a command prints, having checked its exit code.
@@ -117,6 +143,15 @@ impl Sandbox {
                 .collect();
             write_png(self.path(&format!("{name}/{class}/{image}.png")), shape, &bytes).unwrap();
         }
+    }
+}
+
+/// Waits, for two minutes at most, until `condition` holds.
+pub(crate) fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !condition() {
+        assert!(started.elapsed() < Duration::from_secs(120), "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(10));
     }
 }
 

@@ -31,7 +31,7 @@ fn an_aeg_trains_on_colour_oblongs_and_draws_its_sheet() {
     assert!(fs::read(sandbox.path("colour.sheet.png")).unwrap().starts_with(b"\x89PNG"));
 
     sandbox.refuses(
-        "fuzz --model lenet5 --data photos --aeg colour.safetensors --out run",
+        "fuzz --model lenet5 --data photos --aeg colour.safetensors --force --out run",
         "3 channel(s), but these have 1",
     );
 }

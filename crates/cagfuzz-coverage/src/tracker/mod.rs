@@ -194,6 +194,21 @@ impl Feedback for Tracker {
     fn coverage(&self) -> Option<Coverage> {
         Some(Self::coverage(self))
     }
+
+    fn coverage_by_layer(&self) -> Vec<(String, Coverage)> {
+        self.by_layer()
+            .into_iter()
+            .map(|(layer, coverage)| (layer.name().into(), coverage))
+            .collect()
+    }
+
+    fn save(&self) -> Result<cagfuzz_core::State> {
+        Ok(self.to_bytes().into())
+    }
+
+    fn restore(&mut self, state: &cagfuzz_core::State) -> Result<()> {
+        Self::restore(self, state.bytes())
+    }
 }
 
 /// A fall in NLC must not cancel what another guide gains.

@@ -99,6 +99,13 @@ impl WeightsFile {
         Ok(Self { path: path.to_owned(), envelope: envelope.cloned(), tensors })
     }
 
+    /// The kind of network that its header names, if it has one that can be read.
+    pub fn kind(&self) -> Option<String> {
+        let envelope: Envelope<serde::de::IgnoredAny> =
+            serde_json::from_str(self.envelope.as_ref()?).ok()?;
+        Some(envelope.kind)
+    }
+
     /// The header, or `None` if another tool wrote the file. Another kind or a newer format is an error.
     pub fn header<T: DeserializeOwned>(&self, kind: &str, newest_format: u32) -> Result<Option<T>> {
         let Some(text) = &self.envelope else {

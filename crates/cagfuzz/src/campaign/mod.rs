@@ -1,22 +1,36 @@
-//! A campaign's settings. The loop itself is in `rounds`.
+//! A campaign's settings. The loop itself is in `turn`.
 
+mod budget;
+#[cfg(feature = "store")]
+mod resume;
 mod rounds;
 mod seeds;
+mod shard;
+mod shrink;
+mod steps;
+mod turn;
 
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use cagfuzz_core::{Dataset, Error, Feedback, Generator, Model, Oracle, Result, Scheduler};
-use cagfuzz_corpus::Uniform;
+use cagfuzz_corpus::LowMargin;
 use cagfuzz_features::Gate;
 
-use crate::measure::check_fit;
+use crate::measure::{check_fit, check_shape};
 use crate::{LabelOracle, OnEvent, Results};
+pub(crate) use budget::Spent;
 pub use seeds::Pick;
+pub use shard::Shard;
+pub(crate) use turn::Turn;
+
+/// The most mutants made from one pick.
+const MAX_SCREENED: usize = 256;
 
 /// A search for a model's failures, set up part by part and then [run](Self::run).
 ///
-/// Generators take turns, a round each, from queues of their own. A seed retires from a generator's
-/// queue at its first finding there. On one build and device, the same settings give the same
+/// Generators take turns from queues of their own, and those that find more get more queries. A seed
+/// retires from a generator's queue at its first finding there. On one build and device, the same settings give the same
 /// results for any number of threads.
 #[must_use]
 pub struct Campaign<'a> {
@@ -25,6 +39,7 @@ pub struct Campaign<'a> {
     gate: Gate,
     generators: Vec<Box<dyn Generator + 'a>>,
     guides: Vec<Box<dyn Feedback + 'a>>,
+    watched: Vec<Box<dyn Feedback + 'a>>,
     scheduler: Box<dyn Scheduler + 'a>,
     oracle: Box<dyn Oracle + 'a>,
     seeds: usize,
@@ -32,6 +47,17 @@ pub struct Campaign<'a> {
     queries: usize,
     time: Option<Duration>,
     random_seed: u64,
+    shrink: bool,
+    screen: Screen,
+    shard: Shard,
+    stop: Option<&'a AtomicBool>,
+}
+
+/// Of the mutants `made` from a pick, how many are `run`.
+#[derive(Clone, Copy)]
+struct Screen {
+    run: usize,
+    made: usize,
 }
 
 impl<'a> Campaign<'a> {
@@ -40,7 +66,7 @@ impl<'a> Campaign<'a> {
     /// How many queries a campaign spends unless [told otherwise](Self::queries).
     pub const DEFAULT_QUERIES: usize = 20_000;
 
-    /// A campaign with no generator or guide yet, the [`Uniform`] scheduler and the [`LabelOracle`].
+    /// A campaign with no generator or guide yet, the [`LowMargin`] scheduler and the [`LabelOracle`].
     pub fn new(model: &'a dyn Model, data: &'a dyn Dataset, gate: Gate) -> Self {
         Self {
             model,
@@ -48,13 +74,18 @@ impl<'a> Campaign<'a> {
             gate,
             generators: Vec::new(),
             guides: Vec::new(),
-            scheduler: Box::new(Uniform::default()),
+            watched: Vec::new(),
+            scheduler: Box::new(LowMargin::default()),
             oracle: Box::new(LabelOracle::default()),
             seeds: Self::DEFAULT_SEEDS,
             pick: Pick::Stratified,
             queries: Self::DEFAULT_QUERIES,
             time: None,
             random_seed: 0,
+            shrink: true,
+            screen: Screen { run: 1, made: 1 },
+            shard: Shard::WHOLE,
+            stop: None,
         }
     }
 
@@ -67,6 +98,12 @@ impl<'a> Campaign<'a> {
     /// Adds a guide. A mutant that gains under any guide becomes a parent; with none, only seeds do.
     pub fn guide(mut self, guide: impl Feedback + 'a) -> Self {
         self.guides.push(Box::new(guide));
+        self
+    }
+
+    /// Measures `coverage` on seeds and gate-passing mutants, without steering by it.
+    pub fn watch(mut self, coverage: impl Feedback + 'a) -> Self {
+        self.watched.push(Box::new(coverage));
         self
     }
 
@@ -91,7 +128,7 @@ impl<'a> Campaign<'a> {
     }
 
     /// Sets the most queries: passes of one image through the model, forward or backward.
-    /// Choosing seeds is counted apart.
+    /// Choosing seeds and shrinking are counted apart. Passes through surrogates have the same limit again.
     pub fn queries(self, queries: usize) -> Self {
         Self { queries, ..self }
     }
@@ -106,11 +143,33 @@ impl<'a> Campaign<'a> {
         Self { random_seed, ..self }
     }
 
+    /// Sets whether each finding is reduced to the smallest recipe that still fails. It is by default.
+    pub fn shrink(self, shrink: bool) -> Self {
+        Self { shrink, ..self }
+    }
+
+    /// Makes `made` mutants of each parent, and runs only the `run` that are most like their seed.
+    pub fn screen(self, run: usize, made: usize) -> Self {
+        Self { screen: Screen { run, made }, ..self }
+    }
+
+    /// Takes only one shard's part of the seeds and of the queries.
+    pub fn shard(self, shard: Shard) -> Self {
+        Self { shard, ..self }
+    }
+
+    /// Stops after the round during which `stop` is set, as by a signal handler.
+    pub fn stop_when(self, stop: &'a AtomicBool) -> Self {
+        Self { stop: Some(stop), ..self }
+    }
+
     /// Chooses seeds, then searches until the budget is spent or every seed has retired.
     pub fn run(mut self, on_event: &mut OnEvent<'_>) -> Result<Results> {
         self.check()?;
-        let seeds = self.choose_seeds(on_event)?;
-        self.search(seeds, on_event)
+        let chosen = self.choose_seeds(on_event)?;
+        let mut search = self.start(chosen)?;
+        self.search(&mut search, on_event, &mut |_, _| Ok(()))?;
+        Ok(search.results)
     }
 
     fn check(&self) -> Result<()> {
@@ -120,14 +179,29 @@ impl<'a> Campaign<'a> {
         if self.seeds == 0 {
             return Err(Error::invalid("a campaign needs at least one seed"));
         }
+        let Screen { run, made } = self.screen;
+        if run == 0 || run > made || made > MAX_SCREENED {
+            return Err(Error::invalid(format!(
+                "screening runs K of N mutants, where 1 <= K <= N <= {MAX_SCREENED}, not {run} of {made}"
+            )));
+        }
         let names: Vec<_> = self.generators.iter().map(|generator| generator.name()).collect();
         if let Some(twice) = (0..names.len()).find(|&n| names[..n].contains(&names[n])) {
             return Err(Error::invalid(format!("two generators are named `{}`", names[twice])));
         }
-        check_fit(self.model, self.data)
+        if self.oracle.uses_labels() {
+            check_fit(self.model, self.data)
+        } else {
+            check_shape(self.model, self.data)
+        }
+    }
+
+    /// The guides, then what is only watched.
+    fn feedbacks(&self) -> impl Iterator<Item = &(dyn Feedback + 'a)> {
+        self.guides.iter().chain(&self.watched).map(Box::as_ref)
     }
 
     fn needs_taps(&self) -> bool {
-        self.guides.iter().any(|guide| guide.needs_activations())
+        self.feedbacks().any(|guide| guide.needs_activations())
     }
 }

@@ -1,183 +1,133 @@
-//! The loop: pick parents, generate mutants, run the model, ask for failure or gain, gate, record.
+//! Rounds of turns, until the budget is spent.
 
-use std::time::Instant;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
 
-use cagfuzz_core::{Error, Outcome, Result, RngKey, Trial, Trials};
-use cagfuzz_corpus::{Corpus, Offspring};
+use cagfuzz_core::{ImageBatch, Result};
+use cagfuzz_corpus::{Corpus, Seed};
 
 use super::Campaign;
+use super::budget::{Spent, Yield, shares};
 use super::seeds::Chosen;
-use crate::measure::run_model;
-use crate::results::Turn;
-use crate::{Event, Finding, OnEvent, Results};
+use crate::results::Record;
+use crate::{Event, OnEvent, Results};
 
-/// The most queries in a generator's turn. It is fixed, because results depend on it.
-const TURN_QUERIES: usize = 128;
+/// All that changes as a campaign runs, but for what its parts remember themselves.
+pub(super) struct Search {
+    pub(super) rounds: usize,
+    /// One of each for each generator.
+    pub(super) corpora: Vec<Corpus>,
+    pub(super) yields: Vec<Yield>,
+    pub(super) results: Results,
+}
 
 impl Campaign<'_> {
-    pub(super) fn search(mut self, chosen: Chosen, on_event: &mut OnEvent<'_>) -> Result<Results> {
-        let started = Instant::now();
-        let shape = self.data.shape();
-        let new_corpus = |_| Corpus::new(shape, &chosen.seeds);
-        let mut corpora = self.generators.iter().map(new_corpus).collect::<Result<Vec<_>>>()?;
-        let mut results = Results::new(self.model, &self.gate, &self.generators, &self.guides);
-        results.count_seeds(chosen.seeds.len(), chosen.misclassified, chosen.skipped);
-
-        for round in 1.. {
-            let spent = results.summary().queries;
-            let active: Vec<_> =
-                (0..corpora.len()).filter(|&n| !corpora[n].queue().is_empty()).collect();
-            let share = (self.queries - spent).div_ceil(active.len().max(1));
-            for generator in active {
-                let corpus = &mut corpora[generator];
-                let cost = self.generators[generator].queries_per_mutant().saturating_add(1);
-                let affordable =
-                    share.div_ceil(cost).min((self.queries - results.summary().queries) / cost);
-                let count = [TURN_QUERIES / cost, shape.batch_len(), corpus.queue().len()]
-                    .into_iter()
-                    .fold(affordable, |count, most| count.min(most.max(1)));
-                if count > 0 {
-                    let turn = self.turn(round, generator, corpus, count)?;
-                    self.scheduler.observe(&turn.outcomes);
-                    results.record(generator, count * cost, turn);
-                    on_event(Event::Round(results.progress()));
-                }
-            }
-            let out_of_time = self.time.is_some_and(|time| started.elapsed() >= time);
-            if out_of_time || results.summary().queries == spent {
-                break;
-            }
+    pub(super) fn start(&mut self, chosen: Chosen) -> Result<Search> {
+        let Chosen { seeds, misclassified, skipped } = chosen;
+        let mut record =
+            Record::new(self.model, self.data, &self.gate, self.oracle.name(), self.shard);
+        record.summary.set_aside(seeds.len(), misclassified, skipped);
+        self.generators.iter().for_each(|generator| record.summary.add_generator(generator.name()));
+        for (place, feedback) in self.feedbacks().enumerate() {
+            record.summary.add_guide(feedback, place < self.guides.len());
         }
-        Ok(results.finish(&self.guides))
+        record.summary.shrunk = self.shrink;
+        // Every shard chooses the same seeds, and takes every Nth.
+        let own = seeds.into_iter().skip(self.shard.index()).step_by(self.shard.count());
+        let mut results = Results::new(record, own.collect(), Vec::new());
+        results.end_round(0, Duration::ZERO, self.feedbacks());
+        self.begin(results)
     }
 
-    fn turn(
-        &mut self,
-        round: usize,
-        generator: usize,
-        corpus: &mut Corpus,
-        count: usize,
-    ) -> Result<Turn> {
-        let name = self.generators[generator].name().to_owned();
-        let key = RngKey::new(self.random_seed).purpose("search").purpose(&name);
-
-        // Pick parents and generate mutants.
-        let picks =
-            self.scheduler.pick(corpus.queue(), count, &mut key.purpose("pick").index(round).rng());
-        let picks = one_a_row("the scheduler", picks, count)?;
-        let parents = corpus.visit(&picks, key.purpose("mutate"))?;
-        let mutants = self.generators[generator].mutate(&parents)?;
-        if (mutants.images().len(), mutants.images().shape()) != (count, self.data.shape()) {
-            return Err(Error::invalid(format!(
-                "generator `{name}` made {:?} from {:?}",
-                mutants.images(),
-                parents.images()
-            )));
+    /// A search of the seeds of `results` in which no round has been run.
+    pub(super) fn begin(&mut self, results: Results) -> Result<Search> {
+        let shape = self.data.shape();
+        for seeds in results.seeds().chunks(shape.batch_len()) {
+            self.gate.remember(&ImageBatch::new(
+                shape,
+                seeds.iter().flat_map(Seed::image).copied().collect(),
+            )?)?;
         }
-
-        // Run the model.
-        let outputs = run_model(self.model, mutants.images(), self.needs_taps())?;
-        let origin = |&pick: &usize| {
-            Trial::new(corpus.seed(pick).index(), corpus.seed(pick).label(), Some(generator))
-        };
-        let trials =
-            Trials::new(picks.iter().map(origin).collect(), mutants.images().clone(), outputs)?;
-
-        // Failure or gain?
-        let failed = one_a_row("the oracle", self.oracle.failures(&trials)?, count)?;
-        let promise = worths(self.guides.iter().map(|guide| (guide.gains(&trials), false)), count)?;
-        let notable: Vec<_> =
-            (0..count).filter(|&row| failed[row] || promise[row] != Worth::Nothing).collect();
-
-        // The gate is the dearest step, so it sees only what would be recorded.
-        let similarities = self
-            .gate
-            .similarities(&parents.seeds().select(&notable), &trials.images().select(&notable))?;
-        let judged = notable.iter().copied().zip(similarities);
-        let (passed, similarities): (Vec<_>, Vec<_>) =
-            judged.filter(|&(_, similarity)| self.gate.passes(similarity)).unzip();
-
-        // Record, in row order.
-        let admitted = trials.select(&passed);
-        let commits =
-            self.guides.iter_mut().map(|guide| (guide.commit(&admitted), guide.replaces_parent()));
-        let worths = worths(commits, passed.len())?;
-        let mut outcomes = vec![Outcome::Dull; count];
-        notable.iter().for_each(|&row| outcomes[row] = Outcome::Rejected);
-        let (mut findings, mut broken, mut kept) = (Vec::<Finding>::new(), Vec::new(), Vec::new());
-        for ((row, similarity), worth) in passed.into_iter().zip(similarities).zip(worths) {
-            let (seed, image, recipe) = (
-                corpus.seed(picks[row]),
-                trials.images().image(row),
-                mutants.recipes()[row].clone(),
-            );
-            let already_broken =
-                findings.iter().any(|finding| finding.seed.index() == seed.index());
-            outcomes[row] = if failed[row] && !already_broken {
-                broken.push(picks[row]);
-                findings.push(Finding {
-                    seed: seed.clone(),
-                    mutant: image.to_vec(),
-                    predicted: trials.predicted(row),
-                    margin: trials.margin(row),
-                    similarity,
-                    generator: name.clone(),
-                    recipe,
-                    lineage: corpus.lineage(picks[row]),
-                });
-                Outcome::Found
-            } else if worth != Worth::Nothing && !already_broken {
-                let child = Offspring::new(picks[row], image, recipe, trials.margin(row));
-                kept.push(child.replacing_parent(worth == Worth::ReplacingItsParent));
-                Outcome::Kept
-            } else {
-                Outcome::Dull
-            };
-        }
-        corpus.advance(round, kept, &broken)?;
-        Ok(Turn {
-            seeds: trials.rows().iter().map(|trial| trial.seed).collect(),
-            outcomes,
-            findings,
+        let corpora = self
+            .generators
+            .iter()
+            .map(|_| Corpus::new(shape, results.seeds()))
+            .collect::<Result<_>>()?;
+        Ok(Search {
+            rounds: 0,
+            corpora,
+            yields: vec![Yield::default(); self.generators.len()],
+            results,
         })
     }
-}
 
-/// What the guides together make of a mutant.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Worth {
-    Nothing,
-    Keeping,
-    ReplacingItsParent,
-}
-
-/// The best worth of each row, from each guide's gains and whether it replaces parents.
-fn worths(
-    by_guide: impl Iterator<Item = (Result<Vec<f64>>, bool)>,
-    rows: usize,
-) -> Result<Vec<Worth>> {
-    let mut worths = vec![Worth::Nothing; rows];
-    for (gains, replaces_parent) in by_guide {
-        for (worth, gain) in worths.iter_mut().zip(one_a_row("a guide", gains?, rows)?) {
-            if gain > 0.0 {
-                *worth = (*worth).max(if replaces_parent {
-                    Worth::ReplacingItsParent
-                } else {
-                    Worth::Keeping
-                });
+    pub(super) fn search(
+        &mut self,
+        search: &mut Search,
+        on_event: &mut OnEvent<'_>,
+        after_round: &mut dyn FnMut(&Self, &mut Search) -> Result<()>,
+    ) -> Result<()> {
+        search.results.record.summary.finished = false;
+        loop {
+            let spent = Duration::from_secs_f64(search.results.summary().seconds);
+            let out_of_time = search.rounds > 0 && self.time.is_some_and(|time| spent >= time);
+            let finished = out_of_time || self.plan(search).is_empty();
+            if finished || self.stop.is_some_and(|stop| stop.load(Ordering::Relaxed)) {
+                search.results.conclude(finished, self.feedbacks());
+                return Ok(());
             }
+            let started = Instant::now();
+            for (generator, picks) in self.plan(search) {
+                let turn =
+                    self.turn(search.rounds + 1, generator, &mut search.corpora[generator], picks)?;
+                let spent = self.cost(generator).times(picks);
+                search.yields[generator].add(turn.findings.len(), spent.queries);
+                search.results.add_turn(generator, spent, turn);
+            }
+            search.rounds += 1;
+            search.results.end_round(search.rounds, started.elapsed(), self.feedbacks());
+            on_event(Event::Round(search.results.progress()));
+            after_round(self, search)?;
         }
     }
-    Ok(worths)
-}
 
-/// Any part may be a user's own, so its answers are counted before they are indexed.
-fn one_a_row<T>(part: &str, answers: Vec<T>, rows: usize) -> Result<Vec<T>> {
-    if answers.len() != rows {
-        return Err(Error::invalid(format!(
-            "{part} gave {} answers for {rows} rows",
-            answers.len()
-        )));
+    /// The generators that have a turn in the next round, each with its number of picks.
+    fn plan(&self, search: &Search) -> Vec<(usize, usize)> {
+        let (budget, summary) = (self.shard.part_of(self.queries), search.results.summary());
+        let mut left = Spent {
+            queries: budget.saturating_sub(summary.queries),
+            surrogate_passes: budget.saturating_sub(summary.surrogate_passes),
+        };
+        let can_go_on = |&generator: &usize| {
+            !search.corpora[generator].queue().is_empty() && left.buys(self.cost(generator)) > 0
+        };
+        let active: Vec<_> = (0..self.generators.len()).filter(can_go_on).collect();
+        let shares = shares(
+            &Vec::from_iter(active.iter().map(|&generator| search.yields[generator])),
+            left.queries,
+        );
+        let most_in_memory = (self.data.shape().batch_len() / self.screen.made).max(1);
+        let turn = |(generator, share): (usize, usize)| {
+            let cost = self.cost(generator);
+            let picks = share
+                .div_ceil(cost.queries)
+                .min(left.buys(cost))
+                .min(most_in_memory)
+                .min(search.corpora[generator].queue().len());
+            left = left.less(cost.times(picks));
+            (picks > 0).then_some((generator, picks))
+        };
+        active.into_iter().zip(shares).filter_map(turn).collect()
     }
-    Ok(answers)
+
+    /// What one pick costs.
+    fn cost(&self, generator: usize) -> Spent {
+        let generator = &self.generators[generator];
+        let making = Spent {
+            queries: generator.queries_per_mutant(),
+            surrogate_passes: generator.surrogate_passes_per_mutant(),
+        }
+        .times(self.screen.made);
+        Spent { queries: making.queries.saturating_add(self.screen.run), ..making }
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use cagfuzz_core::{Dataset, Error, Result, RngKey, Trial, Trials, predicted_class};
+use cagfuzz_core::{Dataset, Error, Result, RngKey, Trial, Trials, confidence, predicted_class};
 use cagfuzz_corpus::Seed;
 
 use super::Campaign;
@@ -78,22 +78,24 @@ impl Campaign<'_> {
         let outputs = run_model(self.model, loaded.images(), self.needs_taps())?;
         let rows = loaded.indices().iter().zip(outputs.logits().iter());
         let rows = rows.map(|(&index, logits)| {
-            Trial::new(index, self.data.label(index).unwrap_or(predicted_class(logits)), None)
+            let label = self.data.label(index).filter(|_| self.oracle.uses_labels());
+            Trial::new(index, label.unwrap_or(predicted_class(logits)), None)
         });
-        let tried = Trials::new(rows.collect(), loaded.images().clone(), outputs)?;
+        let (tried, judgements) =
+            self.judge(Trials::new(rows.collect(), loaded.images().clone(), outputs)?)?;
 
-        let is_right = |&row: &usize| tried.predicted(row) == tried.rows()[row].label;
+        let is_right = |&row: &usize| {
+            tried.predicted(row) == tried.rows()[row].label && !judgements[row].fails()
+        };
         let right = tried.select(&Vec::from_iter((0..tried.rows().len()).filter(is_right)));
-        for guide in &mut self.guides {
+        for guide in self.guides.iter_mut().chain(&mut self.watched) {
             guide.commit(&right)?;
         }
         for (row, trial) in right.rows().iter().enumerate() {
-            chosen.seeds.push(Seed::new(
-                trial.seed,
-                trial.label,
-                right.images().image(row),
-                right.margin(row),
-            ));
+            chosen.seeds.push(
+                Seed::new(trial.seed, trial.label, right.images().image(row), right.margin(row))
+                    .with_confidence(confidence(right.outputs().logits().row(row), trial.label)),
+            );
         }
         chosen.misclassified += tried.rows().len() - right.rows().len();
         chosen.skipped += loaded.skipped().len();

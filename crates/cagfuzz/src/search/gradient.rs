@@ -1,24 +1,47 @@
-use cagfuzz_core::{
-    Error, Generator, ImageBatch, Matrix, Model, Mutants, Parametric, Parents, Recipe, Result,
-    predicted_class,
-};
+use std::collections::BTreeMap;
 
-/// The range of a step's RMS. It varies, so that a parent whose mutant was not kept makes another.
-const STEP: (f32, f32) = (0.1, 0.35);
+use cagfuzz_core::{
+    Generator, ImageBatch, ImageShape, Matrix, Model, Mutants, Outcome, Parametric, Parents,
+    Recipe, Result, State, Verdict,
+};
+use serde::{Deserialize, Serialize};
+
+use super::{rms, scaled};
+
+/// A step aims this far past where the margin would reach 0 if it fell in a straight line: a share, and logits.
+const OVERSHOOT: (f32, f32) = (1.1, 0.1);
+/// The greatest RMS of a step, beyond which the straight line is not trusted.
+const LONGEST_STEP: f32 = 0.3;
+/// The steps after which a walk that has not failed starts again.
+const WALK: usize = 10;
+/// A new start is a random genome of this size.
+const RESTART: f32 = 0.3;
+/// New starts shun the classes that earlier walks headed for, until this many have been tried.
+const RIVALS: usize = 3;
 
 /// Searches a [`Parametric`] family down the gradient of the margin, one step a mutant.
 ///
-/// The family must implement [`pull_back`](Parametric::pull_back). A mutant costs three queries:
-/// a forward and a backward pass at its parent, and its own forward pass.
+/// Each step is just long enough to cross the boundary, as in DeepFool, so findings stay close to
+/// their seeds. When the gate rejects a failure, the walk starts again near the seed, towards another
+/// class. A mutant costs three queries: a forward and a backward pass for the step, and its own forward pass.
 pub struct GradientSearch<'a, P> {
     family: P,
     model: &'a dyn Model,
+    walks: BTreeMap<usize, Walk>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Walk {
+    /// Where it stands, if that is not the parent that the queue holds.
+    at: Option<Vec<f32>>,
+    steps: usize,
+    shunned: Vec<usize>,
 }
 
 impl<'a, P: Parametric> GradientSearch<'a, P> {
     /// A search of `family` that takes its gradients from `model`, the one under test.
     pub fn new(family: P, model: &'a dyn Model) -> Self {
-        Self { family, model }
+        Self { family, model, walks: BTreeMap::new() }
     }
 }
 
@@ -32,59 +55,95 @@ impl<P: Parametric> Generator for GradientSearch<'_, P> {
     }
 
     fn mutate(&self, parents: &Parents) -> Result<Mutants> {
-        let seeds = parents.seeds();
-        let genomes = super::genomes(&self.family, seeds.shape(), parents.recipes())?;
-        let by_pixel = self.model.gradient(&parents.images().to_pixels(), &mut |logits| {
-            margin_cotangent(logits, parents.labels())
-        })?;
-        let by_gene = self.family.pull_back(seeds, &genomes, &by_pixel)?;
-        if (by_gene.rows(), by_gene.columns()) != (genomes.rows(), genomes.columns()) {
-            return Err(Error::invalid(format!(
-                "`{}` pulled gradients back to another shape than its genomes'",
-                self.name()
-            )));
-        }
-        let stepped = genomes.iter().zip(by_gene.iter()).zip(parents.keys()).map(
-            |((genome, slopes), key)| {
-                let mut rng = key.rng();
-                let length = rng.uniform(STEP.0, STEP.1);
-                let rms = (slopes.iter().map(|slope| slope * slope).sum::<f32>()
-                    / slopes.len() as f32)
-                    .sqrt();
-                // Where the model is flat or its gradient overflows, any direction is as good as another.
-                let direction = if rms.is_normal() {
-                    slopes.iter().map(|slope| -slope / rms).collect()
-                } else {
-                    self.family.sample(seeds.shape(), &mut rng)
-                };
-                genome
-                    .iter()
-                    .zip(direction)
-                    .map(|(gene, towards)| gene + length * towards)
-                    .collect()
+        let (seeds, visits) = (parents.seeds(), parents.visits());
+        let walk = |row: usize| self.walks.get(&visits[row].parent.seed);
+        let start =
+            |(row, parent): (usize, &Recipe)| match walk(row).and_then(|walk| walk.at.clone()) {
+                Some(genome) => Recipe::new(genome, ""),
+                None => parent.clone(),
+            };
+        let starts: Vec<_> = parents.recipes().iter().enumerate().map(start).collect();
+        let genomes = super::genomes(&self.family, seeds.shape(), &starts)?;
+
+        let mut gaps = vec![0.0; seeds.len()];
+        let by_pixel = self.model.gradient(
+            &self.family.render(seeds, &genomes)?.to_pixels(),
+            &mut |logits| {
+                let mut cotangent = Vec::new();
+                for (row, (logits, gap)) in logits.iter().zip(&mut gaps).enumerate() {
+                    let label = visits[row].label;
+                    let rival = rival(logits, label, walk(row).map_or(&[], |walk| &walk.shunned));
+                    *gap = logits[label] - logits[rival];
+                    cotangent.extend(
+                        (0..logits.len())
+                            .map(|class| f32::from(class == label) - f32::from(class == rival)),
+                    );
+                }
+                Matrix::new(logits.columns(), cotangent)
             },
-        );
-        super::mutants(&self.family, seeds, stepped)
+        )?;
+        let by_gene = super::pull_back(&self.family, seeds, &genomes, &by_pixel)?;
+
+        let step = |row: usize| {
+            let slopes = by_gene.row(row);
+            let wanted = gaps[row].max(0.0) * OVERSHOOT.0 + OVERSHOOT.1;
+            let length = (wanted / (rms(slopes) * slopes.len() as f32)).min(LONGEST_STEP);
+            super::downhill(
+                &self.family,
+                seeds.shape(),
+                genomes.row(row),
+                slopes,
+                length,
+                visits[row].key,
+            )
+        };
+        super::mutants(&self.family, seeds, (0..seeds.len()).map(step))
+    }
+
+    fn observe(&mut self, parents: &Parents, mutants: &Mutants, verdicts: &[Verdict]) {
+        let rows = || parents.visits().iter().zip(mutants.recipes()).zip(verdicts);
+        for ((visit, recipe), verdict) in rows() {
+            let walk = self.walks.entry(visit.parent.seed).or_default();
+            walk.steps += 1;
+            if verdict.outcome == Outcome::Rejected || walk.steps >= WALK {
+                let random = self
+                    .family
+                    .sample(parents.seeds().shape(), &mut visit.key.purpose("restart").rng());
+                (walk.at, walk.steps) = (Some(scaled(&random, RESTART)), 0);
+                walk.shunned.push(verdict.rival);
+                walk.shunned.truncate(walk.shunned.len() % RIVALS);
+            } else {
+                walk.at = (verdict.outcome != Outcome::Kept).then(|| recipe.genome().into());
+            }
+        }
+        for ((visit, _), _) in rows().filter(|(_, verdict)| verdict.outcome == Outcome::Found) {
+            self.walks.remove(&visit.parent.seed);
+        }
     }
 
     fn replay(&self, seeds: &ImageBatch, recipes: &[Recipe]) -> Result<ImageBatch> {
         super::replay(&self.family, seeds, recipes)
     }
+
+    fn simpler(&self, shape: ImageShape, recipe: &Recipe) -> Vec<Recipe> {
+        super::simpler::simpler(&self.family, shape, recipe)
+    }
+
+    fn save(&self) -> Result<State> {
+        State::of(&self.walks)
+    }
+
+    fn restore(&mut self, state: &State) -> Result<()> {
+        self.walks = state.read()?;
+        Ok(())
+    }
 }
 
-/// The gradient of each row's margin with respect to its logits: 1 at the label, -1 at its best rival.
-fn margin_cotangent(logits: &Matrix, labels: &[usize]) -> Result<Matrix> {
-    let classes = logits.columns();
-    let mut cotangent = Vec::with_capacity(logits.values().len());
-    for (logits, &label) in logits.iter().zip(labels) {
-        let others = logits
-            .iter()
-            .enumerate()
-            .map(|(class, &logit)| if class == label { f32::NEG_INFINITY } else { logit });
-        let rival = predicted_class(&others.collect::<Vec<_>>());
-        cotangent.extend(
-            (0..classes).map(|class| f32::from(class == label) - f32::from(class == rival)),
-        );
-    }
-    Matrix::new(classes, cotangent)
+/// The class other than `label` with the largest logit, and not `shunned` unless all are.
+pub(crate) fn rival(logits: &[f32], label: usize, shunned: &[usize]) -> usize {
+    let worth = |&class: &usize| (!shunned.contains(&class), logits[class]);
+    let others = (0..logits.len()).filter(|&class| class != label);
+    others
+        .reduce(|best, class| if worth(&class) > worth(&best) { class } else { best })
+        .unwrap_or(label)
 }

@@ -1,11 +1,13 @@
-use cagfuzz_core::{Generator, ImageBatch, Mutants, Parametric, Parents, Recipe, Result, RngKey};
+use cagfuzz_core::{
+    Generator, ImageBatch, ImageShape, Mutants, Parametric, Parents, Recipe, Result, Visit,
+};
 
 /// The range of step lengths, as shares of a genome drawn afresh.
 const STEP: (f32, f32) = (0.2, 1.0);
 
 /// Searches a [`Parametric`] family blindly: each mutant's genome is a random step from its parent's.
 ///
-/// With [`MarginGuide`](crate::MarginGuide), this is hill climbing.
+/// With no guide, every mutant is a fresh draw. With [`MarginGuide`](crate::MarginGuide), this is hill climbing.
 #[derive(Debug, Clone)]
 pub struct RandomSearch<P> {
     family: P,
@@ -24,8 +26,8 @@ impl<P: Parametric> Generator for RandomSearch<P> {
     }
 
     fn mutate(&self, parents: &Parents) -> Result<Mutants> {
-        let step = |(parent, key): (&Recipe, &RngKey)| {
-            let mut rng = key.rng();
+        let step = |(parent, visit): (&Recipe, &Visit)| {
+            let mut rng = visit.key.rng();
             let mut genome = self.family.sample(parents.seeds().shape(), &mut rng);
             let length = rng.uniform(STEP.0, STEP.1);
             // A seed has no genes, so its mutants are drawn from the whole family.
@@ -37,11 +39,15 @@ impl<P: Parametric> Generator for RandomSearch<P> {
         super::mutants(
             &self.family,
             parents.seeds(),
-            parents.recipes().iter().zip(parents.keys()).map(step),
+            parents.recipes().iter().zip(parents.visits()).map(step),
         )
     }
 
     fn replay(&self, seeds: &ImageBatch, recipes: &[Recipe]) -> Result<ImageBatch> {
         super::replay(&self.family, seeds, recipes)
+    }
+
+    fn simpler(&self, shape: ImageShape, recipe: &Recipe) -> Vec<Recipe> {
+        super::simpler::simpler(&self.family, shape, recipe)
     }
 }

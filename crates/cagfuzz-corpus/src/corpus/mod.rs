@@ -1,12 +1,17 @@
+mod checkpoint;
+
 use std::sync::Arc;
 
-use cagfuzz_core::{Candidate, Error, ImageShape, Parents, Recipe, Result, RngKey};
+use cagfuzz_core::{Candidate, Error, ImageShape, Parents, Recipe, Result, RngKey, Visit};
+use serde::{Deserialize, Serialize};
 
 use crate::Seed;
 
 /// The most parents that one seed has in the queue. It bounds memory, and keeps a fertile seed
 /// from crowding out the rest.
 const PARENTS_PER_SEED: usize = 3;
+/// The most steps in a lineage, so that memory does not grow with a campaign's length.
+const LINEAGE_STEPS: usize = 64;
 
 /// The queue of parents for one generator, and how each descends from its seed.
 ///
@@ -16,8 +21,8 @@ const PARENTS_PER_SEED: usize = 3;
 pub struct Corpus {
     shape: ImageShape,
     families: Vec<Family>,
-    /// Every parent that was ever queued, with the place here of its own parent.
-    history: Vec<(Ancestor, Option<usize>)>,
+    /// How many parents were ever queued, which is the next one's id.
+    queued: usize,
     /// The queue, oldest first, and beside it what schedulers do not need to see.
     candidates: Vec<Candidate>,
     entries: Vec<Entry>,
@@ -29,21 +34,22 @@ struct Family {
     visits: usize,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 struct Entry {
+    id: usize,
     family: usize,
-    in_history: usize,
+    lineage: Vec<Ancestor>,
     image: Arc<[u8]>,
     recipe: Recipe,
 }
 
 /// One step in a mutant's descent.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Ancestor {
     /// The round in which it joined the queue: 0 for the seed.
     pub round: usize,
-    /// Its label's logit minus the best other.
+    /// How far it was from failing, in logits.
     pub margin: f32,
 }
 
@@ -74,17 +80,12 @@ impl Corpus {
     /// A queue of the seeds themselves.
     pub fn new(shape: ImageShape, seeds: &[Seed]) -> Result<Self> {
         let families = seeds.iter().map(|seed| Family { seed: seed.clone(), visits: 0 }).collect();
-        let mut corpus = Self {
-            shape,
-            families,
-            history: Vec::new(),
-            candidates: Vec::new(),
-            entries: Vec::new(),
-        };
+        let mut corpus =
+            Self { shape, families, queued: 0, candidates: Vec::new(), entries: Vec::new() };
         for (family, seed) in seeds.iter().enumerate() {
             corpus.check_image(seed.image())?;
             let origin = Ancestor { round: 0, margin: seed.margin() };
-            corpus.enqueue(family, (origin, None), seed.image.clone(), Recipe::default());
+            corpus.enqueue(family, Vec::new(), origin, seed.image.clone(), Recipe::default());
         }
         Ok(corpus)
     }
@@ -99,13 +100,10 @@ impl Corpus {
         &self.families[self.entries[position].family].seed
     }
 
-    /// The descent of the parent at `position`, from its seed to itself. Panics if there is none.
+    /// The descent of the parent at `position`, from its seed to itself. Of a long one, the seed and
+    /// the last 63 steps are kept. Panics if there is no such parent.
     pub fn lineage(&self, position: usize) -> Vec<Ancestor> {
-        let own = Some(self.entries[position].in_history);
-        let steps = std::iter::successors(own, |&step| self.history[step].1);
-        let mut lineage: Vec<_> = steps.map(|step| self.history[step].0).collect();
-        lineage.reverse();
-        lineage
+        self.entries[position].lineage.clone()
     }
 
     /// Counts a visit to each pick and hands over what a generator needs.
@@ -118,13 +116,8 @@ impl Corpus {
             let entry = &self.entries[pick];
             let family = &mut self.families[entry.family];
             let key = key.index(family.seed.index()).index(family.visits);
-            parents.push(
-                family.seed.image(),
-                family.seed.label(),
-                &entry.image,
-                entry.recipe.clone(),
-                key,
-            )?;
+            let visit = Visit::new(self.candidates[pick], family.seed.label(), key);
+            parents.push(family.seed.image(), &entry.image, entry.recipe.clone(), visit)?;
             family.visits += 1;
             self.candidates[pick].visits += 1;
         }
@@ -141,8 +134,8 @@ impl Corpus {
         let mut replaced = vec![false; self.entries.len() + kept.len()];
         for Offspring { parent, image, recipe, margin, replaces_parent } in kept {
             replaced[parent] |= replaces_parent;
-            let Entry { family, in_history, .. } = self.entries[parent];
-            self.enqueue(family, (Ancestor { round, margin }, Some(in_history)), image, recipe);
+            let (family, lineage) = (self.entries[parent].family, self.lineage(parent));
+            self.enqueue(family, lineage, Ancestor { round, margin }, image, recipe);
         }
 
         let mut room = vec![PARENTS_PER_SEED; self.families.len()];
@@ -160,23 +153,31 @@ impl Corpus {
         (self.candidates, self.entries) = newest_first.unzip();
         self.candidates.reverse();
         self.entries.reverse();
+        for (candidate, entry) in self.candidates.iter_mut().zip(&self.entries) {
+            candidate.seed_visits = self.families[entry.family].visits;
+        }
         Ok(())
     }
 
     fn enqueue(
         &mut self,
         family: usize,
-        step: (Ancestor, Option<usize>),
+        mut lineage: Vec<Ancestor>,
+        step: Ancestor,
         image: Arc<[u8]>,
         recipe: Recipe,
     ) {
+        if lineage.len() == LINEAGE_STEPS {
+            lineage.remove(1);
+        }
+        lineage.push(step);
         self.candidates.push(Candidate::new(
             self.families[family].seed.index(),
-            step.0.round,
-            step.0.margin,
+            step.round,
+            step.margin,
         ));
-        self.entries.push(Entry { family, in_history: self.history.len(), image, recipe });
-        self.history.push(step);
+        self.entries.push(Entry { id: self.queued, family, lineage, image, recipe });
+        self.queued += 1;
     }
 
     fn check_position(&self, position: usize) -> Result<()> {
@@ -229,6 +230,16 @@ mod tests {
     }
 
     #[test]
+    fn a_long_lineage_keeps_its_seed_and_its_last_steps() {
+        let mut corpus = corpus();
+        for round in 1..=100 {
+            corpus.advance(round, child(corpus.queue().len() - 1, 11), &[]).unwrap();
+        }
+        let rounds = corpus.lineage(3).into_iter().map(|step| step.round);
+        assert!(rounds.eq([0].into_iter().chain(38..=100)));
+    }
+
+    #[test]
     fn a_better_mutant_takes_its_parents_place() {
         let mut corpus = corpus();
         corpus.advance(1, vec![child(0, 11).remove(0).replacing_parent(true)], &[]).unwrap();
@@ -246,10 +257,14 @@ mod tests {
     #[test]
     fn a_seeds_keys_do_not_depend_on_visits_to_other_seeds() {
         let key = RngKey::new(0);
-        let alone = corpus().visit(&[1, 1], key).unwrap();
-        let mixed = corpus().visit(&[0, 1, 0, 1], key).unwrap();
-        assert_eq!(alone.keys(), [mixed.keys()[1], mixed.keys()[3]]);
-        assert_ne!(alone.keys()[0], alone.keys()[1]);
+        let keys = |picks| {
+            Vec::from_iter(
+                corpus().visit(picks, key).unwrap().visits().iter().map(|visit| visit.key),
+            )
+        };
+        let (alone, mixed) = (keys(&[1, 1]), keys(&[0, 1, 0, 1]));
+        assert_eq!(alone, [mixed[1], mixed[3]]);
+        assert_ne!(alone[0], alone[1]);
     }
 
     #[test]

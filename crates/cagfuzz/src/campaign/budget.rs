@@ -1,0 +1,67 @@
+//! Sharing a round's queries among the generators, by what each has yielded lately.
+
+use serde::{Deserialize, Serialize};
+
+/// A round's queries, for each generator that has seeds left. It is fixed, because results depend on it.
+const QUERIES_PER_GENERATOR: usize = 128;
+/// The part of a round that is shared out evenly, so that a slow starter gets its chance.
+const EVEN_PART: f64 = 0.3;
+/// What a round's results still weigh after the next.
+const FADE: f64 = 0.9;
+
+/// A generator's recent findings and the queries that they took.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct Yield {
+    findings: f64,
+    queries: f64,
+}
+
+impl Yield {
+    pub(super) fn add(&mut self, findings: usize, queries: usize) {
+        self.findings = self.findings * FADE + findings as f64;
+        self.queries = self.queries * FADE + queries as f64;
+    }
+
+    fn rate(self) -> f64 {
+        (self.findings + 1.0) / (self.queries + QUERIES_PER_GENERATOR as f64)
+    }
+}
+
+/// Each generator's queries in the next round, of which there are `left` at most. Shares are rounded up.
+pub(super) fn shares(yields: &[Yield], left: usize) -> Vec<usize> {
+    let round = left.min(QUERIES_PER_GENERATOR * yields.len()) as f64;
+    let all_rates: f64 = yields.iter().map(|own| own.rate()).sum();
+    let share = |own: &Yield| {
+        EVEN_PART / yields.len() as f64 + (1.0 - EVEN_PART) * (own.rate() / all_rates)
+    };
+    yields.iter().map(|own| (round * share(own)).ceil() as usize).collect()
+}
+
+/// Passes of one image through the model under test, and through surrogates.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Spent {
+    pub(crate) queries: usize,
+    pub(crate) surrogate_passes: usize,
+}
+
+impl Spent {
+    pub(super) fn times(self, count: usize) -> Self {
+        Self {
+            queries: self.queries.saturating_mul(count),
+            surrogate_passes: self.surrogate_passes.saturating_mul(count),
+        }
+    }
+
+    pub(super) fn less(self, other: Self) -> Self {
+        Self {
+            queries: self.queries - other.queries,
+            surrogate_passes: self.surrogate_passes - other.surrogate_passes,
+        }
+    }
+
+    /// How many times `cost` fits in it.
+    pub(super) fn buys(self, cost: Self) -> usize {
+        let fits = |left: usize, cost| left.checked_div(cost).unwrap_or(usize::MAX);
+        fits(self.queries, cost.queries).min(fits(self.surrogate_passes, cost.surrogate_passes))
+    }
+}

@@ -1,0 +1,149 @@
+//! Reducing findings to the smallest recipes that still fail, as property-based testing does.
+
+use std::collections::HashSet;
+
+use cagfuzz_core::{Fingerprint, ImageBatch, Mutants, Recipe, Result, Trial};
+
+use super::Campaign;
+use crate::{Finding, Unshrunk};
+
+/// The most recipes tried in one descent.
+const MAX_TRIES: usize = 120;
+
+/// One finding on its way down.
+struct Descent {
+    best: Finding,
+    /// The next to try is last.
+    untried: Vec<Recipe>,
+    tried: HashSet<Fingerprint>,
+}
+
+impl Descent {
+    fn next(&mut self) -> Option<Recipe> {
+        while self.tried.len() < MAX_TRIES {
+            let recipe = self.untried.pop()?;
+            let genes: Vec<u8> =
+                recipe.genome().iter().flat_map(|gene| gene.to_le_bytes()).collect();
+            if self.tried.insert(Fingerprint::of(genes)) {
+                return Some(recipe);
+            }
+        }
+        None
+    }
+}
+
+impl Campaign<'_> {
+    /// Shrinks one generator's findings in place, and returns the queries spent.
+    ///
+    /// Less of a change seldom troubles the gate, so at first only the end of each descent is gated.
+    /// Where that is rejected, the descent is made again with the gate at every step.
+    pub(super) fn shrink_findings(
+        &mut self,
+        generator: usize,
+        findings: &mut [Finding],
+    ) -> Result<usize> {
+        let mut queries = 0;
+        let mut shrunk = self.descend(generator, findings.to_vec(), false, &mut queries)?;
+        let moved: Vec<_> =
+            (0..findings.len()).filter(|&row| shrunk[row].recipe != findings[row].recipe).collect();
+        let similarities = self.similarities(moved.iter().map(|&row| &shrunk[row]))?;
+        let mut rejected = Vec::new();
+        for (row, similarity) in moved.into_iter().zip(similarities) {
+            shrunk[row].similarity = similarity;
+            if !self.gate.passes(similarity) {
+                rejected.push(row);
+            }
+        }
+        let again = rejected.iter().map(|&row| findings[row].clone()).collect();
+        for (row, finding) in
+            rejected.into_iter().zip(self.descend(generator, again, true, &mut queries)?)
+        {
+            shrunk[row] = finding;
+        }
+        for (finding, shrunk) in
+            findings.iter_mut().zip(shrunk).filter(|(old, new)| old.recipe != new.recipe)
+        {
+            let Finding { mutant, recipe, .. } = std::mem::replace(finding, shrunk);
+            finding.unshrunk = Some(Unshrunk { mutant, recipe });
+        }
+        Ok(queries)
+    }
+
+    /// All descents move together, a try each at a time, so that the model sees batches.
+    fn descend(
+        &mut self,
+        generator: usize,
+        findings: Vec<Finding>,
+        gated: bool,
+        queries: &mut usize,
+    ) -> Result<Vec<Finding>> {
+        let shape = self.data.shape();
+        let simpler = |campaign: &Self, recipe: &Recipe| {
+            campaign.generators[generator].simpler(shape, recipe).into_iter().rev().collect()
+        };
+        let start = |best: Finding| Descent {
+            untried: simpler(self, &best.recipe),
+            best,
+            tried: HashSet::new(),
+        };
+        let mut descents: Vec<_> = findings.into_iter().map(start).collect();
+        loop {
+            let tries = descents
+                .iter_mut()
+                .enumerate()
+                .filter_map(|(place, descent)| Some((place, descent.next()?)));
+            let (places, recipes): (Vec<_>, Vec<_>) = tries.unzip();
+            if places.is_empty() {
+                return Ok(descents.into_iter().map(|descent| descent.best).collect());
+            }
+            let seeds = || places.iter().map(|&place| &descents[place].best.seed);
+            let images =
+                ImageBatch::new(shape, seeds().flat_map(|seed| seed.image()).copied().collect())?;
+            let mutants =
+                Mutants::new(self.generators[generator].replay(&images, &recipes)?, recipes)?;
+            self.check_mutants(generator, &images, &mutants)?;
+            let rows = seeds().map(|seed| Trial::new(seed.index(), seed.label(), Some(generator)));
+            let (trials, judgements) = self.try_out(rows.collect(), mutants.images(), false)?;
+            *queries += places.len();
+
+            let failed = (0..places.len()).filter(|&row| judgements[row].fails());
+            let mut smaller: Vec<_> = failed
+                .map(|row| {
+                    (
+                        places[row],
+                        descents[places[row]].best.remade(
+                            &trials,
+                            row,
+                            &judgements[row],
+                            &mutants.recipes()[row],
+                        ),
+                    )
+                })
+                .collect();
+            if gated {
+                let similarities = self.similarities(smaller.iter().map(|(_, finding)| finding))?;
+                smaller
+                    .iter_mut()
+                    .zip(similarities)
+                    .for_each(|((_, finding), similarity)| finding.similarity = similarity);
+                smaller.retain(|(_, finding)| self.gate.passes(finding.similarity));
+            }
+            for (place, finding) in smaller {
+                descents[place].untried = simpler(self, &finding.recipe);
+                descents[place].best = finding;
+            }
+        }
+    }
+
+    fn similarities<'f>(
+        &mut self,
+        findings: impl Iterator<Item = &'f Finding>,
+    ) -> Result<Vec<f32>> {
+        let [mut seeds, mut mutants] = [(); 2].map(|()| ImageBatch::empty(self.data.shape()));
+        for finding in findings {
+            seeds.push(finding.seed.image())?;
+            mutants.push(&finding.mutant)?;
+        }
+        self.gate.similarities(&seeds, &mutants)
+    }
+}

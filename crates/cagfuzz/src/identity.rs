@@ -1,0 +1,17 @@
+use cagfuzz_core::{Dataset, Fingerprint, Result};
+
+/// The images whose pixels are hashed. Reading all of a large folder would take longer than most runs.
+const SAMPLED_IMAGES: usize = 64;
+
+/// Identifies a data set, wherever it lies, by its shape, all of its labels, and 64 images spread through it.
+pub fn data_fingerprint(data: &dyn Dataset) -> Result<Fingerprint> {
+    let label = |index| data.label(index).map_or(u64::MAX, |label| label as u64).to_le_bytes();
+    let labels: Vec<_> = (0..data.len()).flat_map(label).collect();
+    let sample: Vec<_> =
+        (0..data.len()).step_by(data.len().div_ceil(SAMPLED_IMAGES).max(1)).collect();
+    sample
+        .chunks(data.shape().batch_len())
+        .try_fold(Fingerprint::of(data.shape().to_string()).and(labels), |all, indices| {
+            Ok(all.and(data.load(indices)?.images().bytes()))
+        })
+}

@@ -1,0 +1,112 @@
+use cagfuzz_core::{Judgement, Recipe, Trials, confidence};
+use cagfuzz_corpus::{Ancestor, Seed};
+use serde::{Deserialize, Serialize};
+
+/// A mutant that passed the gate and that the oracle called a failure.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Finding {
+    /// The image that it was made from.
+    pub seed: Seed,
+    /// Its pixels, of shape [`Results::shape`](crate::Results::shape).
+    pub mutant: Vec<u8>,
+    /// The class that the model gave it.
+    pub predicted: usize,
+    /// The probability that the model gave that class.
+    pub confidence: f32,
+    /// The classes that other models gave it, if the oracle asked any.
+    pub others: Vec<usize>,
+    /// The oracle's margin, which is below 0.
+    pub margin: f32,
+    /// The gate's similarity between it and its seed.
+    pub similarity: f32,
+    /// The name of the generator that made it.
+    pub generator: String,
+    /// What [`Generator::replay`](crate::Generator::replay) needs to make it again.
+    pub recipe: Recipe,
+    /// Its descent, from the seed to its parent.
+    pub lineage: Vec<Ancestor>,
+    /// What the search first found, if shrinking then made it smaller.
+    pub unshrunk: Option<Unshrunk>,
+}
+
+/// A finding as it was before shrinking. It too passed the gate and failed.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Unshrunk {
+    /// Its pixels.
+    pub mutant: Vec<u8>,
+    /// How it was made.
+    pub recipe: Recipe,
+}
+
+impl Finding {
+    /// Its kinds of change, such as `rotate + blur`, or else its generator's name.
+    pub fn cause(&self) -> &str {
+        self.recipe.cause().filter(|cause| !cause.is_empty()).unwrap_or(&self.generator)
+    }
+
+    /// The L2 distance from its seed, on pixels in `[0, 1]`.
+    pub fn distance(&self) -> f64 {
+        let squares = self
+            .seed
+            .image()
+            .iter()
+            .zip(&self.mutant)
+            .map(|(a, b)| f64::from(a.abs_diff(*b)).powi(2));
+        squares.sum::<f64>().sqrt() / 255.0
+    }
+
+    /// The name of its PNG file, if it is at position `number` among a run's findings.
+    pub fn file_name(&self, number: usize) -> String {
+        format!(
+            "{number:05}-seed{}-{}-as-{}.png",
+            self.seed.index(),
+            self.seed.label(),
+            self.predicted
+        )
+    }
+
+    /// One that has no mutant until it is [remade](Self::remade).
+    pub(crate) fn pending(
+        seed: Seed,
+        generator: String,
+        similarity: f32,
+        lineage: Vec<Ancestor>,
+    ) -> Self {
+        let (mutant, others, recipe) = Default::default();
+        Self {
+            seed,
+            mutant,
+            predicted: 0,
+            confidence: 0.0,
+            others,
+            margin: 0.0,
+            similarity,
+            generator,
+            recipe,
+            lineage,
+            unshrunk: None,
+        }
+    }
+
+    /// A copy whose mutant is that in one `row` of `trials`.
+    pub(crate) fn remade(
+        &self,
+        trials: &Trials,
+        row: usize,
+        judgement: &Judgement,
+        recipe: &Recipe,
+    ) -> Self {
+        let predicted = trials.predicted(row);
+        Self {
+            mutant: trials.images().image(row).into(),
+            predicted,
+            confidence: confidence(trials.outputs().logits().row(row), predicted),
+            others: judgement.others.clone(),
+            margin: judgement.margin,
+            recipe: recipe.clone(),
+            ..self.clone()
+        }
+    }
+}

@@ -1,0 +1,204 @@
+//! What a campaign has found, kept up to date as it runs.
+
+mod finding;
+mod summary;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use cagfuzz_core::{Coverage, Dataset, Feedback, ImageBatch, ImageShape, Model, Outcome, Result};
+use cagfuzz_corpus::Seed;
+use cagfuzz_features::Gate;
+use serde::{Deserialize, Serialize};
+
+use crate::campaign::{Spent, Turn};
+use crate::{Progress, Shard};
+pub use finding::{Finding, Unshrunk};
+pub use summary::{Cause, Confusion, GeneratorSummary, GuideSummary, Summary};
+
+/// Under this many queries a seed, a search has hardly begun.
+const THIN_BUDGET: usize = 10;
+/// A longer timeline loses every other point.
+const TIMELINE_POINTS: usize = 256;
+
+/// What a campaign found.
+#[derive(Debug, Clone)]
+pub struct Results {
+    pub(crate) record: Record,
+    seeds: Vec<Seed>,
+    findings: Vec<Finding>,
+    broken: BTreeSet<usize>,
+}
+
+/// All of the results but their pixels.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Record {
+    pub(crate) summary: Summary,
+    pub(crate) shape: ImageShape,
+    pub(crate) classes: usize,
+    pub(crate) class_names: BTreeMap<usize, String>,
+    pub(crate) calibration: Vec<f32>,
+    pub(crate) shard: Shard,
+    /// The warnings that came from the caller, and not from the figures.
+    pub(crate) notes: Vec<String>,
+    pub(crate) tried: BTreeSet<usize>,
+    pub(crate) timeline: Vec<Moment>,
+}
+
+/// How things stood after a round.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Moment {
+    pub(crate) round: usize,
+    pub(crate) queries: usize,
+    pub(crate) broken_seeds: usize,
+    pub(crate) findings: usize,
+    /// One for each guide.
+    pub(crate) coverage: Vec<Option<f64>>,
+}
+
+impl Record {
+    pub(crate) fn new(
+        model: &dyn Model,
+        data: &dyn Dataset,
+        gate: &Gate,
+        oracle: &str,
+        shard: Shard,
+    ) -> Self {
+        let summary = Summary {
+            similarity_threshold: gate.threshold(),
+            model: model.fingerprint().to_string(),
+            oracle: oracle.into(),
+            ..Summary::default()
+        };
+        Self {
+            summary,
+            shape: model.input_shape(),
+            classes: model.classes(),
+            class_names: (0..model.classes())
+                .filter_map(|class| Some((class, data.class_name(class)?.into())))
+                .collect(),
+            calibration: gate.calibration().into(),
+            shard,
+            notes: Vec::new(),
+            tried: BTreeSet::new(),
+            timeline: Vec::new(),
+        }
+    }
+}
+
+impl Results {
+    /// The numbers.
+    pub fn summary(&self) -> &Summary {
+        &self.record.summary
+    }
+
+    /// The findings, in the order that they were found.
+    pub fn findings(&self) -> &[Finding] {
+        &self.findings
+    }
+
+    /// The seeds, broken or not.
+    pub fn seeds(&self) -> &[Seed] {
+        &self.seeds
+    }
+
+    /// The shape of every seed and mutant.
+    pub fn shape(&self) -> ImageShape {
+        self.record.shape
+    }
+
+    /// A class's name in the data, or else `class N`.
+    pub fn class_name(&self, class: usize) -> String {
+        self.record.class_names.get(&class).cloned().unwrap_or_else(|| format!("class {class}"))
+    }
+
+    pub(crate) fn new(mut record: Record, seeds: Vec<Seed>, findings: Vec<Finding>) -> Self {
+        record.summary.seeds = seeds.len();
+        let broken = findings.iter().map(|finding| finding.seed.index()).collect();
+        Self { record, seeds, findings, broken }
+    }
+
+    /// One image of each of `findings`, as a batch.
+    pub(crate) fn batch<'f>(
+        &self,
+        findings: &'f [Finding],
+        image: impl Fn(&'f Finding) -> &'f [u8],
+    ) -> Result<ImageBatch> {
+        ImageBatch::new(self.shape(), findings.iter().flat_map(image).copied().collect())
+    }
+
+    pub(crate) fn add_turn(&mut self, generator: usize, spent: Spent, turn: Turn) {
+        let Turn { seeds, outcomes, findings, shrink_queries } = turn;
+        let count = |wanted| outcomes.iter().filter(|&&outcome| outcome == wanted).count();
+        let summary = &mut self.record.summary;
+        summary.queries += spent.queries;
+        summary.surrogate_passes += spent.surrogate_passes;
+        summary.shrink_queries += shrink_queries;
+        let own = &mut summary.generators[generator];
+        own.queries += spent.queries;
+        own.kept += count(Outcome::Kept);
+        own.rejected += count(Outcome::Rejected);
+        self.record.tried.extend(seeds);
+        self.broken.extend(findings.iter().map(|finding| finding.seed.index()));
+        self.findings.extend(findings);
+    }
+
+    pub(crate) fn end_round<'f>(
+        &mut self,
+        round: usize,
+        took: Duration,
+        feedbacks: impl Iterator<Item = &'f (dyn Feedback + 'f)>,
+    ) {
+        let Record { summary, timeline, .. } = &mut self.record;
+        summary.seconds += took.as_secs_f64();
+        // The last point is always the latest round, and stays only if it falls on the stride.
+        let stride = (round / TIMELINE_POINTS + 1).next_power_of_two();
+        timeline.retain(|moment| moment.round.is_multiple_of(stride));
+        timeline.push(Moment {
+            round,
+            queries: summary.queries,
+            broken_seeds: self.broken.len(),
+            findings: self.findings.len(),
+            coverage: feedbacks.map(|feedback| feedback.coverage().map(Coverage::value)).collect(),
+        });
+    }
+
+    pub(crate) fn progress(&self) -> Progress {
+        Progress {
+            queries: self.summary().queries,
+            seeds: self.seeds.len(),
+            broken_seeds: self.broken.len(),
+        }
+    }
+
+    /// Brings the summary up to date with the campaign's guides.
+    pub(crate) fn conclude<'f>(
+        &mut self,
+        finished: bool,
+        feedbacks: impl Iterator<Item = &'f (dyn Feedback + 'f)>,
+    ) {
+        let summary = &mut self.record.summary;
+        summary.finished = finished;
+        summary
+            .guides
+            .iter_mut()
+            .zip(feedbacks)
+            .for_each(|(guide, feedback)| guide.update(feedback));
+        self.tally();
+    }
+
+    pub(crate) fn tally(&mut self) {
+        let Record { summary, notes, tried, .. } = &mut self.record;
+        summary.tried_seeds = tried.len();
+        summary.tally(&self.findings);
+        summary.warnings.clone_from(notes);
+        let Summary { seeds, tried_seeds, broken_seeds, queries, .. } = *summary;
+        if !summary.finished {
+            summary
+                .warnings
+                .push("This run was stopped early; the same command resumes it.".into());
+        } else if broken_seeds < seeds && queries < THIN_BUDGET * seeds {
+            summary.warnings.push(format!("{queries} queries are few for {seeds} seeds, of which {tried_seeds} were tried at all. A seed that did not break is not shown to be robust: raise the budget, or take fewer seeds."));
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! The files that are made from a run's results.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use cagfuzz_core::{Error, ImageBatch, Result, write_atomically};
+use rayon::prelude::*;
+use serde::Serialize;
+
+use super::report::{self, pictures};
+use super::{RunFolder, entries, is_partial};
+use crate::{ContactSheet, Finding, Results, Summary};
+
+const FORMAT: u32 = 1;
+const SHEET_FINDINGS: usize = 40;
+/// Four findings to a row, each as seed, mutant and difference.
+const SHEET_COLUMNS: usize = 12;
+
+#[derive(Serialize)]
+struct StoredSummary<'a> {
+    format: u32,
+    #[serde(flatten)]
+    summary: &'a Summary,
+}
+
+impl RunFolder {
+    /// Where the report goes.
+    pub fn report_html(&self) -> PathBuf {
+        self.path.join("report.html")
+    }
+
+    /// Where the table of findings goes.
+    pub fn findings_csv(&self) -> PathBuf {
+        self.path.join("findings/findings.csv")
+    }
+
+    /// Where the contact sheet goes, if there are findings.
+    pub fn contact_sheet(&self) -> PathBuf {
+        self.path.join("contact-sheet.png")
+    }
+
+    /// Writes the findings, their table, the contact sheet, the summary and the report, in place of any before.
+    pub fn write_report(&self, results: &Results) -> Result<()> {
+        self.write_pictures(results)?;
+        let table = self.findings_csv();
+        write_atomically(&table, |file| {
+            write_table(file, results.findings()).map_err(|cause| unwritable(&table, cause))
+        })?;
+        if !results.findings().is_empty() {
+            contact_sheet(results)?.save(self.contact_sheet())?;
+        }
+        let path = self.path.join("summary.json");
+        let stored = StoredSummary { format: FORMAT, summary: results.summary() };
+        write_text(
+            &path,
+            &serde_json::to_string_pretty(&stored).map_err(|cause| unwritable(&path, cause))?,
+        )?;
+        write_text(
+            &self.report_html(),
+            &report::html(results, &self.setup, self.store.fact("campaign")?)?,
+        )
+    }
+
+    /// These can be made again from the database, so they are not synced to disk one by one.
+    fn write_pictures(&self, results: &Results) -> Result<()> {
+        let folder = self.path.join("findings");
+        fs::create_dir_all(&folder).map_err(|cause| unwritable(&folder, cause))?;
+        let write = |(number, finding): (usize, &Finding)| {
+            let (path, png) = (
+                folder.join(finding.file_name(number)),
+                pictures::png(results.shape(), &finding.mutant)?,
+            );
+            if !fs::read(&path).is_ok_and(|old| old == png) {
+                fs::write(&path, png).map_err(|cause| unwritable(&path, cause))?;
+            }
+            Ok(path)
+        };
+        let current = results
+            .findings()
+            .par_iter()
+            .enumerate()
+            .map(write)
+            .collect::<Result<BTreeSet<_>>>()?;
+        // A second merge numbers findings afresh, and a kill can leave half a file.
+        let is_stale = |path: &PathBuf| {
+            is_partial(path)
+                || (path.starts_with(&folder)
+                    && is_named_as_finding(path)
+                    && !current.contains(path))
+        };
+        let mut stale = entries(&folder)?.into_iter().chain(entries(&self.path)?).filter(is_stale);
+        stale.try_for_each(|path| fs::remove_file(&path).map_err(|cause| unwritable(&path, cause)))
+    }
+}
+
+fn write_text(path: &Path, text: &str) -> Result<()> {
+    write_atomically(path, |file| writeln!(file, "{text}").map_err(|cause| unwritable(path, cause)))
+}
+
+fn unwritable(path: &Path, cause: impl std::fmt::Display) -> Error {
+    Error::file(
+        path,
+        format!(
+            "cannot be written: {cause}. The run's database is intact, and `cagfuzz report` writes this again"
+        ),
+    )
+}
+
+fn is_named_as_finding(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    name.replace(|letter: char| letter.is_ascii_digit(), "") == "-seed--as-.png"
+}
+
+fn write_table(file: impl Write, findings: &[Finding]) -> csv::Result<()> {
+    let mut table = csv::Writer::from_writer(file);
+    table.write_record([
+        "file",
+        "seed_index",
+        "label",
+        "predicted",
+        "generator",
+        "similarity",
+        "recipe",
+        "cause",
+        "l2",
+        "others",
+    ])?;
+    for (number, finding) in findings.iter().enumerate() {
+        let (seed, recipe) = (&finding.seed, as_text(&finding.recipe.to_string()));
+        let generator = as_text(&finding.generator);
+        table.serialize((
+            finding.file_name(number),
+            seed.index(),
+            seed.label(),
+            finding.predicted,
+            generator,
+            finding.similarity,
+            recipe,
+            as_text(finding.cause()),
+            finding.distance() as f32,
+            finding.others.iter().map(usize::to_string).collect::<Vec<_>>().join(" "),
+        ))?;
+    }
+    Ok(table.flush()?)
+}
+
+/// Keeps a spreadsheet from running a cell as a formula, and the file from being taken for a binary one.
+fn as_text(cell: &str) -> String {
+    let cell = cell.replace(char::is_control, " ");
+    let quote = if cell.trim_start().starts_with(['=', '+', '-', '@']) { "'" } else { "" };
+    format!("{quote}{cell}")
+}
+
+/// Findings from all through the run, grouped by generator.
+fn contact_sheet(results: &Results) -> Result<ContactSheet> {
+    let mut findings: Vec<_> = results.findings().iter().collect();
+    findings.sort_by_key(|finding| &finding.generator);
+    let shown = findings.len().min(SHEET_FINDINGS);
+    let mut tiles = ImageBatch::empty(results.shape());
+    for Finding { seed, mutant, .. } in (0..shown).map(|n| findings[n * findings.len() / shown]) {
+        for tile in [seed.image(), mutant, &pictures::difference(seed.image(), mutant)] {
+            tiles.push(tile)?;
+        }
+    }
+    ContactSheet::new(tiles, SHEET_COLUMNS)
+}

@@ -1,0 +1,205 @@
+//! `report.html`: one file, with no script or picture from anywhere else.
+
+mod chart;
+pub(super) mod pictures;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use cagfuzz_core::{Error, Result};
+use minijinja::{Environment, UndefinedBehavior};
+use rayon::prelude::*;
+use serde_json::{Value, json};
+
+use super::{Settings, Setup};
+use crate::results::Moment;
+use crate::statistics::wilson_interval;
+use crate::{Finding, Results, Shard};
+use chart::Chart;
+
+/// With more classes among the failures, the matrix shows those that fail most.
+const MATRIX_CLASSES: usize = 20;
+/// How many stricter thresholds are tried, evenly up to 1.
+const STRICTER_STEPS: usize = 5;
+
+pub(super) fn html(results: &Results, setup: &Setup, campaign: Option<Settings>) -> Result<String> {
+    let mut settings = campaign.unwrap_or_default().0;
+    settings.extend(setup.settings.0.clone());
+    let thumbnail_side = pictures::thumbnail_side(results.shape(), results.findings().len());
+    let card = |(number, finding)| card(results, number, finding, thumbnail_side);
+    let cards = results.findings().par_iter().enumerate().map(card).collect::<Result<Vec<_>>>()?;
+    let context = json!({
+        "summary": results.summary(),
+        "shard": Some(results.record.shard).filter(|&shard| shard != Shard::WHOLE),
+        "classes": classes(results),
+        "matrix": matrix(results),
+        "charts": progress(results),
+        "coverage": coverage(results),
+        "gate": gate(results),
+        "command": setup.command,
+        "settings": settings,
+        "version": env!("CARGO_PKG_VERSION"),
+        "thumbnails": thumbnail_side.is_some(),
+        "difference_gain": pictures::DIFFERENCE_GAIN,
+        "smooth": results.shape().width() > 96,
+        "aspect": 3.0 * results.shape().width() as f64 / results.shape().height() as f64,
+        // Inside a script element, only `<` can end the text early.
+        "cards": Value::from(cards).to_string().replace('<', "\\u003c"),
+        "style": include_str!("style.css"),
+        "script": include_str!("findings.js"),
+    });
+
+    // The name's extension turns escaping on.
+    let mut templates = Environment::new();
+    templates.set_undefined_behavior(UndefinedBehavior::Strict);
+    templates.add_filter("percent", |share: f64| format!("{:.1}%", 100.0 * share));
+    templates.add_filter("decimals", |value: f64, places: usize| format!("{value:.places$}"));
+    let page = templates.render_named_str("report.html", include_str!("page.html"), context);
+    page.map_err(|cause| Error::invalid(format!("the report cannot be made: {cause}")))
+}
+
+fn card(
+    results: &Results,
+    number: usize,
+    finding: &Finding,
+    thumbnail_side: Option<usize>,
+) -> Result<Value> {
+    let rounded = |value: f32| (f64::from(value) * 1000.0).round() / 1000.0;
+    Ok(json!({
+        "file": finding.file_name(number),
+        "seed": finding.seed.index(),
+        "label": results.class_name(finding.seed.label()),
+        "predicted": results.class_name(finding.predicted),
+        "others": Vec::from_iter(finding.others.iter().map(|&class| results.class_name(class))),
+        "before": finding.seed.confidence().map(rounded),
+        "after": rounded(finding.confidence),
+        "similarity": rounded(finding.similarity),
+        "l2": rounded(finding.distance() as f32),
+        "generator": finding.generator,
+        "cause": finding.cause(),
+        "recipe": finding.recipe.to_string(),
+        "picture": pictures::strip(results.shape(), finding, thumbnail_side)?,
+    }))
+}
+
+/// Each class's seeds and how many of them broke, the weakest class first.
+fn classes(results: &Results) -> Vec<Value> {
+    let broken: BTreeSet<_> =
+        results.findings().iter().map(|finding| finding.seed.index()).collect();
+    let mut counts = BTreeMap::<usize, (usize, usize)>::new();
+    for seed in results.seeds() {
+        let (own_broken, seeds) = counts.entry(seed.label()).or_default();
+        *own_broken += usize::from(broken.contains(&seed.index()));
+        *seeds += 1;
+    }
+    let mut rows: Vec<_> = counts
+        .into_iter()
+        .map(|(class, (broken, seeds))| (wilson_interval(broken, seeds), class, broken, seeds))
+        .collect();
+    rows.sort_by(|a, b| b.0[0].total_cmp(&a.0[0]));
+    let row = |(interval, class, broken, seeds)| json!({"name": results.class_name(class), "broken": broken, "seeds": seeds, "interval": interval});
+    rows.into_iter().map(row).collect()
+}
+
+fn matrix(results: &Results) -> Value {
+    let confusions = &results.summary().confusions;
+    let mut shown = BTreeSet::new();
+    for pair in confusions {
+        if shown.union(&BTreeSet::from([pair.label, pair.predicted])).count() <= MATRIX_CLASSES {
+            shown.extend([pair.label, pair.predicted]);
+        }
+    }
+    let counts: BTreeMap<_, _> =
+        confusions.iter().map(|pair| ((pair.label, pair.predicted), pair.findings)).collect();
+    let row = |&label: &usize| {
+        Vec::from_iter(
+            shown.iter().map(|&predicted| counts.get(&(label, predicted)).copied().unwrap_or(0)),
+        )
+    };
+    let rows: Vec<_> = shown.iter().map(row).collect();
+    json!({
+        "names": Vec::from_iter(shown.iter().map(|&class| results.class_name(class))),
+        "most": confusions.first().map_or(1, |pair| pair.findings),
+        "left_out": results.findings().len() - rows.iter().flatten().sum::<usize>(),
+        "rows": rows,
+    })
+}
+
+/// Findings, and then each coverage, against queries.
+fn progress(results: &Results) -> Vec<Chart> {
+    let line = |value: &dyn Fn(&Moment) -> Option<f64>| {
+        Vec::from_iter(
+            results
+                .record
+                .timeline
+                .iter()
+                .filter_map(|moment| Some([moment.queries as f64, value(moment)?])),
+        )
+    };
+    let found = vec![
+        ("seeds broken", line(&|moment| Some(moment.broken_seeds as f64))),
+        ("findings", line(&|moment| Some(moment.findings as f64))),
+    ];
+    let mut charts = vec![Chart::new("Findings", "queries", None, found)];
+    for (place, guide) in results.summary().guides.iter().enumerate() {
+        let (Some(start), Some(end)) = (guide.from_seeds, guide.at_end) else {
+            continue;
+        };
+        let mut covered = ("covered", line(&|moment| *moment.coverage.get(place)?));
+        if covered.1.is_empty() {
+            covered = (
+                "covered, at the start and the end only",
+                vec![[0.0, start.value()], [results.summary().queries as f64, end.value()]],
+            );
+        }
+        charts.push(Chart::new(
+            &guide.name,
+            "queries",
+            end.total().map(|total| total as f64),
+            vec![covered],
+        ));
+    }
+    charts
+}
+
+fn coverage(results: &Results) -> Vec<Value> {
+    let guides = results.summary().guides.iter().filter_map(|guide| {
+        let layers = guide.layers.iter().map(|(name, own)| json!({"name": name, "text": own.to_string(), "share": own.ratio()}));
+        let [start, end] = [guide.from_seeds?, guide.at_end?].map(|coverage| coverage.to_string());
+        Some(json!({"name": guide.name, "steers": guide.steers, "start": start, "end": end, "layers": Vec::from_iter(layers)}))
+    });
+    guides.collect()
+}
+
+/// The calibration, and what stricter thresholds would leave.
+fn gate(results: &Results) -> Value {
+    let threshold = f64::from(results.summary().similarity_threshold);
+    let left_at = |least: f64| {
+        results.findings().iter().filter(move |finding| f64::from(finding.similarity) >= least)
+    };
+    let stricter = (0..STRICTER_STEPS).map(|step| {
+        let least = threshold + (1.0 - threshold) * step as f64 / STRICTER_STEPS as f64;
+        let seeds = BTreeSet::from_iter(left_at(least).map(|finding| finding.seed.index())).len();
+        json!({"threshold": least, "findings": left_at(least).count(), "seeds": seeds})
+    });
+
+    let calibration = &results.record.calibration;
+    let unlike: Vec<_> = calibration
+        .iter()
+        .zip(0..)
+        .map(|(&similarity, percent)| [f64::from(similarity), f64::from(100 - percent)])
+        .collect();
+    let lowest = unlike.first().map_or(threshold, |point| point[0].min(threshold));
+    let share_left =
+        |least| 100.0 * left_at(least).count() as f64 / results.findings().len().max(1) as f64;
+    let found = (0..=100)
+        .map(|step| lowest + (1.0 - lowest) * f64::from(step) / 100.0)
+        .map(|least| [least, share_left(least)]);
+    let mut lines =
+        vec![("findings", found.collect()), ("pairs of images of different classes", unlike)];
+    lines.retain(|(_, points)| !points.is_empty());
+    json!({
+        "calibrated": !calibration.is_empty(),
+        "stricter": Vec::from_iter(stricter),
+        "chart": Chart::new("Share that passes (%)", "threshold", Some(100.0), lines),
+    })
+}
