@@ -6,7 +6,6 @@ set-up that depends only on the training data is left out of the time.
 
 import json
 import os
-import statistics
 import sys
 import time
 from collections.abc import Callable
@@ -24,18 +23,13 @@ Run = Callable[[], Any]
 DNN_TIP_BYTES = 1 << 26
 
 
-def median_seconds(run: Run) -> float:
-    start = time.perf_counter()
-    run()
-    first = time.perf_counter() - start
-    if first > 2:
-        return first
+def shortest_seconds(run: Run) -> float:
     times: list[float] = []
-    while len(times) < 3 or sum(times) < 0.3:
+    while sum(times) < (2 if len(times) < 3 else 0.5):
         start = time.perf_counter()
         run()
         times.append(time.perf_counter() - start)
-    return statistics.median(times)
+    return min(times)
 
 
 class Task:
@@ -54,7 +48,7 @@ class Task:
         options = dict(pair.split("=") for pair in settings.split(",") if pair)
         tuned, dnn_tip = getattr(self, name)(**options)
         return {
-            "tuned": min(median_seconds(run) for run in tuned),
+            "tuned": min(shortest_seconds(run) for run in tuned),
             "dnn_tip": dnn_tip,
             "result": float(sum(part.sum() for part in tuned[0]())),
         }
@@ -63,7 +57,7 @@ class Task:
         rows = len(self.test)
         taken = min(rows, max(1, DNN_TIP_BYTES // (len(self.low) * cells_a_neuron)))
         layers = [layer[:taken] for layer in self.layers]
-        return median_seconds(lambda: method(layers)[1].any(0)) * rows / taken
+        return shortest_seconds(lambda: method(layers)[1].any(0)) * rows / taken
 
     def nc(self, threshold: str, scale: str) -> tuple[list[Run], float | None]:
         x, share = self.test, float(threshold)
@@ -146,7 +140,7 @@ class Task:
 
         method = surprise.DSA(self.train, known)
         forms: list[Run] = [lambda: [scores(label) for label in sides]]
-        return forms, median_seconds(lambda: method(self.test, asked))
+        return forms, shortest_seconds(lambda: method(self.test, asked))
 
 
 def main() -> None:

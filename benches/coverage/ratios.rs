@@ -36,21 +36,21 @@ struct Peers {
     result: f64,
 }
 
-/// The median time of `run`, as `peers.py` takes it, and its result.
-fn median(threads: usize, run: impl Fn() -> Run + Sync) -> Result<(f64, f64)> {
+/// The shortest time of `run`, as `peers.py` takes it, and its result. Noise only ever adds time.
+fn fastest(threads: usize, run: impl Fn() -> Run + Sync) -> Result<(f64, f64)> {
     let timed = on_threads(threads, || -> cagfuzz_core::Result<_> {
-        let (result, start, mut times) = (run()?.1, Instant::now(), Vec::new());
-        while times.len() < 3 || start.elapsed() < Duration::from_millis(300) {
-            times.push(run()?.0);
+        let ((mut shortest, result), start, mut runs) = (run()?, Instant::now(), 1);
+        while runs < 3 || start.elapsed() < Duration::from_millis(500) {
+            shortest = shortest.min(run()?.0);
+            runs += 1;
         }
-        times.sort();
-        Ok((times[times.len() / 2].as_secs_f64(), result))
+        Ok((shortest.as_secs_f64(), result))
     });
     Ok(timed?)
 }
 
 fn read_pass(threads: usize, workload: &Workload) -> Result<f64> {
-    Ok(median(threads, || Ok((workload.read_pass(), 0.0)))?.0)
+    Ok(fastest(threads, || Ok((workload.read_pass(), 0.0)))?.0)
 }
 
 fn run_peers(
@@ -103,7 +103,7 @@ fn against_peers(python: &OsStr) -> Result<()> {
         let workload = Workload::new(&widths, ROWS)?;
         let peers = run_peers(python, &workload, &KERNELS)?;
         for spec in KERNELS {
-            let (read, ours) = (read_pass(1, &workload)?, median(1, || workload.add(spec))?);
+            let (read, ours) = (read_pass(1, &workload)?, fastest(1, || workload.add(spec))?);
             let rate = workload.test.values().len() as f64 / ours.0 / 1e9;
             let speed_ups = speed_ups(spec, ours, &peers[spec])?;
             println!("| {network} | `{spec}` | {rate:.1} | {:.2} | {speed_ups} |", ours.0 / read);
@@ -111,7 +111,7 @@ fn against_peers(python: &OsStr) -> Result<()> {
     }
     let workload = Workload::for_surprise(SURPRISE_ROWS)?;
     let peers = run_peers(python, &workload, &["dsa"])?;
-    let ours = median(1, || workload.surprise(SurpriseKind::Distance))?;
+    let ours = fastest(1, || workload.surprise(SurpriseKind::Distance))?;
     let (rate, speed_ups) = (SURPRISE_ROWS as f64 / ours.0, speed_ups("DSA", ours, &peers["dsa"])?);
     println!("| 10,000 x 128 | DSA | {rate:.0} inputs/s | | {speed_ups} |");
     Ok(())
@@ -121,7 +121,7 @@ fn two_threads() -> Result<()> {
     println!("\n| 4,096 rows of ResNet-18 | speed on two threads over one |\n|---|---|");
     let workload = Workload::new(&networks()[1].1, 4096)?;
     let row = |name: &str, run: &(dyn Fn() -> Run + Sync)| -> Result<()> {
-        println!("| {name} | {:.2}x |", median(1, run)?.0 / median(2, run)?.0);
+        println!("| {name} | {:.2}x |", fastest(1, run)?.0 / fastest(2, run)?.0);
         Ok(())
     };
     row("read pass", &|| Ok((workload.read_pass(), 0.0)))?;
@@ -141,7 +141,7 @@ fn growth() -> Result<()> {
     let row = |name: &str, run: &(dyn Fn(&Workload) -> Run + Sync)| -> Result<()> {
         print!("| {name} |");
         for workload in &workloads {
-            let seconds = median(1, || run(workload))?.0;
+            let seconds = fastest(1, || run(workload))?.0;
             print!(" {:.3} |", seconds * 1e9 / workload.test.values().len() as f64);
         }
         println!();

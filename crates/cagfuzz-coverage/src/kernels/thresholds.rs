@@ -6,7 +6,7 @@ use cagfuzz_core::{Activations, CellSet};
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, f32x16};
 
-use super::lanes::{LANES, Probe, load, low_bits};
+use super::lanes::{LANES, Probe, load, low_bits, prefetch};
 
 /// Neurons that are reduced together: one mask's worth.
 const SPAN: usize = 64;
@@ -14,6 +14,8 @@ const SPAN: usize = 64;
 const TILE_VALUES: usize = 1 << 13;
 /// Long rows are reduced this many at a time.
 const STREAMS: usize = 8;
+/// How many values ahead in a long row memory is asked for.
+const AHEAD: usize = 256;
 
 /// Marks cell `i` wherever neuron `i` is above `cutoff`.
 pub(crate) fn mark_above(
@@ -73,6 +75,7 @@ fn sweep<S: Simd, const KINDS: usize>(
                 }
                 for part in 0..SPAN / LANES {
                     for span in spans {
+                        prefetch(simd, span.as_ptr().wrapping_add(AHEAD + part * LANES));
                         extremes.see_part(part, span, &mut probe);
                     }
                 }
