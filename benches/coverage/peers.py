@@ -21,11 +21,13 @@ Run = Callable[[], Any]
 # dnn-tip's KMNC takes a byte for each row, neuron and section. Its time is linear in the
 # rows, so it gets as many as fit in this, and its time is scaled up.
 DNN_TIP_BYTES = 1 << 26
+ROUNDS = 12
+TURN_SECONDS = 0.05
 
 
-def shortest_seconds(run: Run) -> float:
+def shortest_seconds(run: Run, duration: float = ROUNDS * TURN_SECONDS) -> float:
     times: list[float] = []
-    while sum(times) < (2 if len(times) < 3 else 0.5):
+    while sum(times) < duration:
         start = time.perf_counter()
         run()
         times.append(time.perf_counter() - start)
@@ -43,15 +45,20 @@ class Task:
         self.low, self.high = self.train.min(0), self.train.max(0)
         self.layers = [self.test[:, a:b].copy() for a, b in pairwise(self.edges)]
 
-    def measure(self, spec: str) -> dict[str, float | None]:
-        name, _, settings = spec.partition(":")
-        options = dict(pair.split("=") for pair in settings.split(",") if pair)
-        tuned, dnn_tip = getattr(self, name)(**options)
-        return {
-            "tuned": min(shortest_seconds(run) for run in tuned),
-            "dnn_tip": dnn_tip,
-            "result": float(sum(part.sum() for part in tuned[0]())),
-        }
+    def measure(self) -> dict[str, dict[str, Any]]:
+        forms: dict[str, list[Run]] = {}
+        found: dict[str, dict[str, Any]] = {}
+        for spec in self.settings["specs"]:
+            name, _, settings = spec.partition(":")
+            options = dict(pair.split("=") for pair in settings.split(",") if pair)
+            forms[spec], dnn_tip = getattr(self, name)(**options)
+            result = float(sum(part.sum() for part in forms[spec][0]()))
+            found[spec] = {"tuned": float("inf"), "dnn_tip": dnn_tip, "result": result}
+        for _ in range(ROUNDS):
+            for spec, runs in forms.items():
+                times = [shortest_seconds(run, TURN_SECONDS) for run in runs]
+                found[spec]["tuned"] = min(found[spec]["tuned"], *times)
+        return found
 
     def time_dnn_tip(self, method: Any, cells_a_neuron: int = 1) -> float:
         rows = len(self.test)
@@ -148,8 +155,7 @@ def main() -> None:
     # dnn-tip's DSA starts five threads whatever it is told, so they get one core.
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-    task = Task(Path(sys.argv[1]))
-    json.dump({spec: task.measure(spec) for spec in task.settings["specs"]}, sys.stdout)
+    json.dump(Task(Path(sys.argv[1])).measure(), sys.stdout)
 
 
 if __name__ == "__main__":

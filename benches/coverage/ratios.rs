@@ -27,6 +27,8 @@ const KERNELS: [&str; 8] = [
     "tknc:k=3",
 ];
 const SURPRISE_ROWS: usize = 500;
+const ROUNDS: usize = 12;
+const TURN: Duration = Duration::from_millis(50);
 
 /// What `peers.py` measured for one criterion, in seconds a batch.
 #[derive(Deserialize)]
@@ -36,21 +38,36 @@ struct Peers {
     result: f64,
 }
 
-/// The shortest time of `run`, as `peers.py` takes it, and its result. Noise only ever adds time.
-fn fastest(threads: usize, run: impl Fn() -> Run + Sync) -> Result<(f64, f64)> {
-    let timed = on_threads(threads, || -> cagfuzz_core::Result<_> {
-        let ((mut shortest, result), start, mut runs) = (run()?, Instant::now(), 1);
-        while runs < 3 || start.elapsed() < Duration::from_millis(500) {
-            shortest = shortest.min(run()?.0);
-            runs += 1;
-        }
-        Ok((shortest.as_secs_f64(), result))
-    });
-    Ok(timed?)
+/// The shortest time in seconds, and the result, of each case from 0 to `cases`.
+///
+/// Cases take turns, as in `peers.py`, so that a slow spell of the machine does not fall on one alone.
+fn fastest(
+    cases: usize,
+    threads: impl Fn(usize) -> usize,
+    run: impl Fn(usize) -> Run + Sync,
+) -> Result<Vec<(f64, f64)>> {
+    let mut best = vec![(f64::INFINITY, 0.0); cases];
+    for case in (0..cases).cycle().take(ROUNDS * cases) {
+        let best = &mut best[case];
+        on_threads(threads(case), || {
+            let start = Instant::now();
+            while start.elapsed() < TURN {
+                let (time, result) = run(case)?;
+                *best = (best.0.min(time.as_secs_f64()), result);
+            }
+            cagfuzz_core::Result::Ok(())
+        })?;
+    }
+    Ok(best)
 }
 
-fn read_pass(threads: usize, workload: &Workload) -> Result<f64> {
-    Ok(fastest(threads, || Ok((workload.read_pass(), 0.0)))?.0)
+/// One of `KERNELS`, or after those the read pass.
+fn kernel(workload: &Workload, index: usize) -> Run {
+    KERNELS.get(index).map_or_else(|| Ok((workload.read_pass(), 0.0)), |spec| workload.add(spec))
+}
+
+fn name_of(index: usize) -> String {
+    KERNELS.get(index).map_or("read pass".into(), |spec| format!("`{spec}`"))
 }
 
 fn run_peers(
@@ -102,8 +119,9 @@ fn against_peers(python: &OsStr) -> Result<()> {
     for (network, widths) in networks() {
         let workload = Workload::new(&widths, ROWS)?;
         let peers = run_peers(python, &workload, &KERNELS)?;
-        for spec in KERNELS {
-            let (read, ours) = (read_pass(1, &workload)?, fastest(1, || workload.add(spec))?);
+        let times = fastest(KERNELS.len() + 1, |_| 1, |index| kernel(&workload, index))?;
+        let read = times[KERNELS.len()].0;
+        for (spec, ours) in KERNELS.into_iter().zip(times) {
             let rate = workload.test.values().len() as f64 / ours.0 / 1e9;
             let speed_ups = speed_ups(spec, ours, &peers[spec])?;
             println!("| {network} | `{spec}` | {rate:.1} | {:.2} | {speed_ups} |", ours.0 / read);
@@ -111,7 +129,7 @@ fn against_peers(python: &OsStr) -> Result<()> {
     }
     let workload = Workload::for_surprise(SURPRISE_ROWS)?;
     let peers = run_peers(python, &workload, &["dsa"])?;
-    let ours = fastest(1, || workload.surprise(SurpriseKind::Distance))?;
+    let ours = fastest(1, |_| 1, |_| workload.surprise(SurpriseKind::Distance))?[0];
     let (rate, speed_ups) = (SURPRISE_ROWS as f64 / ours.0, speed_ups("DSA", ours, &peers["dsa"])?);
     println!("| 10,000 x 128 | DSA | {rate:.0} inputs/s | | {speed_ups} |");
     Ok(())
@@ -119,36 +137,33 @@ fn against_peers(python: &OsStr) -> Result<()> {
 
 fn two_threads() -> Result<()> {
     println!("\n| 4,096 rows of ResNet-18 | speed on two threads over one |\n|---|---|");
-    let workload = Workload::new(&networks()[1].1, 4096)?;
-    let row = |name: &str, run: &(dyn Fn() -> Run + Sync)| -> Result<()> {
-        println!("| {name} | {:.2}x |", fastest(1, run)?.0 / fastest(2, run)?.0);
-        Ok(())
-    };
-    row("read pass", &|| Ok((workload.read_pass(), 0.0)))?;
-    for spec in KERNELS {
-        row(&format!("`{spec}`"), &|| workload.add(spec))?;
+    let (workload, surprise) =
+        (Workload::new(&networks()[1].1, 4096)?, Workload::for_surprise(4096)?);
+    let threads = |case: usize| 1 + case % 2;
+    let times = fastest(2 * (KERNELS.len() + 1), threads, |case| kernel(&workload, case / 2))?;
+    for (index, pair) in times.chunks(2).enumerate() {
+        println!("| {} | {:.2}x |", name_of(index), pair[0].0 / pair[1].0);
     }
-    let workload = Workload::for_surprise(4096)?;
-    row("DSA, 10,000 x 128", &|| workload.surprise(SurpriseKind::Distance))
+    let pair = fastest(2, threads, |_| surprise.surprise(SurpriseKind::Distance))?;
+    println!("| DSA, 10,000 x 128 | {:.2}x |", pair[0].0 / pair[1].0);
+    Ok(())
 }
 
 fn growth() -> Result<()> {
-    println!(
-        "\n| ns a value, 64 rows of 10 layers | 10,000 neurons | 100,000 | 1,000,000 |\n|---|---|---|---|"
-    );
-    let workloads = [1000, 10_000, 100_000].map(|width| Workload::new(&[width; 10], 64));
-    let workloads = workloads.into_iter().collect::<cagfuzz_core::Result<Vec<_>>>()?;
-    let row = |name: &str, run: &(dyn Fn(&Workload) -> Run + Sync)| -> Result<()> {
-        print!("| {name} |");
-        for workload in &workloads {
-            let seconds = fastest(1, || run(workload))?.0;
-            print!(" {:.3} |", seconds * 1e9 / workload.test.values().len() as f64);
+    println!("\n| ns a value, 64 rows of 10 layers | 10,000 neurons | 100,000 | 1,000,000 |");
+    println!("|---|---|---|---|");
+    let sizes = [1000, 10_000, 100_000].map(|width| Workload::new(&[width; 10], 64));
+    let sizes = sizes.into_iter().collect::<cagfuzz_core::Result<Vec<_>>>()?;
+    let run = |case: usize| kernel(&sizes[case % sizes.len()], case / sizes.len());
+    let times = fastest(sizes.len() * (KERNELS.len() + 1), |_| 1, run)?;
+    for (index, times) in times.chunks(sizes.len()).enumerate() {
+        print!("| {} |", name_of(index));
+        for (workload, (seconds, _)) in sizes.iter().zip(times) {
+            print!(" {:.2} |", seconds * 1e9 / workload.test.values().len() as f64);
         }
         println!();
-        Ok(())
-    };
-    row("read pass", &|workload| Ok((workload.read_pass(), 0.0)))?;
-    KERNELS.iter().try_for_each(|spec| row(&format!("`{spec}`"), &|workload| workload.add(spec)))
+    }
+    Ok(())
 }
 
 pub(crate) fn print(python: &OsStr) -> Result<()> {
