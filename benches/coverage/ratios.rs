@@ -49,13 +49,13 @@ fn fastest(
     let mut best = vec![(f64::INFINITY, 0.0); cases];
     for case in (0..cases).cycle().take(ROUNDS * cases) {
         let best = &mut best[case];
-        on_threads(threads(case), || {
+        on_threads(threads(case), || -> cagfuzz_core::Result<()> {
             let start = Instant::now();
             while start.elapsed() < TURN {
                 let (time, result) = run(case)?;
                 *best = (best.0.min(time.as_secs_f64()), result);
             }
-            cagfuzz_core::Result::Ok(())
+            Ok(())
         })?;
     }
     Ok(best)
