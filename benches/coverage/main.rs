@@ -13,21 +13,7 @@ use cagfuzz_coverage::SurpriseKind;
 use criterion::measurement::WallTime;
 use criterion::{BenchmarkGroup, Criterion, SamplingMode, Throughput};
 
-use workload::{NC_RAW, ROWS, Workload, networks, on_threads};
-
-const SPECS: [&str; 11] = [
-    NC_RAW,
-    "nc:threshold=0.7,scale=layer",
-    "nc:threshold=0.9,scale=pooled",
-    "nbc",
-    "snac",
-    "kmnc:k=100",
-    "kmnc:k=1000",
-    "tknc:k=3",
-    "tknc:k=20",
-    "tknp:k=2",
-    "cluster",
-];
+use workload::{KERNELS, NC_RAW, ROWS, Workload, networks, on_threads};
 
 fn bench(
     group: &mut BenchmarkGroup<'_, WallTime>,
@@ -47,7 +33,7 @@ fn kernels(criterion: &mut Criterion) -> Result<()> {
         group.sampling_mode(SamplingMode::Flat);
         group.throughput(Throughput::Elements(workload.test.values().len() as u64));
         bench(&mut group, "read pass", || Ok((workload.read_pass(), 0.0)));
-        for spec in SPECS.into_iter().chain(["nlc"]) {
+        for spec in KERNELS.into_iter().chain(["tknc:k=20", "tknp", "cluster", "nlc"]) {
             bench(&mut group, spec, || workload.add(spec));
         }
         for spec in [NC_RAW, "kmnc:k=1000"] {

@@ -11,21 +11,11 @@ use cagfuzz_coverage::SurpriseKind;
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::workload::{NC_RAW, ROWS, Workload, networks, on_threads};
+use crate::workload::{KERNELS, ROWS, Workload, networks, on_threads};
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 type Run = cagfuzz_core::Result<(Duration, f64)>;
 
-const KERNELS: [&str; 8] = [
-    NC_RAW,
-    "nc:threshold=0.7,scale=layer",
-    "nc:threshold=0.9,scale=pooled",
-    "nbc",
-    "snac",
-    "kmnc:k=100",
-    "kmnc:k=1000",
-    "tknc:k=3",
-];
 const SURPRISE_ROWS: usize = 500;
 const ROUNDS: usize = 12;
 const TURN: Duration = Duration::from_millis(50);

@@ -11,6 +11,17 @@ use rayon::prelude::*;
 pub(crate) const ROWS: usize = 256;
 /// About half of the neurons pass it in 256 rows.
 pub(crate) const NC_RAW: &str = "nc:threshold=2.8,scale=raw";
+/// The criteria that are also timed in Python.
+pub(crate) const KERNELS: [&str; 8] = [
+    NC_RAW,
+    "nc:threshold=0.7,scale=layer",
+    "nc:threshold=0.9,scale=pooled",
+    "nbc",
+    "snac",
+    "kmnc:k=100",
+    "kmnc:k=1000",
+    "tknc:k=3",
+];
 
 /// The widths of each network's convolutions and dense layers.
 pub(crate) fn networks() -> [(&'static str, Vec<usize>); 3] {

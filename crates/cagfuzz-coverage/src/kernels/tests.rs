@@ -31,7 +31,8 @@ fn value(rng: &mut Rng) -> f32 {
 
 /// Layers of widths around the lane counts, in which every seventh neuron is dead.
 fn batch() -> impl Strategy<Value = Activations<'static>> {
-    let width = prop_oneof![1usize..20, 60usize..70, Just(16), Just(128), 1usize..300];
+    let width =
+        prop_oneof![1usize..20, 60usize..70, Just(16), Just(128), 1usize..300, 1000usize..1100];
     (vec(width, 1..4), prop_oneof![1usize..3, 0usize..40], any::<u64>()).prop_map(
         |(widths, rows, seed)| {
             let layout = Layout::new(widths.into_iter().map(|width| ("layer", width))).unwrap();
