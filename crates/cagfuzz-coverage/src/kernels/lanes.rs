@@ -45,19 +45,13 @@ pub(crate) fn set_bits(mut mask: u64) -> impl Iterator<Item = usize> {
 
 /// Asks for memory ahead of its use. The processor does not see short runs from several rows coming.
 #[inline(always)]
-pub(super) fn prefetch<S: Simd>(_simd: S, _address: *const f32) {
+#[allow(unsafe_code, unused_unsafe, reason = "the intrinsic is safe only in newer Rust")]
+pub(super) fn prefetch(_address: *const f32) {
     #[cfg(target_arch = "x86_64")]
-    {
+    // SAFETY: a prefetch is a hint that cannot fault at any address, and every x86-64 has it.
+    unsafe {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        fearless_simd::kernel!(
-            #[inline(always)]
-            fn ask(_sse2: Sse2, address: *const f32) {
-                _mm_prefetch::<_MM_HINT_T0>(address.cast());
-            }
-        );
-        if let Some(sse2) = _simd.level().as_sse2() {
-            ask(sse2, _address);
-        }
+        _mm_prefetch::<_MM_HINT_T0>(_address.cast());
     }
 }
 

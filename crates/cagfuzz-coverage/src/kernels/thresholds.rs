@@ -75,7 +75,7 @@ fn sweep<S: Simd, const KINDS: usize>(
                 }
                 for part in 0..SPAN / LANES {
                     for span in spans {
-                        prefetch(simd, span.as_ptr().wrapping_add(AHEAD + part * LANES));
+                        prefetch(span.as_ptr().wrapping_add(AHEAD + part * LANES));
                         extremes.see_part(part, span, &mut probe);
                     }
                 }

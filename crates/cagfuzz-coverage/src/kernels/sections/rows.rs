@@ -73,7 +73,7 @@ impl<'a, S: Simd> Rows<'a, S> {
             let mut doubts = u32x16::splat(simd, 0);
             let mut sections = [doubts; GROUP];
             for (sections, row) in sections.iter_mut().zip(rows) {
-                prefetch(simd, row[index].as_ptr().wrapping_add(AHEAD * GROUP * self.width));
+                prefetch(row[index].as_ptr().wrapping_add(AHEAD * GROUP * self.width));
                 let values = f32x16::load_array_ref(simd, &row[index]);
                 probe.see(values);
                 let [estimate, doubt] = blocks[index].estimate(values);
