@@ -76,6 +76,7 @@ pub use cagfuzz_data as data;
 #[cfg(feature = "torch")]
 pub use cagfuzz_features::DeepFeatures;
 pub use cagfuzz_features::Gate;
+pub use cagfuzz_robustness as robustness;
 #[cfg(feature = "torch")]
 pub use cagfuzz_torch as torch;
 pub use cagfuzz_transforms::{DeepHunter, Transform, Transforms};
