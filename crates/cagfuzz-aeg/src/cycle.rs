@@ -34,7 +34,6 @@ pub(crate) struct CycleGan {
     judges: Pair,
     device: tch::Device,
     key: RngKey,
-    steps: usize,
 }
 
 impl CycleGan {
@@ -52,13 +51,12 @@ impl CycleGan {
             Pair::new(&(design.generator_layers)(channels), device, &mut rng).or_backend()?;
         let judges =
             Pair::new(&(design.discriminator_layers)(channels), device, &mut rng).or_backend()?;
-        Ok(Self { design, sides, generators, judges, device, key, steps: 0 })
+        Ok(Self { design, sides, generators, judges, device, key })
     }
 
-    /// Takes one step, and returns its mean absolute error after a round trip.
-    pub(crate) fn step(&mut self, rate: f64) -> Result<f64> {
-        let mut rng = self.key.purpose("batch").index(self.steps).rng();
-        self.steps += 1;
+    /// Takes the step that follows `done` others, and returns its mean absolute error after a round trip.
+    pub(crate) fn step(&mut self, done: usize, rate: f64) -> Result<f64> {
+        let mut rng = self.key.purpose("batch").index(done).rng();
         let batches = self
             .sides
             .each_ref()
@@ -71,12 +69,20 @@ impl CycleGan {
         if passes.iter().any(|pass| !pass.total.is_finite()) {
             return Err(Error::Backend(format!(
                 "the AEG's loss stopped being finite at step {}; try another seed",
-                self.steps
+                done + 1
             )));
         }
         let cycle_error = (passes[0].cycle + passes[1].cycle) / 2.0;
         update(&mut self.generators, &mut self.judges, passes, rate).or_backend()?;
         Ok(cycle_error)
+    }
+
+    /// Every tensor that a step changes.
+    pub(crate) fn state(&self) -> Vec<Tensor> {
+        [&self.generators, &self.judges]
+            .into_iter()
+            .flat_map(|pair| pair.weights.handles().into_iter().chain(pair.adam.state()))
+            .collect()
     }
 
     /// A copy of both generators' weights as they stand.

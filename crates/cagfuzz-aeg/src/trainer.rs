@@ -3,7 +3,8 @@ use std::path::PathBuf;
 
 use cagfuzz_core::{Dataset, Error, Fingerprint, ImageBatch, Result, RngKey, Skipped};
 use cagfuzz_torch::Device;
-use cagfuzz_torch::backend::raw_device;
+use cagfuzz_torch::backend::{Checkpoints, raw_device};
+use tch::Tensor;
 
 use crate::cycle::CycleGan;
 use crate::published::{CHECKPOINTS, pair_classes};
@@ -21,6 +22,7 @@ pub struct AegTrainer {
     seed: u64,
     device: Device,
     cache: Option<PathBuf>,
+    checkpoint: Option<PathBuf>,
 }
 
 /// How training is going.
@@ -39,7 +41,7 @@ pub struct AegStep<'a> {
 
 impl Default for AegTrainer {
     fn default() -> Self {
-        Self { steps: None, seed: 0, device: Device::CPU, cache: None }
+        Self { steps: None, seed: 0, device: Device::CPU, cache: None, checkpoint: None }
     }
 }
 
@@ -73,9 +75,16 @@ impl AegTrainer {
     }
 
     /// Keeps the result in `folder`, and reuses one made there from the same data and settings.
+    /// Checkpoints go there too.
     #[must_use]
     pub fn cache(self, folder: impl Into<PathBuf>) -> Self {
         Self { cache: Some(folder.into()), ..self }
+    }
+
+    /// Keeps a checkpoint in this file until training ends, and goes on from one that is there.
+    #[must_use]
+    pub fn checkpoint(self, path: impl Into<PathBuf>) -> Self {
+        Self { checkpoint: Some(path.into()), ..self }
     }
 
     /// Trains on crops of `data`, whose labels are not used, and reports each step.
@@ -84,7 +93,7 @@ impl AegTrainer {
         let key = RngKey::new(self.seed).purpose("aeg");
         let (crops, mut skipped) =
             crops::sample(data, &Vec::from_iter(0..data.len()), &mut key.purpose("crops").rng())?;
-        let cached = self.cache_path(format!("halves {steps}"), [&crops]);
+        let (cached, mut checkpoints) = self.files(format!("halves {steps}"), [&crops]);
         if let Some(path) = cached.as_ref().filter(|path| path.exists()) {
             return Aeg::open(path, self.device);
         }
@@ -92,8 +101,11 @@ impl AegTrainer {
         let size = crops.len() / 2;
         let halves = [0, size].map(|start| crops.slice(start..start + size));
         let mut gan = CycleGan::new(networks::DESIGN, halves, raw_device(self.device), key)?;
-        for step in 0..steps {
-            let cycle_error = gan.step(rate(step, steps))?;
+        for step in checkpoints.resume(&gan.state())?..steps {
+            let cycle_error = gan.step(step, rate(step, steps))?;
+            if checkpoints.is_due() {
+                checkpoints.save(step + 1, gan.state())?;
+            }
             on_step(&AegStep {
                 step: step + 1,
                 steps,
@@ -103,6 +115,7 @@ impl AegTrainer {
         }
         let aeg = Aeg::new(crops.shape().channels(), gan.generators()?, self.device);
         cached.map_or(Ok(()), |path| aeg.save(path))?;
+        checkpoints.remove()?;
         Ok(aeg)
     }
 
@@ -127,23 +140,42 @@ impl AegTrainer {
             });
             pools.push([a?, b?]);
         }
-        let cached = self.cache_path(format!("pairs {pairs:?} {steps}"), pools.iter().flatten());
+        let (cached, mut checkpoints) =
+            self.files(format!("pairs {pairs:?} {steps}"), pools.iter().flatten());
         if let Some(path) = cached.as_ref().filter(|path| path.exists()) {
             return PairedAeg::open(path, self.device);
         }
 
-        let mut weights = Vec::new();
-        for (pair, sides) in pools.into_iter().enumerate() {
+        // The published checkpoints fall evenly over the second half of a pair's training, the last at its end.
+        let kept_after = |done: usize| {
+            let falls_at = |nth: usize| {
+                nth / CHECKPOINTS * steps
+                    + (steps * (CHECKPOINTS + nth % CHECKPOINTS + 1)).div_ceil(2 * CHECKPOINTS)
+            };
+            (0..pairs.len() * CHECKPOINTS).filter(|&nth| falls_at(nth) <= done).count()
+        };
+        let (done, mut saved) =
+            checkpoints.last()?.map_or((0, None), |(done, saved)| (done, Some(saved)));
+        let mut kept: Vec<Vec<Tensor>> = Vec::new();
+        for (pair, sides) in pools.into_iter().enumerate().skip(done.saturating_sub(1) / steps) {
             let mut gan =
                 CycleGan::new(unet::DESIGN, sides, raw_device(self.device), key.index(pair))?;
-            for step in 1..=steps {
-                let cycle_error = gan.step(PUBLISHED_RATE)?;
-                // Checkpoints fall evenly over the second half of training, the last at its end.
-                let due = |nth: &usize| {
-                    (steps * (CHECKPOINTS + nth + 1)).div_ceil(2 * CHECKPOINTS) == step
-                };
-                for _ in (0..CHECKPOINTS).filter(due) {
-                    weights.extend(gan.generators()?);
+            let state = |gan: &CycleGan, kept: &[Vec<Tensor>]| {
+                Vec::from_iter(
+                    gan.state().into_iter().chain(kept.iter().flatten().map(Tensor::shallow_clone)),
+                )
+            };
+            if let Some(saved) = saved.take() {
+                kept = (0..kept_after(done)).map(|_| gan.generators()).collect::<Result<_>>()?;
+                saved.copy_into(&state(&gan, &kept))?;
+            }
+            for step in done.saturating_sub(pair * steps) + 1..=steps {
+                let cycle_error = gan.step(step - 1, PUBLISHED_RATE)?;
+                while kept.len() < kept_after(pair * steps + step) {
+                    kept.push(gan.generators()?);
+                }
+                if checkpoints.is_due() {
+                    checkpoints.save(pair * steps + step, state(&gan, &kept))?;
                 }
                 on_step(&AegStep {
                     step: pair * steps + step,
@@ -153,8 +185,14 @@ impl AegTrainer {
                 });
             }
         }
-        let aeg = PairedAeg::new(data.shape().channels(), pairs, weights, self.device);
+        let aeg = PairedAeg::new(
+            data.shape().channels(),
+            pairs,
+            kept.into_iter().flatten().collect(),
+            self.device,
+        );
         cached.map_or(Ok(()), |path| aeg.save(path))?;
+        checkpoints.remove()?;
         Ok(aeg)
     }
 
@@ -168,12 +206,12 @@ impl AegTrainer {
         })
     }
 
-    fn cache_path<'c>(
+    /// Where the result is cached, if anywhere, and its checkpoints.
+    fn files<'c>(
         &self,
         design: String,
         crops: impl IntoIterator<Item = &'c ImageBatch>,
-    ) -> Option<PathBuf> {
-        let folder = self.cache.as_ref()?;
+    ) -> (Option<PathBuf>, Checkpoints) {
         let settings = Fingerprint::of(format!(
             "{} {design} {} {:?}",
             env!("CARGO_PKG_VERSION"),
@@ -183,7 +221,12 @@ impl AegTrainer {
         let all = crops
             .into_iter()
             .fold(settings, |all, crops| all.and(crops.shape().to_string()).and(crops.bytes()));
-        Some(folder.join(format!("{all:.32}.safetensors")))
+        let in_cache =
+            |extension: &str| Some(self.cache.as_ref()?.join(format!("{all:.32}.{extension}")));
+        (
+            in_cache("safetensors"),
+            Checkpoints::new(self.checkpoint.clone().or_else(|| in_cache("checkpoint")), all),
+        )
     }
 }
 

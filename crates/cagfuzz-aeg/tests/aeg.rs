@@ -225,3 +225,32 @@ fn the_paired_aeg_refuses_too_few_classes_and_too_many() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn an_interrupted_training_of_either_kind_ends_as_an_unbroken_one() -> Result<()> {
+    let data = MemoryDataset::new(waves([1, 4, 4], 8, 0)?, (0..8).map(|row| row % 2).collect())?;
+    let folder = tempfile::tempdir().unwrap();
+    let (trainer, out) = (
+        AegTrainer::new().steps(3).checkpoint(folder.path().join("checkpoint")),
+        folder.path().join("aeg"),
+    );
+    for paired in [false, true] {
+        let train = |last: usize| {
+            let mut steps = 0;
+            let on_step = &mut |at: &cagfuzz_aeg::AegStep<'_>| {
+                steps += 1;
+                assert!(at.step <= last, "interrupted");
+            };
+            let saved = if paired {
+                trainer.train_paired(&data, on_step).unwrap().save(&out)
+            } else {
+                trainer.train(&data, on_step).unwrap().save(&out)
+            };
+            saved.map(|()| (fs::read(&out).unwrap(), steps))
+        };
+        let (unbroken, _) = train(3)?;
+        assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| train(0))).is_err());
+        assert!(train(3)? == (unbroken, 2));
+    }
+    Ok(())
+}

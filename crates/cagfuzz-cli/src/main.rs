@@ -13,7 +13,7 @@ use cagfuzz::torch::Device;
 use cagfuzz::{Error, Result};
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
-use commands::{aeg, check, compare, demo, fuzz, replay, slurm, stored, train, transfer};
+use commands::{aeg, check, compare, demo, fuzz, harden, replay, slurm, stored, train, transfer};
 use ui::{Report, Ui};
 
 /// Finds small changes to images that make a classifier fail.
@@ -44,6 +44,8 @@ enum Command {
     Transfer(transfer::Transfer),
     /// Run generators and guides side by side, at one budget and one gate
     Compare(Box<compare::Compare>),
+    /// Retrain a model on its own failures, and judge whether that helped
+    Harden(Box<harden::Harden>),
     /// Join the shards of a campaign
     Merge(stored::Merge),
     /// Submit a campaign to Slurm, in shards
@@ -120,6 +122,7 @@ fn run(Cli { command, common }: &Cli) -> Result<Report> {
         Command::Replay(replay) => replay.run(common, ui),
         Command::Transfer(transfer) => transfer.run(common, ui),
         Command::Compare(compare) => compare.run(common, ui),
+        Command::Harden(harden) => harden.run(common, ui),
         Command::Merge(merge) => merge.run(ui),
         Command::Slurm(slurm) => slurm.run(common, ui),
         Command::Train(train) => train.run(common, ui),

@@ -46,6 +46,44 @@ pub trait Generator: Send + Sync {
     }
 }
 
+impl<G: Generator + ?Sized> Generator for Box<G> {
+    fn name(&self) -> &str {
+        (**self).name()
+    }
+
+    fn mutate(&self, parents: &Parents) -> Result<Mutants> {
+        (**self).mutate(parents)
+    }
+
+    fn observe(&mut self, parents: &Parents, mutants: &Mutants, verdicts: &[Verdict]) {
+        (**self).observe(parents, mutants, verdicts);
+    }
+
+    fn queries_per_mutant(&self) -> usize {
+        (**self).queries_per_mutant()
+    }
+
+    fn surrogate_passes_per_mutant(&self) -> usize {
+        (**self).surrogate_passes_per_mutant()
+    }
+
+    fn replay(&self, seeds: &ImageBatch, recipes: &[Recipe]) -> Result<ImageBatch> {
+        (**self).replay(seeds, recipes)
+    }
+
+    fn simpler(&self, shape: ImageShape, recipe: &Recipe) -> Vec<Recipe> {
+        (**self).simpler(shape, recipe)
+    }
+
+    fn save(&self) -> Result<State> {
+        (**self).save()
+    }
+
+    fn restore(&mut self, state: &State) -> Result<()> {
+        (**self).restore(state)
+    }
+}
+
 /// What became of one mutant, as its generator hears it.
 #[derive(Debug, Clone, Copy, PartialEq)]
 #[non_exhaustive]

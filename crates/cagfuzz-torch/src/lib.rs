@@ -36,11 +36,11 @@ mod loader;
 mod network;
 mod normalization;
 mod ops;
-mod trainer;
+mod training;
 
 pub use architecture::Architecture;
 pub use device::Device;
 pub use loader::Loader;
 pub use network::Network;
 pub use normalization::Normalization;
-pub use trainer::{Trainer, TrainingStep};
+pub use training::{Trainer, TrainingStep, Tuner};

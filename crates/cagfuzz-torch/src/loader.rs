@@ -66,7 +66,11 @@ impl Loader {
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Network> {
         let path = path.as_ref();
         let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
-        self.load(path, &read(path)?, Some(folder.unwrap_or(Path::new("."))))
+        let network = self.load(path, &read(path)?, Some(folder.unwrap_or(Path::new("."))))?;
+        Ok(network.opened_from(
+            std::path::absolute(path).map_err(|cause| Error::file(path, cause))?,
+            self,
+        ))
     }
 
     /// Reads a model from its file's bytes. `name` only names it in errors: no side file is read.
@@ -142,7 +146,7 @@ impl Default for Loader {
     }
 }
 
-fn read(path: &Path) -> Result<Vec<u8>> {
+pub(crate) fn read(path: &Path) -> Result<Vec<u8>> {
     let unreadable = |cause| Error::file(path, format!("cannot be read: {cause}"));
     let metadata = path.metadata().map_err(unreadable)?;
     if !metadata.is_file() {

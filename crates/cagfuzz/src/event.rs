@@ -25,6 +25,16 @@ pub enum Event<'a> {
         /// The most that will be.
         total: usize,
     },
+    /// A step of hardening has been taken.
+    #[non_exhaustive]
+    Training {
+        /// Steps done.
+        step: usize,
+        /// Steps in all.
+        steps: usize,
+        /// The mean cross-entropy of its batch.
+        loss: f32,
+    },
     /// A round of a campaign has ended.
     Round(Progress),
 }

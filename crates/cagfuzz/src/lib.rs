@@ -54,8 +54,9 @@ pub mod demo;
 mod event;
 mod guides;
 #[cfg(feature = "torch")]
+pub mod harden;
+#[cfg(feature = "torch")]
 mod hub_model;
-mod identity;
 mod measure;
 mod oracles;
 mod results;
@@ -89,7 +90,6 @@ pub use event::{Event, OnEvent, Progress};
 pub use guides::MarginGuide;
 #[cfg(feature = "torch")]
 pub use hub_model::HubModel;
-pub use identity::data_fingerprint;
 pub use measure::{Accuracy, accuracy, calibrate_gate, profile, sample_images};
 pub use oracles::{DisagreementOracle, LabelOracle, PredictionOracle};
 pub use results::{

@@ -9,7 +9,9 @@ use clap::{Arg, ArgAction, Command};
 use toml::{Table, Value};
 
 /// The flags whose values may be paths.
-const PATHS: [&str; 11] = [
+const PATHS: [&str; 13] = [
+    "findings",
+    "state-dict",
     "model",
     "data",
     "train",

@@ -11,7 +11,7 @@ mod words;
 
 use std::fs;
 use std::num::NonZeroU16;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use cagfuzz::{Error, ImageShape, Result};
 
@@ -27,6 +27,20 @@ pub(crate) use words::{parse_words, shell_line, split_words, without_flag};
 pub(crate) fn threads(text: &str) -> Result<NonZeroU16> {
     let count = text.parse().ok().filter(|count: &NonZeroU16| count.get() <= 1024);
     count.ok_or_else(|| Error::invalid("give a number from 1 to 1024"))
+}
+
+/// Reads a distance such as `0.03` or `8/255`.
+pub(crate) fn eps(text: &str) -> Result<f32> {
+    let (above, below) = text.split_once('/').unwrap_or((text, "1"));
+    let ratio = above
+        .trim()
+        .parse::<f32>()
+        .ok()
+        .zip(below.trim().parse::<f32>().ok())
+        .map(|(above, below)| above / below);
+    ratio
+        .filter(|eps| eps.is_finite() && *eps > 0.0)
+        .ok_or_else(|| Error::invalid("give a number above 0, such as 0.03 or 8/255"))
 }
 
 /// Reads `CxHxW`.
@@ -54,4 +68,11 @@ pub(crate) fn check_output_file(out: &Path, is_same_kind: impl Fn(&Path) -> bool
     let folder = Path::new(".").join(out.parent().unwrap_or(Path::new("")));
     let probe = fs::create_dir_all(&folder).and_then(|()| tempfile::tempfile_in(&folder));
     probe.map(drop).map_err(|cause| Error::file(out, format!("cannot be written: {cause}")))
+}
+
+/// The file beside `out` whose name goes on with `.ending`.
+pub(crate) fn beside(out: &Path, ending: &str) -> PathBuf {
+    let mut name = out.as_os_str().to_owned();
+    name.push(format!(".{ending}"));
+    name.into()
 }

@@ -91,6 +91,15 @@ impl ModelArgs {
         Ok(String::from_utf8_lossy(&super::shell_line(words)).into())
     }
 
+    pub(crate) fn file(&self) -> &Path {
+        &self.model
+    }
+
+    /// The same flags for another file.
+    pub(crate) fn with_file(self, model: &Path) -> Self {
+        Self { model: Path::new(".").join(model), ..self }
+    }
+
     /// Takes these for whatever it was not given.
     pub(crate) fn fill_in(
         &mut self,

@@ -145,6 +145,11 @@ impl SearchArgs {
         }
     }
 
+    /// The same search, without what only serves to describe its findings.
+    pub(crate) fn counting_only(self) -> Self {
+        Self { watch: vec![Guide::None], no_shrink: true, ..self }
+    }
+
     pub(crate) fn deephunter(model_shows_layers: bool) -> Result<Self> {
         let guide = vec![if model_shows_layers { guide("nc")? } else { Guide::None }];
         let (generator, scheduler) =

@@ -89,14 +89,19 @@ impl TaskArgs {
         self.seeds.map_or(Campaign::DEFAULT_SEEDS, NonZeroUsize::get)
     }
 
-    /// Sets the seeds and the budget.
-    pub(crate) fn limit<'a>(&self, campaign: Campaign<'a>) -> Campaign<'a> {
-        let pick = match self.pick {
+    pub(crate) fn pick(&self) -> Pick {
+        match self.pick {
             PickName::Stratified => Pick::Stratified,
             PickName::First => Pick::First,
-        };
-        let campaign =
-            campaign.seeds(self.seeds()).pick(pick).queries(self.queries().unwrap_or(usize::MAX));
+        }
+    }
+
+    /// Sets the seeds and the budget.
+    pub(crate) fn limit<'a>(&self, campaign: Campaign<'a>) -> Campaign<'a> {
+        let campaign = campaign
+            .seeds(self.seeds())
+            .pick(self.pick())
+            .queries(self.queries().unwrap_or(usize::MAX));
         self.time.into_iter().fold(campaign, Campaign::time)
     }
 }

@@ -57,8 +57,14 @@ impl Train {
         args::check_output_file(&self.out, |old| {
             PairedAeg::is_in(old) || Aeg::open(old, Device::CPU).is_ok()
         })?;
-        let aeg =
-            AnyAeg::train(AegTrainer::new(), self.steps, self.preset, data.as_ref(), common, ui)?;
+        let aeg = AnyAeg::train(
+            AegTrainer::new().checkpoint(args::beside(&self.out, "checkpoint")),
+            self.steps,
+            self.preset,
+            data.as_ref(),
+            common,
+            ui,
+        )?;
         aeg.save(&self.out)?;
 
         let key = RngKey::new(common.seed).purpose("contact sheet");

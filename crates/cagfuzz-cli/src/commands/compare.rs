@@ -5,7 +5,8 @@ use clap::Args;
 use serde_json::json;
 
 use super::campaign;
-use super::parts::{Method, Task, as_models};
+use super::method::{Method, as_models};
+use super::task::Task;
 use crate::Common;
 use crate::args::{self, Companion, SearchArgs, TaskArgs};
 use crate::ui::{Report, Ui, table};
@@ -64,11 +65,12 @@ impl Compare {
 
         let mut rows = Vec::new();
         for (name, method) in &mut methods {
-            let criteria = method.prepare(&task, None, ui)?;
+            let criteria = method.criteria_for(task.model(), &task, None, ui)?;
+            method.prepare_aeg(&task, None, ui)?;
             let mut comparison = Comparison::default();
             for repeat in 0..self.repeats.get() {
                 let campaign = method
-                    .campaign(&task, gate.clone(), criteria.as_ref())?
+                    .campaign_on(task.model(), task.data(), &task, gate.clone(), criteria.as_ref())?
                     .random_seed(common.seed.wrapping_add(repeat.into()));
                 let which = format!(" ({name}, run {})", repeat + 1);
                 let results = campaign

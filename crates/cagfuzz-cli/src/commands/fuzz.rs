@@ -1,17 +1,15 @@
 use std::path::{Path, PathBuf};
 
-use cagfuzz::torch::Network;
-use cagfuzz::{
-    DeepFeatures, Error, Fingerprint, Model, Result, RunFolder, Setup, Shard, data_fingerprint,
-};
+use cagfuzz::{DeepFeatures, Error, Model, Result, RunFolder, Setup, Shard, data_fingerprint};
 use clap::Args;
 use serde_json::json;
 
 use super::campaign::{self, VerdictArgs};
-use super::parts::{Method, Task};
+use super::method::{Method, fingerprints};
 use super::replay::MODEL_REMARK;
+use super::task::Task;
 use crate::Common;
-use crate::args::{GeneratorName, SearchArgs, TaskArgs, name_of};
+use crate::args::{SearchArgs, TaskArgs};
 use crate::ui::{Report, Ui};
 
 #[derive(Args)]
@@ -52,7 +50,8 @@ impl Fuzz {
         }
         let Ready { task, mut method, extractor } = ready;
         let gate = task.gate(method.args.preset, extractor, Some(&folder), ui)?;
-        let criteria = method.prepare(&task, Some(&folder), ui)?;
+        let criteria = method.criteria_for(task.model(), &task, Some(&folder), ui)?;
+        method.prepare_aeg(&task, Some(&folder), ui)?;
         if self.prepare_only {
             let out = self.out.display().to_string();
             let lines = vec![format!("Prepared. Shards can share it with `--prepared {out}`.")];
@@ -64,8 +63,10 @@ impl Fuzz {
         }
 
         let shard = self.shard.unwrap_or(Shard::WHOLE);
-        let campaign =
-            method.campaign(&task, gate, criteria.as_ref())?.random_seed(common.seed).shard(shard);
+        let campaign = method
+            .campaign_on(task.model(), task.data(), &task, gate, criteria.as_ref())?
+            .random_seed(common.seed)
+            .shard(shard);
         let results = campaign::run(
             campaign,
             self.task.queries().map(|queries| shard.part_of(queries)),
@@ -92,47 +93,18 @@ impl Fuzz {
     /// Files count by their contents, so a run can be resumed after they have moved.
     fn setup(&self, Ready { task, method, extractor }: &Ready<'_>, ui: &mut Ui) -> Result<Setup> {
         let args = &method.args;
-        let fingerprints = |models: &[Network]| {
-            Vec::from_iter(models.iter().map(|model| model.fingerprint().to_string())).join(" ")
-        };
         let mut settings = vec![
             ("model", task.model().fingerprint().to_string()),
             ("random seed", task.common.seed.to_string()),
-            ("scheduler", name_of(&args.scheduler())),
             ("features", extractor.fingerprint().to_string()),
             ("similarity", self.task.gate.similarity(args.preset).to_string()),
-            ("criteria", method.criteria_names()),
-            ("surrogates", fingerprints(&method.surrogates)),
             ("against", fingerprints(&task.against)),
         ];
         let learns = method.needs_training_data() || self.task.gate.calibrates(args.preset);
         if learns {
             settings.push(("training data", data_fingerprint(task.train())?.to_string()));
         }
-        if args.uses(GeneratorName::Aeg) {
-            let steps = args.aeg_steps.map_or("the default".into(), |steps| steps.to_string());
-            let trained = || Ok(format!("trained here, for {steps} steps"));
-            settings.push((
-                "aeg",
-                args.aeg.as_ref().map_or_else(trained, |path| {
-                    Fingerprint::of_file(path).map(|own| own.to_string())
-                })?,
-            ));
-            let latent = format!(
-                "{}, within {}",
-                name_of(&args.search_for(GeneratorName::Aeg)),
-                method.aeg_limit()
-            );
-            settings.push((
-                "aeg search",
-                if method.is_paired() { "round trips".into() } else { latent },
-            ));
-        }
-        if args.uses(GeneratorName::Transforms) {
-            settings.push(("transforms", args.transforms().to_string()));
-            settings
-                .push(("transforms search", name_of(&args.search_for(GeneratorName::Transforms))));
-        }
+        settings.extend(method.settings()?);
 
         let mut warnings = task.warnings.clone();
         if learns && self.task.train.is_none() {

@@ -81,7 +81,8 @@ impl Train {
         let mut trainer = Trainer::new(self.arch)
             .seed(common.seed)
             .device(common.device)
-            .normalization(normalization);
+            .normalization(normalization)
+            .checkpoint(args::beside(&self.out, "checkpoint"));
         if let Some(epochs) = self.epochs {
             trainer = trainer.epochs(epochs);
         }

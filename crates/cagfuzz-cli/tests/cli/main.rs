@@ -7,6 +7,7 @@ mod cluster;
 mod config;
 mod coverage;
 mod fuzz;
+mod harden;
 mod real_data;
 mod retest;
 mod sandbox;

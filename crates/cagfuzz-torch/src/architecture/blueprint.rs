@@ -11,8 +11,6 @@ enum Start {
     /// Uniform within this bound of zero.
     Random(f32),
     Constant(f64),
-    /// A running statistic.
-    Statistic(f64),
 }
 
 /// A weight that a blueprint needs.
@@ -24,15 +22,11 @@ pub(crate) struct Slot {
 }
 
 impl Slot {
-    pub(crate) fn is_learned(&self) -> bool {
-        !matches!(self.start, Start::Statistic(_))
-    }
-
     /// The weight before training.
     pub(crate) fn initial(&self, key: RngKey) -> Result<Tensor, TchError> {
         match self.start {
             Start::Random(bound) => uniform(&self.shape, bound, &mut key.purpose(&self.name).rng()),
-            Start::Constant(value) | Start::Statistic(value) => {
+            Start::Constant(value) => {
                 Tensor::f_full(&self.shape, value, (Kind::Float, Device::Cpu))
             }
         }
@@ -101,8 +95,8 @@ impl Blueprint {
         for (part, start) in [
             ("weight", Start::Constant(1.0)),
             ("bias", Start::Constant(0.0)),
-            ("running_mean", Start::Statistic(0.0)),
-            ("running_var", Start::Statistic(1.0)),
+            ("running_mean", Start::Constant(0.0)),
+            ("running_var", Start::Constant(1.0)),
         ] {
             inputs.push(self.weight(norm, part, &[filters], start)?);
         }

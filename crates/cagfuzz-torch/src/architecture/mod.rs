@@ -206,7 +206,7 @@ mod tests {
         ] {
             let (input, head) = (architecture.usual_input().unwrap(), architecture.head(|_| false));
             let slots = architecture.blueprint(input, &head, classes).unwrap().slots;
-            let learned = slots.iter().filter(|slot| slot.is_learned());
+            let learned = slots.iter().filter(|slot| !slot.name.contains(".running_"));
             let count: i64 = learned.map(|slot| slot.shape.iter().product::<i64>()).sum();
             assert_eq!(count, expected, "{architecture}");
         }

@@ -7,7 +7,8 @@ const EPSILON: f64 = 1e-8;
 #[derive(Debug)]
 pub struct Adam {
     beta1: f64,
-    steps: i32,
+    /// A tensor, so that all of the state is.
+    steps: Tensor,
     moments: Vec<(Tensor, Tensor)>,
 }
 
@@ -17,9 +18,15 @@ impl Adam {
         let zeros = |like: &Tensor| Ok((like.f_zeros_like()?, like.f_zeros_like()?));
         Ok(Self {
             beta1,
-            steps: 0,
+            steps: Tensor::f_from_slice(&[0f32])?,
             moments: parameters.iter().map(zeros).collect::<Result<_, TchError>>()?,
         })
+    }
+
+    /// Handles to all that it remembers, to be saved or overwritten.
+    pub fn state(&self) -> Vec<Tensor> {
+        let moments = self.moments.iter().flat_map(|(mean, square)| [mean, square]);
+        moments.chain([&self.steps]).map(Tensor::shallow_clone).collect()
     }
 
     /// Moves each parameter, in place, against its gradient.
@@ -30,9 +37,9 @@ impl Adam {
         rate: f64,
     ) -> Result<(), TchError> {
         let _no_grad = tch::no_grad_guard();
-        self.steps += 1;
-        let step_size = rate / (1.0 - self.beta1.powi(self.steps));
-        let square_bias = (1.0 - BETA2.powi(self.steps)).sqrt();
+        let steps = self.steps.f_add_scalar_(1.0)?.f_double_value(&[0])? as i32;
+        let step_size = rate / (1.0 - self.beta1.powi(steps));
+        let square_bias = (1.0 - BETA2.powi(steps)).sqrt();
         for ((parameter, gradient), (mean, square)) in
             parameters.iter().zip(gradients).zip(&mut self.moments)
         {

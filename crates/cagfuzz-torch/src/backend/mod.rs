@@ -1,6 +1,7 @@
 //! Tensor plumbing shared with `cagfuzz-aeg`. It is not part of the public API.
 
 mod adam;
+mod checkpoints;
 mod convert;
 mod parallel;
 mod weights;
@@ -9,6 +10,7 @@ use cagfuzz_core::{Error, Result};
 use tch::TchError;
 
 pub use adam::Adam;
+pub use checkpoints::{Checkpoints, Saved};
 pub use convert::{
     all_finite, images_to_tensor, matrix_to_tensor, tensor_to_images, tensor_to_matrix,
     tensor_to_vec, uniform,

@@ -10,11 +10,23 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tch::{Kind, Tensor};
 
-use super::{OrBackend, all_finite, tensor_to_vec};
+use super::{OrBackend, all_finite};
+use crate::network::tensor_bytes;
 
 /// The one metadata entry that we write. More would come out in hash order, and change the bytes.
 const METADATA_KEY: &str = "cagfuzz";
 const MAX_FILE_BYTES: u64 = 8 << 30;
+const TYPES: [(Dtype, Kind); 7] = [
+    (Dtype::F64, Kind::Double),
+    (Dtype::F32, Kind::Float),
+    (Dtype::F16, Kind::Half),
+    (Dtype::BF16, Kind::BFloat16),
+    (Dtype::I64, Kind::Int64),
+    (Dtype::I32, Kind::Int),
+    (Dtype::U8, Kind::Uint8),
+];
+/// Of those, the ones that are read. Narrow whole numbers would be quantised weights.
+const READABLE: usize = 5;
 
 #[derive(Serialize, Deserialize)]
 struct Envelope<T> {
@@ -40,25 +52,13 @@ impl WeightsFile {
         header: &impl Serialize,
         tensors: &[(String, Tensor)],
     ) -> Result<()> {
-        let failed = |cause: &dyn std::fmt::Display| {
-            Error::file(path, format!("cannot be written: {cause}"))
-        };
-        let kind = kind.to_owned();
-        let envelope =
-            serde_json::to_string(&Envelope { kind, format, header }).map_err(|e| failed(&e))?;
-        let mut contents = Vec::new();
-        for (_, tensor) in tensors {
-            let values = tensor_to_vec(tensor)?;
-            contents.push(values.iter().flat_map(|value| value.to_le_bytes()).collect::<Vec<u8>>());
-        }
-        let mut views = Vec::new();
-        for ((name, tensor), bytes) in tensors.iter().zip(&contents) {
-            let shape = tensor.size().iter().map(|&side| side as usize).collect();
-            views.push((name, TensorView::new(Dtype::F32, shape, bytes).map_err(|e| failed(&e))?));
-        }
-        let metadata = HashMap::from([(METADATA_KEY.to_owned(), envelope)]);
-        let bytes = safetensors::serialize(views, Some(metadata)).map_err(|e| failed(&e))?;
-        write_atomically(path, |file| file.write_all(&bytes).map_err(|e| failed(&e)))
+        let envelope = serde_json::to_string(&Envelope { kind: kind.to_owned(), format, header });
+        write(path, (METADATA_KEY, envelope.map_err(|cause| unwritable(path, cause))?), tensors)
+    }
+
+    /// Writes tensors for PyTorch, each in its own type, with no header of ours.
+    pub fn write_plain(path: &Path, tensors: &[(String, Tensor)]) -> Result<()> {
+        write(path, ("format", "pt".into()), tensors)
     }
 
     /// Reads the file at `path`.
@@ -78,17 +78,16 @@ impl WeightsFile {
         let (_, metadata) = SafeTensors::read_metadata(bytes).map_err(damaged)?;
         let mut tensors = BTreeMap::new();
         for (name, view) in SafeTensors::deserialize(bytes).map_err(damaged)?.iter() {
-            let kind = match view.dtype() {
-                Dtype::F64 => Kind::Double,
-                Dtype::F32 => Kind::Float,
-                Dtype::F16 => Kind::Half,
-                Dtype::BF16 => Kind::BFloat16,
-                Dtype::I64 => Kind::Int64,
-                other => {
-                    let cause =
-                        format!("tensor `{name}` is of type {other:?}; save the weights as floats");
-                    return Err(Error::file(path, cause));
-                }
+            let Some(&(_, kind)) =
+                TYPES[..READABLE].iter().find(|(dtype, _)| *dtype == view.dtype())
+            else {
+                return Err(Error::file(
+                    path,
+                    format!(
+                        "tensor `{name}` is of type {:?}; save the weights as floats",
+                        view.dtype()
+                    ),
+                ));
             };
             // safetensors has checked that the bytes fill the shape, which libtorch would not.
             let size: Vec<i64> = view.shape().iter().map(|&side| side as i64).collect();
@@ -160,6 +159,35 @@ impl WeightsFile {
     pub fn error(&self, cause: impl std::fmt::Display) -> Error {
         Error::file(&self.path, cause)
     }
+}
+
+fn write(path: &Path, (key, value): (&str, String), tensors: &[(String, Tensor)]) -> Result<()> {
+    let contents = tensors
+        .iter()
+        .map(|(_, tensor)| tensor_bytes(tensor))
+        .collect::<Result<Vec<_>, _>>()
+        .or_backend()?;
+    let mut views = Vec::new();
+    for ((name, tensor), bytes) in tensors.iter().zip(&contents) {
+        let Some(&(dtype, _)) = TYPES.iter().find(|(_, kind)| *kind == tensor.kind()) else {
+            return Err(unwritable(
+                path,
+                format!("tensor `{name}` is of type {:?}", tensor.kind()),
+            ));
+        };
+        let shape = tensor.size().iter().map(|&side| side as usize).collect();
+        views.push((
+            name,
+            TensorView::new(dtype, shape, bytes).map_err(|cause| unwritable(path, cause))?,
+        ));
+    }
+    let bytes = safetensors::serialize(views, Some(HashMap::from([(key.to_owned(), value)])))
+        .map_err(|cause| unwritable(path, cause))?;
+    write_atomically(path, |file| file.write_all(&bytes).map_err(|cause| unwritable(path, cause)))
+}
+
+fn unwritable(path: &Path, cause: impl std::fmt::Display) -> Error {
+    Error::file(path, format!("cannot be written: {cause}"))
 }
 
 /// Tensors that several threads may read. A `Tensor` is not `Sync`, so each takes its own handles.

@@ -1,10 +1,12 @@
 //! The zip files that PyTorch writes, whose entries all lie in one folder of any name.
 
-use std::io::{Cursor, Read};
+use std::collections::BTreeMap;
+use std::io::{Cursor, Read, Write};
 
 use cagfuzz_core::{Error, Result};
-use zip::ZipArchive;
 use zip::read::{ArchiveOffset, Config};
+use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use crate::limits;
 
@@ -58,6 +60,29 @@ impl<'a> Archive<'a> {
         let mut bytes = Vec::with_capacity(size as usize);
         self.unpack(index, &mut bytes)?;
         Ok(bytes)
+    }
+
+    /// A copy in which some entries have other bytes.
+    pub(super) fn with_entries(mut self, entries: &BTreeMap<String, Vec<u8>>) -> Result<Vec<u8>> {
+        let replaced: BTreeMap<_, _> =
+            entries.iter().filter_map(|(name, bytes)| Some((self.index(name)?, bytes))).collect();
+        let mut copy = ZipWriter::new(Cursor::new(Vec::new()));
+        for index in 0..self.zip.len() {
+            let entry = self.zip.by_index_raw(index).map_err(damaged)?;
+            let (name, size) =
+                (String::from_utf8_lossy(entry.name_raw()).into_owned(), entry.size());
+            drop(entry);
+            // As PyTorch writes them, so that tensors can be mapped from the file.
+            let options = SimpleFileOptions::default()
+                .compression_method(CompressionMethod::Stored)
+                .with_alignment(64);
+            copy.start_file(name, options.large_file(size >= u32::MAX.into())).map_err(damaged)?;
+            match replaced.get(&index) {
+                Some(bytes) => copy.write_all(bytes).map_err(damaged)?,
+                None => self.unpack(index, &mut copy)?,
+            }
+        }
+        Ok(copy.finish().map_err(damaged)?.into_inner())
     }
 
     /// Checks every entry against its checksum.

@@ -7,15 +7,44 @@ mod pt2;
 pub(crate) mod safetensors;
 mod torchscript;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use cagfuzz_core::{Error, Result};
+use tch::Tensor;
 
 use self::archive::Archive;
 use crate::{Loader, Network};
 
+pub(crate) use pt2::state_dict;
+
 pub(crate) const HOW_TO_EXPORT: &str = "In Python, build the model, load its weights and run \
     `torch.export.save(torch.export.export(model.eval(), (images,)), \"model.pt2\")`";
+
+/// New values for stored tensors, by the names that their author knows them by.
+pub(crate) type Changes<'a> = BTreeMap<&'a str, &'a Tensor>;
+
+/// A format that holds layers, with what it says of its weights.
+#[derive(Debug, Clone)]
+pub(crate) enum Export {
+    Pt2 { parameters: BTreeSet<String> },
+    Onnx { initializers: BTreeSet<String> },
+}
+
+impl Export {
+    /// A file of this format, with `changes` made to its weights.
+    pub(crate) fn rewrite(
+        &self,
+        bytes: &[u8],
+        folder: Option<&Path>,
+        changes: &Changes<'_>,
+    ) -> Result<Vec<u8>> {
+        match self {
+            Self::Pt2 { .. } => pt2::rewrite(bytes, changes),
+            Self::Onnx { .. } => onnx::rewrite(bytes, folder, changes),
+        }
+    }
+}
 
 /// Reads a model. `folder` is where side files may lie, if it has come from disk.
 pub(crate) fn read(

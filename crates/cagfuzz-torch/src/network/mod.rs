@@ -5,9 +5,10 @@ mod candidates;
 mod features;
 mod gradient;
 mod layered;
+mod saving;
 pub(crate) mod warning;
 
-use std::path::Path;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use cagfuzz_core::{
@@ -17,8 +18,9 @@ use cagfuzz_core::{
 use tch::Tensor;
 
 use crate::backend::{OrBackend, images_to_tensor, map_chunks, tensor_to_vec};
-use crate::formats::safetensors;
-use crate::{Device, Normalization};
+use crate::formats::Export;
+use crate::{Device, Loader, Normalization};
+use saving::Origin;
 
 pub(crate) use black_box::{BlackBox, Forward};
 pub(crate) use candidates::{Candidates, Output};
@@ -53,6 +55,7 @@ pub struct Network {
     warnings: Vec<String>,
     class_names: Vec<String>,
     every_element: bool,
+    origin: Option<Origin>,
 }
 
 impl Network {
@@ -70,6 +73,7 @@ impl Network {
             warnings,
             class_names: Vec::new(),
             every_element: false,
+            origin: None,
         })
     }
 
@@ -115,10 +119,29 @@ impl Network {
         self.body.layered().ok()?.architecture
     }
 
-    /// Writes a built-in architecture as a safetensors file that loads with no settings.
-    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let model = self.body.layered().ok();
-        safetensors::write(path.as_ref(), model, &self.normalization, &self.class_names)
+    pub(crate) fn exported_as(self, export: Export) -> Self {
+        Self { origin: Some(Origin { export, file: None }), ..self }
+    }
+
+    /// Remembers the file of an export, for saving.
+    pub(crate) fn opened_from(mut self, path: PathBuf, loader: &Loader) -> Self {
+        if let Some(origin) = &mut self.origin {
+            origin.file = Some((path, loader.clone()));
+        }
+        self
+    }
+
+    /// The same network in all but its layers' weights.
+    pub(crate) fn with_layers(&self, layers: Layered) -> Self {
+        Self { body: Arc::new(layers), ..self.clone() }
+    }
+
+    pub(crate) fn layered(&self) -> Result<&Layered> {
+        self.body.layered()
+    }
+
+    pub(crate) fn device(&self) -> Device {
+        self.device
     }
 
     /// How many images go through the model together. Results move with it in their last bits,

@@ -68,8 +68,6 @@ fn settings_that_contradict_an_export_are_refused() {
     let larger = Loader::new().input_shape(shape(1, 9, 8));
     assert_refused(larger.open(&path), &["dynamic.pt2: ", "[?, 1, 8, 8]", "1x9x8"]);
     assert_refused(Loader::new().architecture(Architecture::LeNet1).open(&path), &["--arch"]);
-    let folder = tempfile::tempdir().unwrap();
-    assert_refused(open("plain/dynamic.pt2").save(folder.path().join("net")), &["built-in"]);
 }
 
 #[test]

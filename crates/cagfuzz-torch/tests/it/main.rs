@@ -12,5 +12,6 @@ mod pt2;
 mod shared_data;
 mod support;
 mod training;
+mod tuning;
 mod weights;
 mod writers;

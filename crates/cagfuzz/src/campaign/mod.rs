@@ -22,6 +22,7 @@ use crate::{LabelOracle, OnEvent, Results};
 pub(crate) use budget::Spent;
 pub use seeds::Pick;
 pub use shard::Shard;
+pub(crate) use steps::check_mutants;
 pub(crate) use turn::Turn;
 
 /// The most mutants made from one pick.

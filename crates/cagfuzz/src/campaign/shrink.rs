@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use cagfuzz_core::{Fingerprint, ImageBatch, Mutants, Recipe, Result, Trial};
 
-use super::Campaign;
+use super::{Campaign, check_mutants};
 use crate::{Finding, Unshrunk};
 
 /// The most recipes tried in one descent.
@@ -101,7 +101,7 @@ impl Campaign<'_> {
                 ImageBatch::new(shape, seeds().flat_map(|seed| seed.image()).copied().collect())?;
             let mutants =
                 Mutants::new(self.generators[generator].replay(&images, &recipes)?, recipes)?;
-            self.check_mutants(generator, &images, &mutants)?;
+            check_mutants(self.generators[generator].as_ref(), &images, &mutants)?;
             let rows = seeds().map(|seed| Trial::new(seed.index(), seed.label(), Some(generator)));
             let (trials, judgements) = self.try_out(rows.collect(), mutants.images(), false)?;
             *queries += places.len();

@@ -1,6 +1,8 @@
 //! Calls to a campaign's parts. Any part may be a user's own, so its answers are checked before they are used.
 
-use cagfuzz_core::{Error, ImageBatch, Judgement, Mutants, Parents, Result, RngKey, Trial, Trials};
+use cagfuzz_core::{
+    Error, Generator, ImageBatch, Judgement, Mutants, Parents, Result, RngKey, Trial, Trials,
+};
 use cagfuzz_corpus::Corpus;
 use cagfuzz_features::Gate;
 
@@ -48,7 +50,7 @@ impl Campaign<'_> {
             picks.iter().flat_map(|&pick| std::iter::repeat_n(pick, made)).collect();
         let parents = corpus.visit(&picks, key)?;
         let mutants = self.generators[generator].mutate(&parents)?;
-        self.check_mutants(generator, parents.seeds(), &mutants)?;
+        check_mutants(self.generators[generator].as_ref(), parents.seeds(), &mutants)?;
         if made == run {
             return Ok(Brood { picks, parents, mutants, similarities: None });
         }
@@ -66,22 +68,6 @@ impl Campaign<'_> {
         })
     }
 
-    pub(super) fn check_mutants(
-        &self,
-        generator: usize,
-        seeds: &ImageBatch,
-        mutants: &Mutants,
-    ) -> Result<()> {
-        let images = mutants.images();
-        if (images.len(), images.shape()) == (seeds.len(), seeds.shape()) {
-            return Ok(());
-        }
-        Err(Error::invalid(format!(
-            "generator `{}` made {images:?} from {seeds:?}",
-            self.generators[generator].name()
-        )))
-    }
-
     /// Runs the model, and asks the oracle.
     pub(super) fn try_out(
         &self,
@@ -96,6 +82,18 @@ impl Campaign<'_> {
         let judgements = self.oracle.judge(&trials)?;
         Ok((trials.judged(&judgements)?, judgements))
     }
+}
+
+pub(crate) fn check_mutants(
+    generator: &dyn Generator,
+    seeds: &ImageBatch,
+    mutants: &Mutants,
+) -> Result<()> {
+    let images = mutants.images();
+    if (images.len(), images.shape()) == (seeds.len(), seeds.shape()) {
+        return Ok(());
+    }
+    Err(Error::invalid(format!("generator `{}` made {images:?} from {seeds:?}", generator.name())))
 }
 
 pub(super) fn one_a_row<T>(part: &str, answers: Vec<T>, rows: usize) -> Result<Vec<T>> {

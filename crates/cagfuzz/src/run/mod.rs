@@ -12,6 +12,8 @@ use std::path::{Path, PathBuf};
 use cagfuzz_core::{Error, Fingerprint, Result};
 
 use crate::Results;
+#[cfg(feature = "torch")]
+pub(crate) use report::render;
 pub(crate) use setup::Settings;
 pub use setup::Setup;
 pub(crate) use store::Store;

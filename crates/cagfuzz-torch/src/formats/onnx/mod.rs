@@ -4,6 +4,7 @@ mod layers;
 mod names;
 mod operators;
 mod proto;
+mod rewrite;
 mod tensors;
 mod weights;
 
@@ -14,9 +15,12 @@ use std::path::Path;
 use cagfuzz_core::{Error, Result};
 
 use self::proto::{Attribute, Graph, Model, Node, Tensor, ValueInfo};
+use super::Export;
 use crate::import::{self, Arg, Effect, Program, Step, Stored};
 use crate::network::Output;
 use crate::{Loader, Network};
+
+pub(super) use rewrite::rewrite;
 
 /// The opsets whose meaning for the supported operators is known.
 const OPSETS: RangeInclusive<i64> = 7..=29;
@@ -37,13 +41,14 @@ pub(super) fn read(bytes: &[u8], folder: Option<&Path>, loader: &Loader) -> Resu
             OPSETS.end()
         )));
     }
+    let initializers = graph.initializers.iter().map(|tensor| tensor.name.clone()).collect();
     let (program, mut tensors) = program(graph, opset)?;
     let mut store = |name: &str| {
         let named = |cause| Error::invalid(format!("weight `{name}`: {cause}"));
         let tensor = tensors.remove(name).map(|stored| weights::load(stored, folder));
         Ok(tensor.transpose().map_err(named)?.map(|tensor| Stored { name: name.into(), tensor }))
     };
-    import::import(program, &mut store, loader)
+    Ok(import::import(program, &mut store, loader)?.exported_as(Export::Onnx { initializers }))
 }
 
 fn is_standard(domain: &str) -> bool {

@@ -183,20 +183,41 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Model> {
 fn count_records(mut message: &[u8], nesting: &Nesting) -> Option<usize> {
     let mut records = 0;
     while !message.is_empty() {
-        let key = decode_length_delimiter(&mut message).ok()?;
-        let (field, wire_type) = (key >> 3, key & 7);
-        let length = match wire_type {
+        let Field { number, record, .. } = Field::take(&mut message)?;
+        if let Some(record) = record {
+            let inner = nesting.0.iter().find(|(nested, _)| *nested == number);
+            records += 1 + inner.map_or(Some(0), |(_, inner)| count_records(record, inner))?;
+        }
+    }
+    Some(records)
+}
+
+/// One field of a message, not decoded.
+pub(super) struct Field<'a> {
+    pub(super) number: usize,
+    /// Its content, if it is of variable length.
+    pub(super) record: Option<&'a [u8]>,
+    /// All of its bytes, the key included.
+    pub(super) whole: &'a [u8],
+}
+
+impl<'a> Field<'a> {
+    /// Takes the first field off `message`, unless it is not well formed.
+    pub(super) fn take(message: &mut &'a [u8]) -> Option<Self> {
+        let start = *message;
+        let key = decode_length_delimiter(&mut *message).ok()?;
+        let length = match key & 7 {
             0 => message.iter().position(|byte| byte & 0x80 == 0)? + 1,
             1 => 8,
-            2 => decode_length_delimiter(&mut message).ok()?,
+            2 => decode_length_delimiter(&mut *message).ok()?,
             5 => 4,
             _ => return None,
         };
         let content = message.split_off(..length)?;
-        if wire_type == 2 {
-            let inner = nesting.0.iter().find(|(number, _)| *number == field);
-            records += 1 + inner.map_or(Some(0), |(_, inner)| count_records(content, inner))?;
-        }
+        Some(Self {
+            number: key >> 3,
+            record: (key & 7 == 2).then_some(content),
+            whole: &start[..start.len() - message.len()],
+        })
     }
-    Some(records)
 }

@@ -9,10 +9,12 @@ mod weights;
 
 use cagfuzz_core::{Error, ImageShape, Result};
 use serde::de::DeserializeOwned;
+use tch::Tensor;
 
 use self::schema::{Exported, TensorMeta, Versioned};
 use self::weights::Weights;
 use super::archive::Archive;
+use super::{Changes, Export};
 use crate::import::{self, Program};
 use crate::network::Output;
 use crate::{Loader, Network, limits};
@@ -21,7 +23,26 @@ use crate::{Loader, Network, limits};
 const SCHEMA_MAJOR: i64 = 8;
 const GRAPH: &str = "models/model.json";
 
-pub(super) fn read(mut archive: Archive<'_>, loader: &Loader) -> Result<Network> {
+pub(super) fn read(archive: Archive<'_>, loader: &Loader) -> Result<Network> {
+    let (exported, mut weights) = open(archive)?;
+    let network = import::import(
+        program(exported, loader.input_shape)?,
+        &mut |name| weights.load(name),
+        loader,
+    )?;
+    Ok(network.exported_as(Export::Pt2 { parameters: weights.parameters() }))
+}
+
+pub(super) fn rewrite(bytes: &[u8], changes: &Changes<'_>) -> Result<Vec<u8>> {
+    open(Archive::open(bytes)?)?.1.rewrite(changes)
+}
+
+/// The parameters and persistent buffers of an archive.
+pub(crate) fn state_dict(bytes: &[u8]) -> Result<Vec<(String, Tensor)>> {
+    open(Archive::open(bytes)?)?.1.state_dict()
+}
+
+fn open(mut archive: Archive<'_>) -> Result<(Exported, Weights<'_>)> {
     if !archive.has(GRAPH) {
         return Err(Error::invalid("is a .pt2 archive with no program from `torch.export.save`"));
     }
@@ -35,8 +56,8 @@ pub(super) fn read(mut archive: Archive<'_>, loader: &Loader) -> Result<Network>
         )));
     }
     let exported: Exported = parse(GRAPH, &text)?;
-    let mut weights = Weights::open(archive, &exported.graph_module.signature)?;
-    import::import(program(exported, loader.input_shape)?, &mut |name| weights.load(name), loader)
+    let weights = Weights::open(archive, &exported.graph_module.signature)?;
+    Ok((exported, weights))
 }
 
 pub(super) fn too_old() -> Error {

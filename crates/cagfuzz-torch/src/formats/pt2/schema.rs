@@ -188,6 +188,8 @@ pub(super) struct Payloads {
 #[derive(Deserialize)]
 pub(super) struct Payload {
     pub(super) path_name: String,
+    #[serde(default)]
+    pub(super) is_param: bool,
     pub(super) use_pickle: bool,
     pub(super) tensor_meta: Option<TensorMeta>,
 }

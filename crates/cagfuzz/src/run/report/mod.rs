@@ -44,16 +44,20 @@ pub(super) fn html(results: &Results, setup: &Setup, campaign: Option<Settings>)
         "aspect": 3.0 * results.shape().width() as f64 / results.shape().height() as f64,
         // Inside a script element, only `<` can end the text early.
         "cards": Value::from(cards).to_string().replace('<', "\\u003c"),
-        "style": include_str!("style.css"),
         "script": include_str!("findings.js"),
     });
+    render(include_str!("page.html"), context)
+}
 
+/// Fills in a page, which also gets the `style`.
+pub(crate) fn render(template: &str, mut context: Value) -> Result<String> {
+    context["style"] = include_str!("style.css").into();
     // The name's extension turns escaping on.
     let mut templates = Environment::new();
     templates.set_undefined_behavior(UndefinedBehavior::Strict);
     templates.add_filter("percent", |share: f64| format!("{:.1}%", 100.0 * share));
     templates.add_filter("decimals", |value: f64, places: usize| format!("{value:.places$}"));
-    let page = templates.render_named_str("report.html", include_str!("page.html"), context);
+    let page = templates.render_named_str("report.html", template, context);
     page.map_err(|cause| Error::invalid(format!("the report cannot be made: {cause}")))
 }
 

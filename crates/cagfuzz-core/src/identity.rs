@@ -1,4 +1,4 @@
-use cagfuzz_core::{Dataset, Fingerprint, Result};
+use crate::{Dataset, Fingerprint, Result};
 
 /// The images whose pixels are hashed. Reading all of a large folder would take longer than most runs.
 const SAMPLED_IMAGES: usize = 64;

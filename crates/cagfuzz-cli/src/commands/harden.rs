@@ -1,0 +1,290 @@
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use cagfuzz::harden::{Arm, CurrentModel, Hardener, Judge, Standing, Standings};
+use cagfuzz::torch::{Network, Tuner};
+use cagfuzz::{Error, Event, Gate, Model, Result, Results, RunFolder, write_atomically};
+use clap::Args;
+use serde_json::json;
+
+use super::campaign;
+use super::method::Method;
+use super::task::Task;
+use crate::Common;
+use crate::args::{self, OracleName, SearchArgs, TaskArgs};
+use crate::ui::{Report, Ui, table};
+
+#[derive(Args)]
+#[command(mut_arg("train", |train| train.required(true).help("The images to train on; none of --data is used for that")))]
+#[command(mut_arg("seeds", |seeds| seeds.help("The images of --data that each fresh campaign and PGD see [default: 1000]")))]
+pub(crate) struct Harden {
+    /// The model to write, in the format of --model; the verdict goes beside it as HTML
+    #[arg(long, value_name = "M2")]
+    out: PathBuf,
+    /// For a .pt2 model, also write safetensors that load_state_dict accepts
+    #[arg(long, value_name = "F")]
+    state_dict: Option<PathBuf>,
+    /// Training steps
+    #[arg(long, value_name = "N", default_value_t = Hardener::DEFAULT_STEPS)]
+    steps: usize,
+    /// Images in a step, of which half are mutants
+    #[arg(long, value_name = "N", default_value_t = Hardener::DEFAULT_BATCH)]
+    batch: usize,
+    /// Queries spent on finding each mutant
+    #[arg(long, value_name = "N", default_value_t = Hardener::DEFAULT_TRIES)]
+    tries: usize,
+    /// The peak of the learning rate [default: 0.002, or 0.0001 with over a million weights]
+    #[arg(long, value_name = "RATE")]
+    learning_rate: Option<f64>,
+    /// Also train on the findings of this run, which was made from training images; repeatable
+    #[arg(long, value_name = "RUN")]
+    findings: Vec<PathBuf>,
+    /// Train on --findings alone, as the published method does, with no search
+    #[arg(long, requires = "findings")]
+    no_search: bool,
+    /// Skip the control and random augmentation, and their two trainings
+    #[arg(long)]
+    no_controls: bool,
+    /// How far PGD may move each pixel in [0, 1]
+    #[arg(long, value_name = "E", default_value = "8/255", value_parser = args::eps)]
+    eps: f32,
+    #[command(flatten)]
+    search: SearchArgs,
+    #[command(flatten)]
+    task: TaskArgs,
+}
+
+impl Harden {
+    pub(crate) fn run(&self, common: &Common, ui: &mut Ui) -> Result<Report> {
+        if self.task.oracle()? != OracleName::Label {
+            return Err(Error::invalid(
+                "hardening learns from labels, so it takes no other --oracle, and no --against",
+            ));
+        }
+        let search = self.search.over(&SearchArgs::default())?.counting_only();
+        let task = Task::open(&self.task, common, ui)?;
+        let warnings =
+            [task.warnings.clone(), Tuner::new(task.model(), self.steps)?.warnings()].concat();
+        warnings.iter().for_each(|warning| ui.warn(warning));
+        self.check_outputs(&task, ui)?;
+        let runs = self
+            .findings
+            .iter()
+            .map(|run| Ok(RunFolder::read(run)?.1))
+            .collect::<Result<Vec<_>>>()?;
+        let mut method = Method::open(search, &task, ui)?;
+        let extractor = self.task.gate.extractor(
+            method.args.preset,
+            task.model().input_shape(),
+            common.device,
+            ui,
+        )?;
+        let sample = (self.task.seeds(), self.task.pick());
+        let judge =
+            Judge::new(task.model(), task.data(), sample, self.eps, common.seed, &mut |event| {
+                ui.reading("Measuring", event)
+            })?;
+        // One step is enough to refuse findings, data or settings before an AEG is trained for nothing.
+        let current = CurrentModel::new(task.model());
+        runs.iter()
+            .fold(self.hardener(&current, &task), Hardener::findings)
+            .steps(self.steps.min(1))
+            .run(&mut |event| ui.reading("Checking", event))?;
+        let gate = task.gate(method.args.preset, extractor, None, ui)?;
+        method.prepare_aeg(&task, None, ui)?;
+
+        let arms: &[_] = if self.no_controls {
+            &[Arm::Hardened]
+        } else {
+            &[Arm::Hardened, Arm::Control, Arm::Augmented]
+        };
+        let mut models = vec![(Arm::Original, task.model().clone())];
+        for &arm in arms {
+            let trained = self.train(arm, &task, &method, &runs, ui)?;
+            models.push((
+                arm,
+                if arm == Arm::Hardened { self.write(&trained, &task, ui)? } else { trained },
+            ));
+        }
+        let measure = |(arm, model): &(Arm, Network)| {
+            self.measure(*arm, model, &judge, (&task, &method, &gate), ui)
+        };
+        let standings = Standings::new(models.iter().map(measure).collect::<Result<_>>()?)?;
+        let report = self.report(&standings, warnings, gate.threshold(), common)?;
+        for checkpoint in arms.iter().map(|&arm| self.checkpoint(arm)) {
+            std::fs::remove_file(&checkpoint)
+                .map_err(|cause| Error::file(checkpoint, format!("cannot be removed: {cause}")))?;
+        }
+        Ok(report)
+    }
+
+    fn hardener<'a>(&self, current: &'a CurrentModel, task: &'a Task<'_>) -> Hardener<'a> {
+        let hardener = Hardener::new(current, task.train(), task.data())
+            .steps(self.steps)
+            .batch(self.batch)
+            .tries(self.tries);
+        self.learning_rate
+            .into_iter()
+            .fold(hardener, Hardener::learning_rate)
+            .random_seed(task.common.seed)
+    }
+
+    fn train(
+        &self,
+        arm: Arm,
+        task: &Task<'_>,
+        method: &Method,
+        runs: &[Results],
+        ui: &mut Ui,
+    ) -> Result<Network> {
+        let current = CurrentModel::new(task.model());
+        let hardener = self
+            .hardener(&current, task)
+            .checkpoint(self.checkpoint(arm), format!("{:?}", method.settings()?));
+        let (hardener, generators, stage) = match arm {
+            Arm::Hardened => {
+                let generators = if self.no_search {
+                    Vec::new()
+                } else {
+                    method.generators(&method.args, &current)?
+                };
+                (runs.iter().fold(hardener, Hardener::findings), generators, "Hardening")
+            }
+            Arm::Augmented => (
+                hardener.tries(1),
+                method.generators(&method.args.unguided(), &current)?,
+                "Random augmentation",
+            ),
+            _ => (hardener, Vec::new(), "Training the control"),
+        };
+        generators.into_iter().fold(hardener, Hardener::generator).run(&mut |event| match event {
+            Event::Training { step, steps, loss, .. } => {
+                ui.progress(stage, step, steps, format_args!("steps, loss {loss:.3}"))
+            }
+            other => ui.reading("Checking", other),
+        })
+    }
+
+    /// Returns the model as it reads back from its file, so that the verdict is on what the user gets.
+    fn write(&self, hardened: &Network, task: &Task<'_>, ui: &mut Ui) -> Result<Network> {
+        hardened.save(&self.out)?;
+        self.state_dict.iter().try_for_each(|path| hardened.save_state_dict(path))?;
+        self.reopen(&self.out, task, ui)
+    }
+
+    fn reopen(&self, path: &Path, task: &Task<'_>, ui: &mut Ui) -> Result<Network> {
+        let flags = self.task.model.clone().with_file(path);
+        Ok(flags.open(Some(task.model().input_shape()), task.common.device, ui)?.0)
+    }
+
+    fn measure(
+        &self,
+        arm: Arm,
+        model: &Network,
+        judge: &Judge<'_>,
+        (task, method, gate): (&Task<'_>, &Method, &Gate),
+        ui: &mut Ui,
+    ) -> Result<Standing> {
+        let (criteria, which) =
+            (method.criteria_for(model, task, None, ui)?, format!(" ({})", arm.name()));
+        judge.measure(
+            arm,
+            model,
+            |images, on_event| {
+                method
+                    .campaign_on(model, images, task, gate.clone(), criteria.as_ref())?
+                    .random_seed(task.common.seed)
+                    .run(on_event)
+            },
+            &mut |event| match event {
+                Event::Round(_) => campaign::show(event, self.task.queries(), &which, ui),
+                other => ui.reading("Measuring", other),
+            },
+        )
+    }
+
+    fn check_outputs(&self, task: &Task<'_>, ui: &mut Ui) -> Result<()> {
+        let format = task.model().extension();
+        if self.out.extension().is_some_and(|given| {
+            given != format
+                && ["pt2", "onnx", "safetensors", "html"].iter().any(|known| given == *known)
+        }) {
+            return Err(Error::file(
+                &self.out,
+                format!(
+                    "would hold a .{format} model, as --model does; name it so. For a .pt2 model's weights, add --state-dict"
+                ),
+            ));
+        }
+        if self.state_dict.is_some() && format != "pt2" {
+            return Err(Error::invalid("--state-dict is for .pt2 models"));
+        }
+        let inputs = std::iter::once(self.task.model.file()).chain(self.search.aeg.as_deref());
+        let inputs: Vec<_> = inputs.filter_map(|path| path.canonicalize().ok()).collect();
+        let mut outputs = std::iter::once(&self.out).chain(&self.state_dict);
+        if let Some(path) =
+            outputs.find(|path| path.canonicalize().is_ok_and(|path| inputs.contains(&path)))
+        {
+            return Err(Error::file(
+                path,
+                "is an input, which is never changed; give another name",
+            ));
+        }
+        if self.state_dict.as_ref() == Some(&self.out) {
+            return Err(Error::invalid("--state-dict and --out name the same file"));
+        }
+        let is_earlier_result = self.out.exists()
+            && self.reopen(&self.out, task, ui).is_ok_and(|old| old.extension() == format);
+        args::check_output_file(&self.out, |_| is_earlier_result)?;
+        args::check_output_file(&self.page(), |old| {
+            cagfuzz::data::read_text(old).is_ok_and(|text| text.contains("CAGFuzz hardening"))
+        })?;
+        self.state_dict.iter().try_for_each(|path| {
+            args::check_output_file(path, |old| {
+                old.extension().is_some_and(|given| given == "safetensors")
+            })
+        })
+    }
+
+    fn checkpoint(&self, arm: Arm) -> PathBuf {
+        args::beside(&self.out, &format!("{}.checkpoint", arm.name().replace(' ', "-")))
+    }
+
+    fn page(&self) -> PathBuf {
+        args::beside(&self.out, "html")
+    }
+
+    fn report(
+        &self,
+        standings: &Standings,
+        warnings: Vec<String>,
+        threshold: f32,
+        common: &Common,
+    ) -> Result<Report> {
+        let method = format!(
+            "In brackets: 95% intervals over the images, for one training of each model. Each campaign is new, with the gate at {threshold:.3}; PGD moves pixels by up to {:.4}.",
+            self.eps
+        );
+        let page = self.page();
+        let html =
+            standings.html(&[warnings.clone(), vec![method.clone()]].concat(), &common.line())?;
+        write_atomically(&page, |file| {
+            file.write_all(html.as_bytes())
+                .map_err(|cause| Error::file(&page, format!("cannot be written: {cause}")))
+        })?;
+
+        let [out, page] = [&self.out, &page].map(|path| path.display().to_string());
+        let ending = vec![String::new(), format!("Wrote {out}. This verdict: {page}")];
+        let lines = [
+            table(&standings.table()),
+            vec![method, String::new()],
+            standings.verdict.clone(),
+            ending,
+        ]
+        .concat();
+        let mut json = json!(standings);
+        (json["out"], json["report"], json["warnings"], json["similarity_threshold"]) =
+            (json!(out), json!(page), json!(warnings), json!(threshold));
+        Ok(Report { lines, json, passed: true })
+    }
+}

@@ -1,0 +1,175 @@
+use std::ops::Range;
+
+use cagfuzz_core::{ImageBatch, Result, RngKey};
+use tch::{Reduction, TchError, Tensor};
+
+use super::diverged;
+use super::roles::Roles;
+use crate::architecture::Blueprint;
+use crate::backend::{
+    Adam, OrBackend, SharedTensors, all_finite, images_to_tensor, map_chunks, use_threads,
+};
+use crate::graph::Graph;
+use crate::network::Layered;
+use crate::ops::Mode;
+use crate::{Architecture, Device, Network, Normalization};
+
+/// The images that one thread takes of a batch, where no BatchNorm needs to see all of it.
+const CHUNK: usize = 32;
+const BETA1: f64 = 0.9;
+
+/// A graph with weights that are being moved.
+pub(super) struct Learner {
+    graph: Graph,
+    weights: SharedTensors,
+    roles: Roles,
+    adam: Adam,
+    normalization: Normalization,
+    device: Device,
+}
+
+impl Learner {
+    /// From random weights.
+    pub(super) fn starting(
+        blueprint: Blueprint,
+        key: RngKey,
+        normalization: Normalization,
+        device: Device,
+    ) -> Result<Self> {
+        let weights = blueprint
+            .slots
+            .iter()
+            .map(|slot| slot.initial(key))
+            .collect::<Result<Vec<_>, _>>()
+            .or_backend()?;
+        let roles = Roles::of(&blueprint.graph, None, |_| true)?;
+        Self::new(blueprint.graph, &weights, roles, normalization, device).or_backend()
+    }
+
+    pub(super) fn continuing(network: &Network) -> Result<Self> {
+        let model = network.layered()?;
+        let roles =
+            Roles::of(&model.graph, network.parameter_names(), |name| network.stores(name))?;
+        Self::new(
+            model.graph.clone(),
+            &model.weights.handles(),
+            roles,
+            network.normalization().clone(),
+            network.device(),
+        )
+        .or_backend()
+    }
+
+    fn new(
+        graph: Graph,
+        weights: &[Tensor],
+        roles: Roles,
+        normalization: Normalization,
+        device: Device,
+    ) -> Result<Self, TchError> {
+        let own = |(index, weight): (usize, &Tensor)| {
+            copy(weight)?.f_to_device(device.0)?.f_set_requires_grad(roles.learned.contains(&index))
+        };
+        let weights =
+            SharedTensors::new(weights.iter().enumerate().map(own).collect::<Result<_, _>>()?);
+        Ok(Self {
+            adam: Adam::new(&learned(weights.handles()), BETA1)?,
+            graph,
+            weights,
+            roles,
+            normalization,
+            device,
+        })
+    }
+
+    /// The number of values that it learns.
+    pub(super) fn parameters(&self) -> usize {
+        learned(self.weights.handles()).iter().map(Tensor::numel).sum()
+    }
+
+    /// One image has no spread for BatchNorm to measure.
+    pub(super) fn least_batch(&self) -> usize {
+        if self.roles.statistics.is_empty() { 1 } else { 2 }
+    }
+
+    /// Every tensor that a step changes.
+    pub(super) fn state(&self) -> Vec<Tensor> {
+        let weights = self.weights.handles();
+        let moving = self.roles.learned.iter().chain(&self.roles.statistics);
+        moving.map(|&index| weights[index].shallow_clone()).chain(self.adam.state()).collect()
+    }
+
+    /// Learns from one batch, and returns its loss. `number` names the step in an error.
+    pub(super) fn step(
+        &mut self,
+        images: &ImageBatch,
+        labels: &[usize],
+        rate: f64,
+        key: RngKey,
+        number: usize,
+    ) -> Result<f32> {
+        let Self { graph, weights, normalization, device, .. } = &*self;
+        let labels: Vec<_> = labels.iter().map(|&label| label as i64).collect();
+        let share = |rows: Range<usize>| -> Result<(f64, Vec<Tensor>), TchError> {
+            let weights = weights.handles();
+            let x =
+                normalization.apply(&images_to_tensor(&images.slice(rows.clone()), device.0)?)?;
+            let mut rng = key.index(rows.start).rng();
+            let logits =
+                graph.logits(&weights, &x, Mode::Training(&mut rng), &mut |_, _| Ok(()))?;
+            let targets = Tensor::f_from_slice(&labels[rows])?.f_to_device(device.0)?;
+            let sum =
+                logits.f_cross_entropy_loss::<Tensor>(&targets, None, Reduction::Sum, -1, 0.0)?;
+            let loss = sum.f_div_scalar(labels.len() as f64)?;
+            let gradients = Tensor::f_run_backward(&[&loss], &learned(weights), false, false)?;
+            Ok((loss.f_double_value(&[])?, gradients))
+        };
+        let share = |rows| tch::with_grad(|| share(rows)).or_backend();
+        let mut shares = if self.least_batch() > 1 || *device != Device::CPU {
+            use_threads(rayon::current_num_threads());
+            vec![share(0..images.len())?]
+        } else {
+            use_threads(1);
+            map_chunks(images.len(), CHUNK, share)?
+        };
+        let (mut loss, mut gradients) = shares.remove(0);
+        for (more_loss, more) in shares {
+            loss += more_loss;
+            for (gradient, more) in gradients.iter_mut().zip(more) {
+                *gradient = gradient.f_add(&more).or_backend()?;
+            }
+        }
+        if !(loss as f32).is_finite() {
+            return Err(diverged(number));
+        }
+        self.adam.step(&learned(self.weights.handles()), &gradients, rate).or_backend()?;
+        Ok(loss as f32)
+    }
+
+    /// No loss has been taken since the last step moved the weights.
+    pub(super) fn check_finite(&self, steps: usize) -> Result<()> {
+        self.state().iter().try_for_each(|tensor| {
+            if all_finite(tensor).or_backend()? { Ok(()) } else { Err(diverged(steps)) }
+        })
+    }
+
+    /// A copy of the model as it stands after `steps`.
+    pub(super) fn layers(
+        &self,
+        architecture: Option<Architecture>,
+        steps: usize,
+    ) -> Result<Layered> {
+        self.check_finite(steps)?;
+        let weights =
+            self.weights.handles().iter().map(copy).collect::<Result<_, _>>().or_backend()?;
+        Layered::new(self.graph.clone(), weights, architecture, self.device)
+    }
+}
+
+fn copy(weight: &Tensor) -> Result<Tensor, TchError> {
+    weight.f_detach()?.f_mul_scalar(1.0)
+}
+
+fn learned(weights: Vec<Tensor>) -> Vec<Tensor> {
+    weights.into_iter().filter(Tensor::requires_grad).collect()
+}

@@ -1,0 +1,48 @@
+use std::sync::{PoisonError, RwLock};
+
+use cagfuzz_core::{Cotangent, Fingerprint, ImageBatch, ImageShape, Matrix, Model, Result};
+use cagfuzz_torch::Network;
+
+/// A model whose weights follow a [`Hardener`](super::Hardener)'s training, for searches that take its gradients.
+#[derive(Debug)]
+pub struct CurrentModel {
+    pub(super) original: Network,
+    current: RwLock<Network>,
+}
+
+impl CurrentModel {
+    /// One that starts as `original`, which is never changed.
+    pub fn new(original: &Network) -> Self {
+        Self { original: original.clone(), current: RwLock::new(original.clone()) }
+    }
+
+    pub(super) fn set(&self, network: Network) {
+        *self.current.write().unwrap_or_else(PoisonError::into_inner) = network;
+    }
+
+    fn get(&self) -> Network {
+        self.current.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+}
+
+impl Model for CurrentModel {
+    fn input_shape(&self) -> ImageShape {
+        self.original.input_shape()
+    }
+
+    fn classes(&self) -> usize {
+        self.original.classes()
+    }
+
+    fn fingerprint(&self) -> Fingerprint {
+        self.get().fingerprint()
+    }
+
+    fn logits(&self, images: &ImageBatch) -> Result<Matrix> {
+        self.get().logits(images)
+    }
+
+    fn gradient(&self, pixels: &Matrix, cotangent: &mut Cotangent<'_>) -> Result<Matrix> {
+        self.get().gradient(pixels, cotangent)
+    }
+}

@@ -1,0 +1,71 @@
+//! A short search for each training image's hardest mutant.
+
+use cagfuzz_core::{
+    Candidate, Generator, ImageBatch, Model, Outcome, Parents, Recipe, Result, RngKey, Verdict,
+    Visit, margin,
+};
+
+use crate::campaign::check_mutants;
+use crate::measure::run_model;
+use crate::search::rival;
+
+/// For each seed, the mutant of lowest margin among `tries` queries' worth, each made from the best before it.
+pub(super) fn hardest(
+    generator: &mut dyn Generator,
+    model: &dyn Model,
+    seeds: &ImageBatch,
+    labels: &[usize],
+    tries: usize,
+    key: RngKey,
+) -> Result<ImageBatch> {
+    let mutants_each = tries.div_ceil(generator.queries_per_mutant().saturating_add(1));
+    let judge = |images: &ImageBatch| -> Result<Vec<(f32, usize)>> {
+        // With one mutant there is nothing to choose between.
+        if mutants_each == 1 {
+            return Ok(vec![(0.0, 0); labels.len()]);
+        }
+        let outputs = run_model(model, images, false)?;
+        Ok(outputs
+            .logits()
+            .iter()
+            .zip(labels)
+            .map(|(logits, &label)| (margin(logits, label), rival(logits, label, &[])))
+            .collect())
+    };
+    let start = |(row, (margin, _)): (usize, (f32, usize))| {
+        (seeds.image(row).to_vec(), Recipe::default(), Candidate::new(row, 0, margin))
+    };
+    let mut best: Vec<_> = judge(seeds)?.into_iter().enumerate().map(start).collect();
+    for attempt in 0..mutants_each {
+        let mut parents = Parents::new(seeds.shape());
+        for (row, (image, recipe, candidate)) in best.iter_mut().enumerate() {
+            parents.push(
+                seeds.image(row),
+                image,
+                recipe.clone(),
+                Visit::new(*candidate, labels[row], key.index(row).index(attempt)),
+            )?;
+            candidate.visits += 1;
+            candidate.seed_visits += 1;
+        }
+        let mutants = generator.mutate(&parents)?;
+        check_mutants(generator, seeds, &mutants)?;
+        let mut verdicts = Vec::new();
+        for (row, (margin, rival)) in judge(mutants.images())?.into_iter().enumerate() {
+            let (image, recipe, candidate) = &mut best[row];
+            let is_harder = attempt == 0 || margin < candidate.margin;
+            if is_harder {
+                (*image, *recipe) =
+                    (mutants.images().image(row).into(), mutants.recipes()[row].clone());
+                (candidate.margin, candidate.joined, candidate.visits) = (margin, attempt + 1, 0);
+            }
+            verdicts.push(Verdict::new(
+                if is_harder { Outcome::Kept } else { Outcome::Dull },
+                margin,
+                rival,
+            ));
+        }
+        generator.observe(&parents, &mutants, &verdicts);
+    }
+    ImageBatch::new(seeds.shape(), best.into_iter().flat_map(|(image, ..)| image).collect())
+}

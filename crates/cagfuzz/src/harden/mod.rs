@@ -1,0 +1,239 @@
+//! Retraining a model on its own failures, and judging whether that helped.
+
+mod current;
+mod mining;
+mod supply;
+mod verdict;
+
+use std::path::PathBuf;
+
+use cagfuzz_core::{
+    Dataset, Error, Fingerprint, Generator, ImageBatch, Result, RngKey, State, data_fingerprint,
+};
+use cagfuzz_torch::{Network, Tuner};
+
+use crate::measure::check_fit;
+use crate::{Event, OnEvent, Results};
+pub use current::CurrentModel;
+use supply::Supply;
+pub use verdict::{Arm, Judge, Measured, Standing, Standings};
+
+/// The most steps whose mutants are sought together, against one state of the weights.
+const ROUND_STEPS: usize = 4;
+const MAX_BATCH: usize = 1 << 16;
+
+/// Alternates search and training: half of each batch is clean, and half is the hardest mutants that a
+/// short search finds against the weights as they stand.
+///
+/// With no generator and no findings it trains on clean images alone, which is the control. With
+/// [`RandomSearch`](crate::RandomSearch) and one [try](Self::tries), it is plain random augmentation.
+/// Mutants are not gated here, which would take many times as long as the training: their limits bound them.
+#[must_use]
+pub struct Hardener<'a> {
+    model: &'a CurrentModel,
+    train: &'a dyn Dataset,
+    judged_on: &'a dyn Dataset,
+    generators: Vec<Box<dyn Generator + 'a>>,
+    runs: Vec<&'a Results>,
+    steps: usize,
+    batch: usize,
+    tries: usize,
+    learning_rate: Option<f64>,
+    random_seed: u64,
+    checkpoint: Option<(PathBuf, String)>,
+}
+
+impl<'a> Hardener<'a> {
+    /// The steps taken unless [told otherwise](Self::steps).
+    pub const DEFAULT_STEPS: usize = 2500;
+    /// The images in a step unless [told otherwise](Self::batch).
+    pub const DEFAULT_BATCH: usize = 128;
+    /// The queries spent on an image unless [told otherwise](Self::tries).
+    pub const DEFAULT_TRIES: usize = 5;
+
+    /// Trains on `train` only. An image that is also in `judged_on` is left out, and a
+    /// training set that mostly is, refused.
+    pub fn new(
+        model: &'a CurrentModel,
+        train: &'a dyn Dataset,
+        judged_on: &'a dyn Dataset,
+    ) -> Self {
+        Self {
+            model,
+            train,
+            judged_on,
+            generators: Vec::new(),
+            runs: Vec::new(),
+            steps: Self::DEFAULT_STEPS,
+            batch: Self::DEFAULT_BATCH,
+            tries: Self::DEFAULT_TRIES,
+            learning_rate: None,
+            random_seed: 0,
+            checkpoint: None,
+        }
+    }
+
+    /// Adds a source of mutants. Generators, and the stored findings, share a batch's mutants evenly.
+    pub fn generator(mut self, generator: impl Generator + 'a) -> Self {
+        self.generators.push(Box::new(generator));
+        self
+    }
+
+    /// Adds the findings of an earlier run. It is refused if any was made from an image to be judged on.
+    pub fn findings(mut self, results: &'a Results) -> Self {
+        self.runs.push(results);
+        self
+    }
+
+    /// Sets the number of training steps.
+    pub fn steps(self, steps: usize) -> Self {
+        Self { steps, ..self }
+    }
+
+    /// Sets the images in a step.
+    pub fn batch(self, batch: usize) -> Self {
+        Self { batch, ..self }
+    }
+
+    /// Sets the queries spent on finding each image's mutant.
+    pub fn tries(self, tries: usize) -> Self {
+        Self { tries, ..self }
+    }
+
+    /// Sets the peak of the learning rate, in place of the [`Tuner`]'s own.
+    pub fn learning_rate(self, learning_rate: f64) -> Self {
+        Self { learning_rate: Some(learning_rate), ..self }
+    }
+
+    /// Sets the number that every random choice derives from.
+    pub fn random_seed(self, random_seed: u64) -> Self {
+        Self { random_seed, ..self }
+    }
+
+    /// Keeps a checkpoint in this file, and goes on from one that is there. It stays, for the caller to remove.
+    ///
+    /// `settings` describes the generators beyond their names, so that a checkpoint made with others is refused.
+    pub fn checkpoint(self, path: impl Into<PathBuf>, settings: impl Into<String>) -> Self {
+        Self { checkpoint: Some((path.into(), settings.into())), ..self }
+    }
+
+    /// Trains, and returns the new model.
+    pub fn run(mut self, on_event: &mut OnEvent<'_>) -> Result<Network> {
+        if self.steps == 0 || self.tries == 0 || !(2..=MAX_BATCH).contains(&self.batch) {
+            return Err(Error::invalid(format!(
+                "hardening needs at least 1 step and 1 try, and batches of 2 to {MAX_BATCH} images"
+            )));
+        }
+        check_fit(self.model, self.train)?;
+        let supply = Supply::new(self.train, self.judged_on, on_event)?;
+        self.runs.iter().try_for_each(|results| supply.check_findings(results))?;
+        if !self.runs.is_empty() && self.runs.iter().all(|results| results.findings().is_empty()) {
+            return Err(Error::invalid("the runs hold no findings to train on"));
+        }
+        let mut tuner = self.tuner()?;
+        let fresh =
+            self.generators.iter().map(|generator| generator.save()).collect::<Result<Vec<_>>>()?;
+
+        let (mutated, key) = (self.batch / 2, RngKey::new(self.random_seed).purpose("harden"));
+        let round_steps = (self.train.shape().batch_len() / mutated).clamp(1, ROUND_STEPS);
+        while tuner.steps_done() < self.steps {
+            let (key, steps) =
+                (key.index(tuner.steps_done()), round_steps.min(self.steps - tuner.steps_done()));
+            let (seeds, labels) =
+                supply.draw(steps * mutated, &mut key.purpose("seeds").rng(), on_event)?;
+            let mutants = self.mutants(&tuner, &seeds, &labels, &fresh, key.purpose("search"))?;
+            for (step, mutants) in mutants.chunks(mutated).enumerate() {
+                let (mut images, mut labels) = supply.draw(
+                    self.batch - mutated,
+                    &mut key.purpose("clean").index(step).rng(),
+                    on_event,
+                )?;
+                for (image, label) in mutants {
+                    images.push(image)?;
+                    labels.push(*label);
+                }
+                let loss = tuner.step(&images, &labels, key.purpose("dropout").index(step))?;
+                on_event(Event::Training { step: tuner.steps_done(), steps: self.steps, loss });
+            }
+            tuner.checkpoint()?;
+        }
+        tuner.network()
+    }
+
+    /// An image and label to train on in place of each seed. The sources take the rows in turn.
+    fn mutants(
+        &mut self,
+        tuner: &Tuner,
+        seeds: &ImageBatch,
+        labels: &[usize],
+        fresh: &[State],
+        key: RngKey,
+    ) -> Result<Vec<(Vec<u8>, usize)>> {
+        let mut rows: Vec<_> =
+            seeds.iter().map(<[u8]>::to_vec).zip(labels.iter().copied()).collect();
+        let findings: Vec<_> = self.runs.iter().flat_map(|results| results.findings()).collect();
+        let (sources, mut rng) =
+            (self.generators.len() + usize::from(!findings.is_empty()), key.rng());
+        let first = rng.below(sources);
+        let rows_of = |source: usize| {
+            Vec::from_iter((0..labels.len()).filter(|row| (row + first) % sources == source))
+        };
+        if !self.generators.is_empty() {
+            self.model.set(tuner.network()?);
+        }
+        for (source, (generator, fresh)) in self.generators.iter_mut().zip(fresh).enumerate() {
+            // What it learnt of the last round's weights no longer holds, and a resumed training would lack it.
+            generator.restore(fresh)?;
+            let own = rows_of(source);
+            if !own.is_empty() {
+                let own_labels = Vec::from_iter(own.iter().map(|&row| labels[row]));
+                let hardest = mining::hardest(
+                    generator.as_mut(),
+                    self.model,
+                    &seeds.select(&own),
+                    &own_labels,
+                    self.tries,
+                    key.index(source),
+                )?;
+                own.iter().zip(hardest.iter()).for_each(|(&row, image)| rows[row].0 = image.into());
+            }
+        }
+        if !findings.is_empty() {
+            for row in rows_of(sources - 1) {
+                let finding = findings[rng.below(findings.len())];
+                // Shrinking leaves a finding all but right, with little to learn from.
+                rows[row] = (
+                    finding
+                        .unshrunk
+                        .as_ref()
+                        .map_or(&finding.mutant, |first| &first.mutant)
+                        .clone(),
+                    finding.seed.label(),
+                );
+            }
+        }
+        Ok(rows)
+    }
+
+    fn tuner(&self) -> Result<Tuner> {
+        let tuner = self
+            .learning_rate
+            .into_iter()
+            .try_fold(Tuner::new(&self.model.original, self.steps)?, Tuner::with_learning_rate)?;
+        let Some((path, settings)) = &self.checkpoint else {
+            return Ok(tuner);
+        };
+        let names = self.generators.iter().map(|generator| generator.name());
+        let sources = names
+            .chain(self.runs.iter().map(|results| results.summary().digest.as_str()))
+            .fold(Fingerprint::of(settings), Fingerprint::and);
+        let data = [data_fingerprint(self.train)?, data_fingerprint(self.judged_on)?];
+        tuner.resuming(
+            path,
+            sources.and(format!(
+                "{} {} {} {} {}",
+                data[0], data[1], self.batch, self.tries, self.random_seed
+            )),
+        )
+    }
+}

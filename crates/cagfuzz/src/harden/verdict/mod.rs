@@ -1,0 +1,223 @@
+//! Judging retrained models on held-out images. Only a fresh campaign and a control tell the truth.
+
+mod sample;
+mod standings;
+
+use std::collections::BTreeSet;
+
+use cagfuzz_core::{Dataset, Error, Matrix, Model, Result, RngKey, predicted_class};
+use cagfuzz_robustness::{Attack, DefenceMetrics, Mean, Method, Norm, Outcome};
+use serde::Serialize;
+
+use crate::measure::{check_fit, load, run_model};
+use crate::statistics::wilson_interval;
+use crate::{Estimate, Event, OnEvent, Pick, Results};
+use sample::Sample;
+pub use standings::Standings;
+
+/// A model's part in the comparison.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Arm {
+    /// As it was.
+    Original,
+    /// Trained on its own failures.
+    Hardened,
+    /// Trained as long, without mutants.
+    Control,
+    /// Trained as long, with mutants drawn at random.
+    Augmented,
+}
+
+/// A mean over images, with its 95% interval: Wilson's for a share, and else Student's.
+#[derive(Debug, Clone, Copy, Serialize)]
+#[non_exhaustive]
+pub struct Measured {
+    /// The mean.
+    pub value: f64,
+    /// Its interval.
+    pub interval: [f64; 2],
+    /// The images that it is over.
+    pub images: usize,
+}
+
+/// How one model does.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Standing {
+    /// Which it is.
+    pub arm: Arm,
+    /// The share of all images that it gets right.
+    pub accuracy: Measured,
+    /// The sampled images that it gets right and that a fresh campaign does not break.
+    pub survivors: usize,
+    /// Their share.
+    pub survival: Measured,
+    /// The share of the sampled images that it still gets right under PGD.
+    pub pgd_accuracy: Measured,
+    /// The [defence metrics](DefenceMetrics) against the original, where there are images to take them on.
+    pub cav: Option<Measured>,
+    /// As `cav`.
+    pub crr: Option<Measured>,
+    /// As `cav`.
+    pub csr: Option<Measured>,
+    /// As `cav`.
+    pub ccv: Option<Measured>,
+    /// As `cav`.
+    pub cos: Option<Measured>,
+    #[serde(skip)]
+    survived: BTreeSet<usize>,
+}
+
+/// Measures models on the same held-out images.
+pub struct Judge<'a> {
+    data: &'a dyn Dataset,
+    sample: Sample<'a>,
+    attack: Attack,
+    key: RngKey,
+    labels: Vec<usize>,
+    before: Matrix,
+}
+
+impl<'a> Judge<'a> {
+    /// Clean accuracy is taken on all of `data`. Campaigns, and PGD within `eps` of each pixel, see a
+    /// sample of `images`, which does not depend on any model.
+    pub fn new(
+        original: &dyn Model,
+        data: &'a dyn Dataset,
+        (images, pick): (usize, Pick),
+        eps: f32,
+        random_seed: u64,
+        on_event: &mut OnEvent<'_>,
+    ) -> Result<Self> {
+        check_fit(original, data)?;
+        let (key, attack) =
+            (RngKey::new(random_seed).purpose("judge"), Attack::new(Method::Pgd, Norm::Linf, eps)?);
+        let (before, labels) = all_logits(original, data, on_event)?;
+        if labels.is_empty() || images == 0 {
+            return Err(Error::invalid("there are no readable images to judge on"));
+        }
+        Ok(Self { data, sample: Sample::new(data, images, pick, key), attack, key, labels, before })
+    }
+
+    /// Measures `model`. `campaign` runs a new campaign against it, with all of the given images as its data.
+    pub fn measure(
+        &self,
+        arm: Arm,
+        model: &dyn Model,
+        campaign: impl FnOnce(&dyn Dataset, &mut OnEvent<'_>) -> Result<Results>,
+        on_event: &mut OnEvent<'_>,
+    ) -> Result<Standing> {
+        let (after, labels) = all_logits(model, self.data, on_event)?;
+        if labels != self.labels {
+            return Err(Error::invalid(
+                "the images to judge on have changed while they were being read",
+            ));
+        }
+        let (mut sampled, mut right, mut robust) = (0, 0, 0);
+        for indices in Vec::from_iter(0..self.sample.len()).chunks(self.data.shape().batch_len()) {
+            let loaded = load(&self.sample, indices, on_event)?;
+            let labels = Vec::from_iter(
+                loaded.indices().iter().filter_map(|&index| self.sample.label(index)),
+            );
+            let attacked =
+                self.attack.run(model, loaded.images(), &labels, self.key.index(indices[0]))?;
+            let count =
+                |wanted| attacked.outcomes().iter().filter(|&&outcome| outcome == wanted).count();
+            (sampled, right, robust) = (
+                sampled + labels.len(),
+                right + labels.len() - count(Outcome::AlreadyWrong),
+                robust + count(Outcome::Robust),
+            );
+        }
+        let mut survived = BTreeSet::new();
+        if right > 0 {
+            let results = campaign(&self.sample, on_event)?;
+            survived.extend(results.seeds().iter().map(|seed| seed.index()));
+            results
+                .findings()
+                .iter()
+                .for_each(|finding| _ = survived.remove(&finding.seed.index()));
+        }
+
+        let of_image = |row: usize| {
+            DefenceMetrics::new(
+                &self.before.select(&[row]),
+                &after.select(&[row]),
+                &labels[row..=row],
+            )
+        };
+        let each = (0..labels.len())
+            .filter(|_| arm != Arm::Original)
+            .map(of_image)
+            .collect::<Result<Vec<_>>>()?;
+        let values = |metric: fn(&DefenceMetrics) -> &Mean| {
+            Vec::from_iter(each.iter().filter_map(|metrics| metric(metrics).value))
+        };
+        let share_of = |ones: Vec<f64>| {
+            (!ones.is_empty())
+                .then(|| Measured::share(ones.iter().sum::<f64>() as usize, ones.len()))
+        };
+        Ok(Standing {
+            arm,
+            accuracy: Measured::share(
+                after
+                    .iter()
+                    .zip(&labels)
+                    .filter(|&(logits, &label)| predicted_class(logits) == label)
+                    .count(),
+                labels.len(),
+            ),
+            survivors: survived.len(),
+            survival: Measured::share(survived.len(), sampled),
+            pgd_accuracy: Measured::share(robust, sampled),
+            cav: Measured::mean(values(|metrics| &metrics.cav)),
+            crr: share_of(values(|metrics| &metrics.crr)),
+            csr: share_of(values(|metrics| &metrics.csr)),
+            ccv: Measured::mean(values(|metrics| &metrics.ccv)),
+            cos: Measured::mean(values(|metrics| &metrics.cos)),
+            survived,
+        })
+    }
+}
+
+impl Measured {
+    fn share(hits: usize, images: usize) -> Self {
+        Self {
+            value: hits as f64 / images.max(1) as f64,
+            interval: wilson_interval(hits, images),
+            images,
+        }
+    }
+
+    /// One value has no interval, and so is not reported.
+    fn mean(values: Vec<f64>) -> Option<Self> {
+        let Estimate { mean, plus_or_minus, values } = Estimate::of(values)?;
+        plus_or_minus.map(|reach| Self {
+            value: mean,
+            interval: [mean - reach, mean + reach],
+            images: values.len(),
+        })
+    }
+}
+
+/// The logits and labels of every readable image.
+fn all_logits(
+    model: &dyn Model,
+    data: &dyn Dataset,
+    on_event: &mut OnEvent<'_>,
+) -> Result<(Matrix, Vec<usize>)> {
+    let (mut logits, mut labels) = (Matrix::new(model.classes(), Vec::new())?, Vec::new());
+    for indices in Vec::from_iter(0..data.len()).chunks(data.shape().batch_len()) {
+        let loaded = load(data, indices, on_event)?;
+        logits.append(run_model(model, loaded.images(), false)?.logits())?;
+        for &index in loaded.indices() {
+            labels.push(data.label(index).ok_or_else(|| {
+                Error::invalid(format!("judging needs labels, and image {index} has none"))
+            })?);
+        }
+        on_event(Event::Reading { done: indices[0] + indices.len(), total: data.len() });
+    }
+    Ok((logits, labels))
+}
