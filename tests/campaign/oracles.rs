@@ -38,6 +38,7 @@ fn disagreement_is_found_where_either_model_turns_first() -> Result<()> {
         let finding = results.findings().iter().find(|finding| finding.seed.index() == 0).unwrap();
         assert_eq!((results.summary().seeds, finding.mutant[1]), (seeds, second_pixel));
         assert_eq!((finding.predicted, finding.others[0]), answers);
+        assert_eq!(results.summary().confusions[0].predicted, 1);
         assert!(replay(&results, &model)?.findings.iter().all(|now| now.fails));
         assert!(replay(&results, &other)?.findings.iter().all(|now| !now.fails));
     }

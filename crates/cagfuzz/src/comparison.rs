@@ -4,7 +4,7 @@ use cagfuzz_core::{Model, Result};
 use serde::Serialize;
 
 use crate::statistics::median;
-use crate::{Estimate, Finding, Results, transfer};
+use crate::{Estimate, Results, transfer};
 
 /// What one set-up achieved over runs that differ only in their random seed.
 #[derive(Debug, Clone, Default, Serialize)]
@@ -16,9 +16,9 @@ pub struct Comparison {
     pub broken_seeds: Option<Estimate>,
     /// Distinct pairs of true and predicted class.
     pub class_pairs: Option<Estimate>,
-    /// Distinct [causes](Finding::cause). These tell findings apart only after shrinking.
+    /// Distinct [causes](crate::Finding::cause). These tell findings apart only after shrinking.
     pub causes: Option<Estimate>,
-    /// The median L2 distance of a finding from its seed.
+    /// The median L2 distance of a finding from its seed, before shrinking.
     pub median_l2: Option<Estimate>,
     /// What each guide and watched criterion covered, by name.
     pub coverage: BTreeMap<String, Option<Estimate>>,
@@ -32,13 +32,14 @@ impl Comparison {
         let (summary, findings) = (results.summary(), results.findings());
         extend(&mut self.queries, Some(summary.queries as f64));
         extend(&mut self.broken_seeds, Some(summary.broken_seeds as f64));
-        extend(
-            &mut self.class_pairs,
-            Some(summary.confusions.iter().filter(|pair| pair.label != pair.predicted).count()
-                as f64),
-        );
+        extend(&mut self.class_pairs, Some(summary.confusions.len() as f64));
         extend(&mut self.causes, Some(summary.causes.len() as f64));
-        extend(&mut self.median_l2, median(findings.iter().map(Finding::distance).collect()));
+        extend(
+            &mut self.median_l2,
+            median(
+                findings.iter().map(|finding| finding.distance_to(finding.as_found())).collect(),
+            ),
+        );
         let mut seen = BTreeSet::new();
         for guide in
             summary.guides.iter().filter(|guide| guide.at_end.is_some() && seen.insert(&guide.name))

@@ -3,7 +3,7 @@ use std::path::Path;
 use std::str::FromStr;
 
 use cagfuzz::torch::{Device, Network};
-use cagfuzz::{Error, ImageShape, Result};
+use cagfuzz::{Error, ImageShape, Model, Result};
 
 use super::{ModelArgs, NormalizationArgs, parse_words};
 use crate::ui::Ui;
@@ -45,8 +45,14 @@ impl Companion {
         device: Device,
         ui: &mut Ui,
     ) -> Result<Network> {
-        let (network, _) =
-            self.args.open(Some(self.args.input_shape.unwrap_or(shape)), device, ui)?;
+        let opened = self.args.open(Some(self.args.input_shape.unwrap_or(shape)), device, ui);
+        let (network, _) = opened.map_err(|cause| match self.args.open(None, device, ui) {
+            Ok((own, _)) => Error::file(
+                &self.text,
+                format!("takes {} images, and the model under test {shape}", own.input_shape()),
+            ),
+            Err(_) => cause,
+        })?;
         if self.args.normalization.is_given()
             || !usual.is_given()
             || *network.normalization() != Default::default()

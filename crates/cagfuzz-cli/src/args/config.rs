@@ -103,7 +103,7 @@ fn words_for(
             .value_delimiter(flag.get_value_delimiter());
         let checked =
             Command::new("config").no_binary_name(true).arg(alone).try_get_matches_from([&word]);
-        checked.map(|_| word).map_err(|cause| format!("has an {}", super::first_line(&cause)))
+        checked.map(|_| word).map_err(|cause| format!("is refused: {}", super::first_line(&cause)))
     };
     texts.into_iter().map(word).collect()
 }

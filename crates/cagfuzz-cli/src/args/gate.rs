@@ -91,6 +91,10 @@ impl GateArgs {
         )
     }
 
+    pub(crate) fn features(&self) -> Option<&Path> {
+        self.features.as_deref()
+    }
+
     pub(crate) fn calibrates(&self, preset: Option<Preset>) -> bool {
         matches!(self.similarity(preset), Similarity::Auto)
     }

@@ -167,6 +167,8 @@ impl SearchArgs {
                 guide: vec![guide("nc:threshold=0.1,scale=layer")?],
                 scheduler: Some(SchedulerName::Recency),
                 top_k: Some((PairedAeg::CHECKPOINTS / 2, PairedAeg::CHECKPOINTS)),
+                aeg: base.aeg.clone().filter(|path| PairedAeg::is_in(path)),
+                aeg_steps: base.aeg_steps,
                 watch: base.watch.clone(),
                 no_shrink: base.no_shrink,
                 ..Self::default()
@@ -289,9 +291,7 @@ impl SearchArgs {
     pub(crate) fn search_for(&self, generator: GeneratorName) -> SearchName {
         // A surrogate steers the AEG, or the transforms where they are all there is.
         let steered = generator == GeneratorName::Aeg || !self.uses(GeneratorName::Aeg);
-        let follows_target = generator == GeneratorName::Aeg
-            && !self.black_box
-            && !self.guide.contains(&Guide::None);
+        let follows_target = generator == GeneratorName::Aeg && !self.black_box && self.by_margin();
         self.search.unwrap_or(if follows_target || (steered && !self.surrogate.is_empty()) {
             SearchName::Gradient
         } else if self.by_margin() {

@@ -32,11 +32,14 @@ impl VerdictArgs {
         let summary = results.summary();
         if let Some(most) = self.fail_above.filter(|_| summary.finished) {
             // The slack keeps a rate that was typed as a percentage from failing by its rounding.
-            report.passed = summary.broken_seeds as f64 <= most * summary.seeds as f64 + 1e-9;
-            let verdict = if report.passed { "Passed: no more" } else { "Failed: more" };
-            report
-                .lines
-                .push(format!("{verdict} than {}% of the seeds broke.", (most * 100.0) as f32));
+            let is_within = |seeds: usize| seeds as f64 <= most * summary.seeds as f64 + 1e-9;
+            let (untried, percent) = (summary.seeds - summary.tried_seeds, (most * 100.0) as f32);
+            report.passed = is_within(summary.broken_seeds + untried);
+            report.lines.push(match (report.passed, is_within(summary.broken_seeds)) {
+                (true, _) => format!("Passed: no more than {percent}% of the seeds broke."),
+                (false, true) => format!("Failed: {untried} seeds were not tried, so more than {percent}% may break. Raise the budget."),
+                (false, false) => format!("Failed: more than {percent}% of the seeds broke."),
+            });
             report.json["passed"] = json!(report.passed);
         }
         report

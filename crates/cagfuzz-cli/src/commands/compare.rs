@@ -52,6 +52,14 @@ impl Compare {
             .map(|(name, args)| Ok((name, Method::open(args, &task, ui)?)))
             .collect::<Result<Vec<_>>>()?;
         let others = task.companions(&self.transfer_to, ui)?;
+        for (name, _) in methods.iter().filter(|(_, method)| method.args.preset != base.preset) {
+            ui.warn(format_args!("{name} has the comparison's one gate, and not its preset's."));
+        }
+        methods[0]
+            .1
+            .departures(&self.search, &self.task.gate)
+            .iter()
+            .for_each(|warning| ui.warn(warning));
         task.warnings.iter().for_each(|warning| ui.warn(warning));
         if self.task.train.is_none()
             && (self.task.gate.calibrates(base.preset)
@@ -75,6 +83,11 @@ impl Compare {
                 let which = format!(" ({name}, run {})", repeat + 1);
                 let results = campaign
                     .run(&mut |event| campaign::show(event, self.task.queries(), &which, ui))?;
+                results
+                    .summary()
+                    .warnings
+                    .iter()
+                    .for_each(|warning| ui.warn(format_args!("{name}: {warning}")));
                 comparison.add(&results, &as_models(&others))?;
             }
             rows.push((name.clone(), comparison));
@@ -95,7 +108,8 @@ impl Compare {
             |name: &&String| rows.iter().all(|(_, row)| row.coverage.contains_key(*name));
         let criteria: Vec<_> = rows[0].1.coverage.keys().filter(is_measured_for_all).collect();
         let mut head = Vec::from(
-            ["set-up", "seeds broken", "class pairs", "causes", "median L2"].map(String::from),
+            ["set-up", "seeds broken", "class pairs", "causes", "median L2 as found"]
+                .map(String::from),
         );
         head.extend(criteria.iter().map(|&name| name.clone()));
         head.extend((1..=self.transfer_to.len()).map(|number| format!("transfer {number} (%)")));

@@ -53,6 +53,7 @@ impl Fuzz {
         let criteria = method.criteria_for(task.model(), &task, Some(&folder), ui)?;
         method.prepare_aeg(&task, Some(&folder), ui)?;
         if self.prepare_only {
+            folder.finish_preparation()?;
             let out = self.out.display().to_string();
             let lines = vec![format!("Prepared. Shards can share it with `--prepared {out}`.")];
             return Ok(Report {
@@ -91,7 +92,11 @@ impl Fuzz {
     }
 
     /// Files count by their contents, so a run can be resumed after they have moved.
-    fn setup(&self, Ready { task, method, extractor }: &Ready<'_>, ui: &mut Ui) -> Result<Setup> {
+    pub(super) fn setup(
+        &self,
+        Ready { task, method, extractor }: &Ready<'_>,
+        ui: &mut Ui,
+    ) -> Result<Setup> {
         let args = &method.args;
         let mut settings = vec![
             ("model", task.model().fingerprint().to_string()),
@@ -111,7 +116,7 @@ impl Fuzz {
             warnings
                 .push("There is no --train, so --data also serves as the training data.".into());
         }
-        warnings.extend(self.departures(method));
+        warnings.extend(method.departures(&self.search, &self.task.gate));
         warnings.iter().for_each(|warning| ui.warn(warning));
 
         let setup = Setup::new()
@@ -122,14 +127,6 @@ impl Fuzz {
             settings.fold(setup, |setup, (name, value)| setup.setting(name, value)),
             Setup::warning,
         ))
-    }
-
-    fn departures(&self, method: &Method) -> Option<String> {
-        self.search.preset?;
-        let mut flags = [self.search.departures(), self.task.gate.departures()].concat();
-        flags.extend((method.args.aeg.is_some() && !method.is_paired()).then_some("--aeg"));
-        (!flags.is_empty())
-            .then(|| format!("This departs from the published method in {}.", flags.join(", ")))
     }
 
     /// A run inside a folder of class folders would be read as a class the next time.

@@ -63,16 +63,22 @@ impl Harden {
         }
         let search = self.search.over(&SearchArgs::default())?.counting_only();
         let task = Task::open(&self.task, common, ui)?;
-        let warnings =
+        let mut warnings =
             [task.warnings.clone(), Tuner::new(task.model(), self.steps)?.warnings()].concat();
-        warnings.iter().for_each(|warning| ui.warn(warning));
-        self.check_outputs(&task, ui)?;
+        self.check_outputs(&task)?;
         let runs = self
             .findings
             .iter()
             .map(|run| Ok(RunFolder::read(run)?.1))
             .collect::<Result<Vec<_>>>()?;
         let mut method = Method::open(search, &task, ui)?;
+        warnings.extend(method.departures(&self.search, &self.task.gate));
+        for (run, _) in self.findings.iter().zip(&runs).filter(|(_, results)| {
+            results.summary().model != task.model().fingerprint().to_string()
+        }) {
+            warnings.push(format!("{} tested another model. Its findings are of use only if its classes are numbered as these are.", run.display()));
+        }
+        warnings.iter().for_each(|warning| ui.warn(warning));
         let extractor = self.task.gate.extractor(
             method.args.preset,
             task.model().input_shape(),
@@ -169,11 +175,7 @@ impl Harden {
     fn write(&self, hardened: &Network, task: &Task<'_>, ui: &mut Ui) -> Result<Network> {
         hardened.save(&self.out)?;
         self.state_dict.iter().try_for_each(|path| hardened.save_state_dict(path))?;
-        self.reopen(&self.out, task, ui)
-    }
-
-    fn reopen(&self, path: &Path, task: &Task<'_>, ui: &mut Ui) -> Result<Network> {
-        let flags = self.task.model.clone().with_file(path);
+        let flags = self.task.model.clone().with_file(&self.out);
         Ok(flags.open(Some(task.model().input_shape()), task.common.device, ui)?.0)
     }
 
@@ -203,7 +205,7 @@ impl Harden {
         )
     }
 
-    fn check_outputs(&self, task: &Task<'_>, ui: &mut Ui) -> Result<()> {
+    fn check_outputs(&self, task: &Task<'_>) -> Result<()> {
         let format = task.model().extension();
         if self.out.extension().is_some_and(|given| {
             given != format
@@ -219,31 +221,33 @@ impl Harden {
         if self.state_dict.is_some() && format != "pt2" {
             return Err(Error::invalid("--state-dict is for .pt2 models"));
         }
-        let inputs = std::iter::once(self.task.model.file()).chain(self.search.aeg.as_deref());
-        let inputs: Vec<_> = inputs.filter_map(|path| path.canonicalize().ok()).collect();
-        let mut outputs = std::iter::once(&self.out).chain(&self.state_dict);
-        if let Some(path) =
-            outputs.find(|path| path.canonicalize().is_ok_and(|path| inputs.contains(&path)))
-        {
-            return Err(Error::file(
-                path,
-                "is an input, which is never changed; give another name",
-            ));
+        let surrogates = self.search.surrogate.iter().map(|surrogate| surrogate.args.file());
+        let inputs = surrogates
+            .chain([self.task.model.file()])
+            .chain(self.search.aeg.as_deref())
+            .chain(self.task.gate.features());
+        let mut taken: Vec<_> = inputs.map(resolved).collect();
+        let is_page = |path: &Path| {
+            cagfuzz::data::read_text(path).is_ok_and(|text| text.contains("CAGFuzz hardening"))
+        };
+        let is_earlier_result = is_page(&self.page()) || self.checkpoint(Arm::Hardened).exists();
+        for path in std::iter::once(&self.out).chain(&self.state_dict) {
+            if taken.contains(&resolved(path)) {
+                return Err(Error::file(
+                    path,
+                    "is an input, which is never changed, or is named twice; give another name",
+                ));
+            }
+            if path.is_file() && !is_earlier_result {
+                return Err(Error::file(
+                    path,
+                    "is not the result of an earlier hardening, and is left as it is; give another name",
+                ));
+            }
+            args::check_output_file(path, |_| true)?;
+            taken.push(resolved(path));
         }
-        if self.state_dict.as_ref() == Some(&self.out) {
-            return Err(Error::invalid("--state-dict and --out name the same file"));
-        }
-        let is_earlier_result = self.out.exists()
-            && self.reopen(&self.out, task, ui).is_ok_and(|old| old.extension() == format);
-        args::check_output_file(&self.out, |_| is_earlier_result)?;
-        args::check_output_file(&self.page(), |old| {
-            cagfuzz::data::read_text(old).is_ok_and(|text| text.contains("CAGFuzz hardening"))
-        })?;
-        self.state_dict.iter().try_for_each(|path| {
-            args::check_output_file(path, |old| {
-                old.extension().is_some_and(|given| given == "safetensors")
-            })
-        })
+        args::check_output_file(&self.page(), is_page)
     }
 
     fn checkpoint(&self, arm: Arm) -> PathBuf {
@@ -287,4 +291,15 @@ impl Harden {
             (json!(out), json!(page), json!(warnings), json!(threshold));
         Ok(Report { lines, json, passed: true })
     }
+}
+
+/// One spelling for a file, whether or not it exists yet.
+fn resolved(path: &Path) -> PathBuf {
+    let in_folder =
+        || Some(Path::new(".").join(path.parent()?).canonicalize().ok()?.join(path.file_name()?));
+    path.canonicalize()
+        .ok()
+        .or_else(in_folder)
+        .or_else(|| std::path::absolute(path).ok())
+        .unwrap_or(path.into())
 }

@@ -13,7 +13,7 @@ use cagfuzz::{
 use super::aeg::AnyAeg;
 use super::task::Task;
 use crate::args::{
-    GeneratorName, OracleName, Preset, SchedulerName, SearchArgs, SearchName, name_of,
+    GateArgs, GeneratorName, OracleName, Preset, SchedulerName, SearchArgs, SearchName, name_of,
 };
 use crate::ui::Ui;
 
@@ -49,7 +49,7 @@ impl Method {
         Ok(method)
     }
 
-    pub(super) fn is_paired(&self) -> bool {
+    fn is_paired(&self) -> bool {
         let trains_paired = self.trains_aeg() && self.args.preset == Some(Preset::Paper);
         trains_paired || matches!(self.aeg, Some(AnyAeg::Paired(_)))
     }
@@ -95,6 +95,15 @@ impl Method {
                 .push(("transforms search", name_of(&args.search_for(GeneratorName::Transforms))));
         }
         Ok(settings)
+    }
+
+    /// Where the flags as `typed` set aside a part of their preset.
+    pub(super) fn departures(&self, typed: &SearchArgs, gate: &GateArgs) -> Option<String> {
+        typed.preset?;
+        let mut flags = [typed.departures(), gate.departures()].concat();
+        flags.extend((self.args.aeg.is_some() && !self.is_paired()).then_some("--aeg"));
+        (!flags.is_empty())
+            .then(|| format!("This departs from the published method in {}.", flags.join(", ")))
     }
 
     fn aeg_limit(&self) -> f32 {

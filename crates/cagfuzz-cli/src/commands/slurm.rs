@@ -55,8 +55,11 @@ impl Slurm {
             .concat();
         options.splice(0..0, common.threads.map(|threads| format!("--cpus-per-task={threads}")));
         // A mistake should show now, not after a wait in the queue. This also fetches any weights.
-        fuzz.open(common, ui)?;
+        let ready = fuzz.open(common, ui)?;
         let (out, work) = self.folders()?;
+        if work.join("prepared").exists() {
+            RunFolder::open(work.join("prepared"), fuzz.setup(&ready, ui)?)?;
+        }
 
         let (mut lines, mut ids) = (Vec::new(), serde_json::Map::new());
         let mut submitted: Vec<String> = Vec::new();

@@ -83,6 +83,8 @@ fn the_job_scripts_keep_names_as_text_and_give_what_shards_run_by_hand_do() {
         );
     }
     assert!(!sandbox.path("struck").exists());
+    sandbox.refuses(&format!("{line} --dry-run --seed 1"), "random seed: 0, not 1");
+    assert_eq!(fs::read_dir(work.join("prepared/prepared")).unwrap().count(), 3);
     let merged: serde_json::Value =
         serde_json::from_slice(&fs::read(sandbox.path(out).join("summary.json")).unwrap()).unwrap();
     assert_eq!(merged["digest"], by_hand(&sandbox, &task(400), 2)["digest"]);

@@ -42,7 +42,7 @@ fn a_mistake_in_the_file_names_the_file_and_the_key() {
     let sandbox = Sandbox::new();
     for (text, cause) in [
         ("sedes = 3", "`sedes` is not a flag of `fuzz`"),
-        ("seeds = 0", "`seeds` has an invalid value '0'"),
+        ("seeds = 0", "`seeds` is refused: invalid value '0'"),
         ("no-shrink = 'yes'", "`no-shrink` takes true or false"),
         ("[seeds]\nx = 1", "`seeds` takes a text or a number"),
         ("seeds = ", "is not TOML"),

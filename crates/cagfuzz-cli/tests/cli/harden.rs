@@ -7,12 +7,14 @@ use cagfuzz::{Dataset, demo};
 
 use crate::sandbox::{QUICK_GATE, Sandbox, count, wait_until};
 
-/// The sample's first 200 images as `test`, and the rest as `train`.
+/// The sample's first 200 images as `test`, the last 5 as `unlabelled`, and the rest as `train`.
 fn sandbox() -> Sandbox {
     let (sandbox, sample) = (Sandbox::new(), demo::data().unwrap());
     for index in 0..sample.len() {
         let set = if index < 200 { "test" } else { "train" };
         let path = sandbox.path(&format!("{set}/{}/{index}.png", sample.label(index).unwrap()));
+        let path =
+            if index < 995 { path } else { sandbox.path(&format!("unlabelled/{index}.png")) };
         write_png(path, sample.shape(), sample.load(&[index]).unwrap().images().bytes()).unwrap();
     }
     sandbox
@@ -70,11 +72,15 @@ fn what_would_teach_the_test_is_refused_and_no_gain_is_called_none() {
     for set in ["test", "train"] {
         sandbox.json(&format!("fuzz --model lenet5 --data {set} {QUICK_GATE} --generator transforms --seeds 20 --queries 100 --no-shrink --out {set}-run"));
     }
+    sandbox.json(&format!("fuzz --model lenet5 --data unlabelled {QUICK_GATE} --generator transforms --seeds 5 --queries 20 --out unlabelled-run"));
+    fs::copy(sandbox.path("lenet5"), sandbox.path("copy")).unwrap();
     for (flags, cause) in [
         ("--out better --findings test-run", "made from images that the result is judged on"),
         ("--out lenet5", "is an input"),
         ("--out better.onnx", "would hold a .safetensors model"),
-        ("--out aeg", "another kind of file"),
+        ("--out aeg", "not the result of an earlier hardening"),
+        ("--out copy", "not the result of an earlier hardening"),
+        ("--out better --findings unlabelled-run", "have no labels"),
         ("--out better --state-dict weights.safetensors", "for .pt2 models"),
         ("--out better --learning-rate 1e30", "not finite"),
         ("--out better --oracle prediction", "learns from labels"),
@@ -93,5 +99,12 @@ fn what_would_teach_the_test_is_refused_and_no_gain_is_called_none() {
     assert!(
         verdict["helped"] == false
             && verdict["verdict"][0].as_str().unwrap().contains("did not help")
+    );
+    let hasty = sandbox.json(
+        &harden("--out same --no-controls --steps 2").replace("--queries 1500", "--queries 4"),
+    );
+    assert!(
+        hasty["helped"] == false
+            && hasty["verdict"][0].as_str().unwrap().starts_with("There is no verdict")
     );
 }

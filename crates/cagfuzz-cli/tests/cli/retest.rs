@@ -53,6 +53,7 @@ fn every_finding_fails_again_on_its_model_and_fewer_on_another() {
 fn a_run_with_no_findings_passes() {
     let sandbox = Sandbox::new();
     sandbox.json(&format!("fuzz {SAMPLE} {QUICK_GATE} --generator transforms --transforms rotate=0.001 --seeds 5 --queries 50 --out run --fail-above 0"));
+    sandbox.json_exiting(1, &format!("fuzz {SAMPLE} {QUICK_GATE} --generator transforms --transforms rotate=0.001 --seeds 5 --queries 2 --out hasty --fail-above 50%"));
     assert_eq!(sandbox.json("replay run")["still_failing"], 0);
     assert!(sandbox.json("transfer run --model lenet5")["models"][0]["rate"].is_null());
 }

@@ -154,6 +154,14 @@ fn anything_else_on_an_existing_run_is_refused_and_damages_nothing() {
     fs::copy(sandbox.path("lenet5"), sandbox.path("moved")).unwrap();
     assert_eq!(sandbox.json(&line.replace("lenet5", "moved"))["digest"], first["digest"]);
 
+    sandbox.refuses(&quick("--queries 99 --out run"), "already spent 100 queries");
+    sandbox.json(&quick("--queries 150 --out run"));
+    let report = fs::read_to_string(sandbox.path("run/report.html")).unwrap();
+    assert!(
+        report.contains("--queries 100 --out run --json\ncagfuzz fuzz")
+            && report.matches("cagfuzz fuzz").count() == 2
+    );
+
     // SQLite's header holds the format version at byte 60, big-endian.
     let (database, mut bytes) =
         (sandbox.path("run/run.sqlite"), fs::read(sandbox.path("run/run.sqlite")).unwrap());

@@ -1,6 +1,6 @@
 use std::ops::Range;
 
-use cagfuzz_core::{ImageBatch, Result, RngKey};
+use cagfuzz_core::{Error, ImageBatch, Result, RngKey};
 use tch::{Reduction, TchError, Tensor};
 
 use super::diverged;
@@ -9,6 +9,7 @@ use crate::architecture::Blueprint;
 use crate::backend::{
     Adam, OrBackend, SharedTensors, all_finite, images_to_tensor, map_chunks, use_threads,
 };
+use crate::formats::HOW_TO_EXPORT;
 use crate::graph::Graph;
 use crate::network::Layered;
 use crate::ops::Mode;
@@ -47,7 +48,12 @@ impl Learner {
     }
 
     pub(super) fn continuing(network: &Network) -> Result<Self> {
-        let model = network.layered()?;
+        let hidden = |_| {
+            Error::Unsupported(format!(
+                "this model does not show its layers, so it cannot be trained. {HOW_TO_EXPORT}"
+            ))
+        };
+        let model = network.layered().map_err(hidden)?;
         let roles =
             Roles::of(&model.graph, network.parameter_names(), |name| network.stores(name))?;
         Self::new(

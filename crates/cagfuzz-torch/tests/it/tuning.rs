@@ -94,7 +94,7 @@ fn a_folded_export_says_so_and_a_black_box_is_refused() {
     assert_refused(folded.save_state_dict("never"), &["only a .pt2"]);
     let traced =
         Loader::new().input_shape(folded.input_shape()).open(fixture("plain/traced.pt")).unwrap();
-    assert_refused(Tuner::new(&traced, 1), &["torch.export"]);
+    assert_refused(Tuner::new(&traced, 1), &["cannot be trained", "torch.export"]);
 }
 
 #[test]

@@ -2,12 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use cagfuzz_core::{Result, State};
+use cagfuzz_core::{Error, Result, State};
 
 use super::Campaign;
 use super::rounds::Search;
 use crate::run::{Settings, Store};
-use crate::{OnEvent, Results, RunFolder, data_fingerprint};
+use crate::{OnEvent, Results, RunFolder, Setup, data_fingerprint};
 
 /// The least time between checkpoints. When they fall has no effect on the results.
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -22,6 +22,7 @@ impl Campaign<'_> {
     pub fn run_in(mut self, folder: &RunFolder, on_event: &mut OnEvent<'_>) -> Result<Results> {
         self.check()?;
         let settings = self.settings(folder)?;
+        let mut setup = folder.setup.clone();
         let mut search = match folder.store.results()? {
             Some(results) => {
                 let stored: Settings = folder.store.fact("campaign")?.unwrap_or_default();
@@ -29,6 +30,7 @@ impl Campaign<'_> {
                     return Err(folder.foreign(&differences));
                 }
                 self.check_seeds(folder, &results)?;
+                setup.commands = self.commands(folder, &results)?;
                 self.restore(&folder.store, results)?
             }
             None => {
@@ -39,7 +41,7 @@ impl Campaign<'_> {
         search.results.record.notes.clone_from(&folder.setup.warnings);
         let save = |campaign: &Self, search: &Search| {
             folder.store.atomically(|| {
-                folder.store.set_fact("setup", &folder.setup)?;
+                folder.store.set_fact("setup", &setup)?;
                 folder.store.set_fact("campaign", &settings)?;
                 campaign.save(&folder.store, search)
             })
@@ -88,6 +90,26 @@ impl Campaign<'_> {
             settings.set(&format!("prepared/{name}"), fingerprint);
         }
         Ok(settings)
+    }
+
+    /// The commands that repeat the run, once this one has continued it.
+    fn commands(&self, folder: &RunFolder, results: &Results) -> Result<Vec<String>> {
+        let summary = results.summary();
+        if self.shard.part_of(self.queries) < summary.queries {
+            return Err(Error::file(
+                folder.path(),
+                format!(
+                    "has already spent {} queries, more than this budget; give a larger one, or another `--out`",
+                    summary.queries
+                ),
+            ));
+        }
+        let mut commands = folder.store.fact::<Setup>("setup")?.unwrap_or_default().commands;
+        // Only a budget that was spent to its end has left a mark on the results.
+        if !summary.finished || folder.store.fact("budget")? == Some((self.queries, self.time)) {
+            commands.pop();
+        }
+        Ok([commands, folder.setup.commands.clone()].concat())
     }
 
     /// The data's fingerprint sees only a sample of its pixels, so the seeds are read again.

@@ -9,7 +9,7 @@ use crate::campaign::check_mutants;
 use crate::measure::run_model;
 use crate::search::rival;
 
-/// For each seed, the mutant of lowest margin among `tries` queries' worth, each made from the best before it.
+/// For each seed, the first mutant to fail, or else the nearest to it, among `tries` queries' worth.
 pub(super) fn hardest(
     generator: &mut dyn Generator,
     model: &dyn Model,
@@ -53,7 +53,8 @@ pub(super) fn hardest(
         let mut verdicts = Vec::new();
         for (row, (margin, rival)) in judge(mutants.images())?.into_iter().enumerate() {
             let (image, recipe, candidate) = &mut best[row];
-            let is_harder = attempt == 0 || margin < candidate.margin;
+            // Going on past the first failure would buy little, and cost clean accuracy.
+            let is_harder = attempt == 0 || (margin < candidate.margin && candidate.margin >= 0.0);
             if is_harder {
                 (*image, *recipe) =
                     (mutants.images().image(row).into(), mutants.recipes()[row].clone());

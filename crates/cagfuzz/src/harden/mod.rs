@@ -49,7 +49,7 @@ impl<'a> Hardener<'a> {
     /// The images in a step unless [told otherwise](Self::batch).
     pub const DEFAULT_BATCH: usize = 128;
     /// The queries spent on an image unless [told otherwise](Self::tries).
-    pub const DEFAULT_TRIES: usize = 5;
+    pub const DEFAULT_TRIES: usize = 3;
 
     /// Trains on `train` only. An image that is also in `judged_on` is left out, and a
     /// training set that mostly is, refused.
@@ -202,14 +202,7 @@ impl<'a> Hardener<'a> {
             for row in rows_of(sources - 1) {
                 let finding = findings[rng.below(findings.len())];
                 // Shrinking leaves a finding all but right, with little to learn from.
-                rows[row] = (
-                    finding
-                        .unshrunk
-                        .as_ref()
-                        .map_or(&finding.mutant, |first| &first.mutant)
-                        .clone(),
-                    finding.seed.label(),
-                );
+                rows[row] = (finding.as_found().into(), finding.seed.label());
             }
         }
         Ok(rows)

@@ -63,6 +63,8 @@ impl<'a> Supply<'a> {
             format!(
                 "were judged by {oracle}, so their classes are a model's answers and not labels"
             )
+        } else if !results.record.labelled {
+            "come from images that have no labels, so their classes are a model's answers".into()
         } else if leaked > 0 {
             format!(
                 "include {leaked} made from images that the result is judged on; fuzz the training images instead"

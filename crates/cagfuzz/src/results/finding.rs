@@ -48,13 +48,27 @@ impl Finding {
 
     /// The L2 distance from its seed, on pixels in `[0, 1]`.
     pub fn distance(&self) -> f64 {
-        let squares = self
-            .seed
-            .image()
-            .iter()
-            .zip(&self.mutant)
-            .map(|(a, b)| f64::from(a.abs_diff(*b)).powi(2));
+        self.distance_to(&self.mutant)
+    }
+
+    /// Its pixels before any shrinking.
+    pub(crate) fn as_found(&self) -> &[u8] {
+        self.unshrunk.as_ref().map_or(&self.mutant, |first| &first.mutant)
+    }
+
+    pub(crate) fn distance_to(&self, image: &[u8]) -> f64 {
+        let squares =
+            self.seed.image().iter().zip(image).map(|(a, b)| f64::from(a.abs_diff(*b)).powi(2));
         squares.sum::<f64>().sqrt() / 255.0
+    }
+
+    /// The class that it was taken for: by the tested model, or else by the first other that left the seed's.
+    pub(crate) fn taken_for(&self) -> usize {
+        std::iter::once(&self.predicted)
+            .chain(&self.others)
+            .copied()
+            .find(|&class| class != self.seed.label())
+            .unwrap_or(self.predicted)
     }
 
     /// The name of its PNG file, if it is at position `number` among a run's findings.

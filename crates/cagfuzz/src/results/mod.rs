@@ -18,7 +18,7 @@ pub use summary::{Cause, Confusion, GeneratorSummary, GuideSummary, Summary};
 
 /// Under this many queries a seed, a search has hardly begun.
 const THIN_BUDGET: usize = 10;
-/// A longer timeline loses every other point.
+/// The points that a timeline is thinned to, once it has twice as many.
 const TIMELINE_POINTS: usize = 256;
 
 /// What a campaign found.
@@ -39,6 +39,8 @@ pub(crate) struct Record {
     pub(crate) class_names: BTreeMap<usize, String>,
     pub(crate) calibration: Vec<f32>,
     pub(crate) shard: Shard,
+    /// Whether every image of the data had a label.
+    pub(crate) labelled: bool,
     /// The warnings that came from the caller, and not from the figures.
     pub(crate) notes: Vec<String>,
     pub(crate) tried: BTreeSet<usize>,
@@ -79,6 +81,7 @@ impl Record {
                 .collect(),
             calibration: gate.calibration().into(),
             shard,
+            labelled: (0..data.len()).all(|index| data.label(index).is_some()),
             notes: Vec::new(),
             tried: BTreeSet::new(),
             timeline: Vec::new(),
@@ -151,9 +154,10 @@ impl Results {
     ) {
         let Record { summary, timeline, .. } = &mut self.record;
         summary.seconds += took.as_secs_f64();
-        // The last point is always the latest round, and stays only if it falls on the stride.
-        let stride = (round / TIMELINE_POINTS + 1).next_power_of_two();
-        timeline.retain(|moment| moment.round.is_multiple_of(stride));
+        if timeline.len() >= 2 * TIMELINE_POINTS {
+            let spacing = summary.queries.div_ceil(TIMELINE_POINTS);
+            timeline.dedup_by(|later, earlier| later.queries - earlier.queries < spacing);
+        }
         timeline.push(Moment {
             round,
             queries: summary.queries,

@@ -109,7 +109,7 @@ pub struct Cause {
 pub struct Confusion {
     /// Their seeds' class.
     pub label: usize,
-    /// The class that the model gave them.
+    /// The class that they were taken for: in a disagreement, by the model that changed its answer.
     pub predicted: usize,
     /// How many there are.
     pub findings: usize,
@@ -157,7 +157,7 @@ impl Summary {
         self.causes =
             causes.map(|(cause, findings)| Cause { cause: cause.into(), findings }).collect();
         let pairs = commonest_first(
-            findings.iter().map(|finding| (finding.seed.label(), finding.predicted)),
+            findings.iter().map(|finding| (finding.seed.label(), finding.taken_for())),
         );
         self.confusions = pairs
             .map(|((label, predicted), findings)| Confusion { label, predicted, findings })

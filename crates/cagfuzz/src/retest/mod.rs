@@ -88,9 +88,7 @@ pub struct Transfer {
 pub fn transfer(results: &Results, other: &dyn Model) -> Result<Vec<Transfer>> {
     let seeds = classify(results, other, |finding| finding.seed.image())?;
     let mutants = classify(results, other, |finding| &finding.mutant)?;
-    let unshrunk = classify(results, other, |finding| {
-        finding.unshrunk.as_ref().map_or(&finding.mutant, |first| &first.mutant)
-    })?;
+    let unshrunk = classify(results, other, Finding::as_found)?;
     let findings = results.findings();
     let count = |generator: Option<&String>| {
         let own: Vec<_> = (0..findings.len())

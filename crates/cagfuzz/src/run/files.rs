@@ -59,7 +59,11 @@ impl RunFolder {
         )?;
         write_text(
             &self.report_html(),
-            &report::html(results, &self.setup, self.store.fact("campaign")?)?,
+            &report::html(
+                results,
+                &self.store.fact("setup")?.unwrap_or_default(),
+                self.store.fact("campaign")?,
+            )?,
         )
     }
 

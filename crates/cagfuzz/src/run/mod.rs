@@ -59,14 +59,14 @@ impl RunFolder {
         }
         let folder = Self::lock(path, true)?;
         if let Some(differences) = folder.setup.settings.differences(&setup.settings) {
-            if folder.has_begun()? {
+            if is_prepared(&folder.store)? {
                 return Err(folder.foreign(&differences));
             }
             // Nothing has been searched, so a corrected command may start again.
             folder.remove_prepared(|_| true)?;
         }
-        let stored_until_checkpoint = !folder.has_begun()?;
-        if stored_until_checkpoint {
+        // Later, it is stored with a checkpoint, once the campaign too has been found to match.
+        if !is_prepared(&folder.store)? {
             folder.store.set_fact("setup", &setup)?;
         }
         folder.remove_prepared(is_partial)?;
@@ -110,11 +110,19 @@ impl RunFolder {
         Ok(path)
     }
 
+    /// Marks the prepared files as complete, so that other runs can share them and other settings cannot replace them.
+    pub fn finish_preparation(&self) -> Result<()> {
+        self.store.set_fact("prepared", &true)
+    }
+
     /// Takes the prepared files of the run at `other`, which must have the same settings.
     pub fn share_preparation(&self, other: impl AsRef<Path>) -> Result<()> {
         let other = other.as_ref();
-        let theirs: Setup =
-            Store::open(&database_in(other)?, false)?.fact("setup")?.unwrap_or_default();
+        let store = Store::open(&database_in(other)?, false)?;
+        if !is_prepared(&store)? {
+            return Err(Error::file(other, "has not finished its preparation; resume that first"));
+        }
+        let theirs: Setup = store.fact("setup")?.unwrap_or_default();
         if let Some(differences) = theirs.settings.differences(&self.setup.settings) {
             return Err(Error::file(
                 other,
@@ -140,10 +148,6 @@ impl RunFolder {
                 "holds a run with other settings ({differences}), and is left as it is; give the same ones, or another `--out`"
             ),
         )
-    }
-
-    fn has_begun(&self) -> Result<bool> {
-        Ok(self.store.fact::<serde::de::IgnoredAny>("record")?.is_some())
     }
 
     fn remove_prepared(&self, doomed: impl Fn(&Path) -> bool) -> Result<()> {
@@ -176,6 +180,11 @@ impl RunFolder {
         let store = Store::open(&path.join(DATABASE), may_create)?;
         Ok(Self { setup: store.fact("setup")?.unwrap_or_default(), path, store, _lock: lock })
     }
+}
+
+fn is_prepared(store: &Store) -> Result<bool> {
+    Ok(store.fact::<bool>("prepared")?.is_some()
+        || store.fact::<serde::de::IgnoredAny>("record")?.is_some())
 }
 
 fn database_in(folder: &Path) -> Result<PathBuf> {

@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 #[must_use]
 pub struct Setup {
     pub(crate) settings: Settings,
-    pub(crate) command: Option<String>,
+    /// The one that started the run, and then each that extended it.
+    pub(crate) commands: Vec<String>,
     pub(crate) warnings: Vec<String>,
     remarks: BTreeMap<String, String>,
 }
@@ -30,7 +31,7 @@ impl Setup {
 
     /// Sets the command line that the report gives for repeating the run.
     pub fn command(self, command: impl Into<String>) -> Self {
-        Self { command: Some(command.into()), ..self }
+        Self { commands: vec![command.into()], ..self }
     }
 
     /// Adds a warning to the run's summary and report.

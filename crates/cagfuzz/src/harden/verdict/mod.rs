@@ -52,7 +52,11 @@ pub struct Standing {
     pub accuracy: Measured,
     /// The sampled images that it gets right and that a fresh campaign does not break.
     pub survivors: usize,
-    /// Their share.
+    /// Those of them that its budget did not even reach.
+    pub untried: usize,
+    /// What a reader of that campaign should know.
+    pub warnings: Vec<String>,
+    /// The survivors' share.
     pub survival: Measured,
     /// The share of the sampled images that it still gets right under PGD.
     pub pgd_accuracy: Measured,
@@ -131,9 +135,11 @@ impl<'a> Judge<'a> {
                 robust + count(Outcome::Robust),
             );
         }
-        let mut survived = BTreeSet::new();
+        let (mut survived, mut untried, mut warnings) = (BTreeSet::new(), 0, Vec::new());
         if right > 0 {
             let results = campaign(&self.sample, on_event)?;
+            let summary = results.summary();
+            (untried, warnings) = (summary.seeds - summary.tried_seeds, summary.warnings.clone());
             survived.extend(results.seeds().iter().map(|seed| seed.index()));
             results
                 .findings()
@@ -170,6 +176,8 @@ impl<'a> Judge<'a> {
                 labels.len(),
             ),
             survivors: survived.len(),
+            untried,
+            warnings,
             survival: Measured::share(survived.len(), sampled),
             pgd_accuracy: Measured::share(robust, sampled),
             cav: Measured::mean(values(|metrics| &metrics.cav)),

@@ -38,6 +38,14 @@ impl Standings {
         let (Some(original), Some(hardened)) = (find(Arm::Original), find(Arm::Hardened)) else {
             return Err(Error::invalid("a verdict needs the original and the hardened model"));
         };
+        if let Some(untried) =
+            arms.iter().map(|standing| standing.untried).max().filter(|&untried| untried > 0)
+        {
+            let verdict = vec![format!(
+                "There is no verdict: a campaign did not reach {untried} of its images. Raise its budget, or take fewer."
+            )];
+            return Ok(Self { helped: false, verdict, arms });
+        }
         let baselines = Vec::from_iter([Some(original), find(Arm::Control)].into_iter().flatten());
         let helped = baselines.iter().all(|baseline| clearly_more(hardened, baseline));
         let counts = Vec::from_iter(
@@ -73,6 +81,7 @@ impl Standings {
         if let Some(change) = hardened.cav.filter(|change| change.interval[1] < 0.0) {
             verdict.push(format!("It cost {:.2} points of clean accuracy.", -100.0 * change.value));
         }
+        verdict.extend(hardened.warnings.iter().cloned());
         Ok(Self { helped, verdict, arms })
     }
 
@@ -134,6 +143,8 @@ mod tests {
             arm,
             accuracy: share,
             survivors: survived.len(),
+            untried: 0,
+            warnings: Vec::new(),
             survival: share,
             pgd_accuracy: share,
             cav,

@@ -35,7 +35,7 @@ pub(super) fn html(results: &Results, setup: &Setup, campaign: Option<Settings>)
         "charts": progress(results),
         "coverage": coverage(results),
         "gate": gate(results),
-        "command": setup.command,
+        "command": setup.commands.join("\n"),
         "settings": settings,
         "version": env!("CARGO_PKG_VERSION"),
         "thumbnails": thumbnail_side.is_some(),
@@ -100,7 +100,15 @@ fn classes(results: &Results) -> Vec<Value> {
         .map(|(class, (broken, seeds))| (wilson_interval(broken, seeds), class, broken, seeds))
         .collect();
     rows.sort_by(|a, b| b.0[0].total_cmp(&a.0[0]));
-    let row = |(interval, class, broken, seeds)| json!({"name": results.class_name(class), "broken": broken, "seeds": seeds, "interval": interval});
+    let mut found = BTreeMap::new();
+    for finding in results.findings() {
+        *found.entry((finding.seed.label(), &finding.generator)).or_insert(0) += 1;
+    }
+    let generators = &results.summary().generators;
+    let by_generator = |class| {
+        Vec::from_iter(generators.iter().map(|own| found.get(&(class, &own.name)).unwrap_or(&0)))
+    };
+    let row = |(interval, class, broken, seeds)| json!({"name": results.class_name(class), "by_generator": by_generator(class), "broken": broken, "seeds": seeds, "interval": interval});
     rows.into_iter().map(row).collect()
 }
 
