@@ -28,12 +28,20 @@
 //! assert_eq!(attacked.outcomes(), [Outcome::Broken, Outcome::Robust, Outcome::AlreadyWrong]);
 //! # Ok::<(), cagfuzz_core::Error>(())
 //! ```
+//!
+//! [`Attack::evaluate`] takes a whole data set and adds the [`AttackMetrics`]. [`Clever`] estimates
+//! the distance to a mistake with no attack, [`DefenceMetrics`] compares a model before and after
+//! a defence, and a [`Correlator`] relates such figures over many models.
 
 mod attack;
+mod clever;
+mod correlation;
 mod logits;
 mod metrics;
 mod norm;
 
-pub use attack::{Attack, Attacked, Method, Outcome};
-pub use metrics::{DefenceMetrics, Mean};
+pub use attack::{Attack, Attacked, Evaluation, Method, Outcome};
+pub use clever::{Clever, CleverScore};
+pub use correlation::{Coefficient, Correlation, Correlator, holm};
+pub use metrics::{AttackMetrics, DefenceMetrics, Mean};
 pub use norm::Norm;

@@ -2,8 +2,18 @@
 
 use cagfuzz_core::{Error, ImageBatch, Matrix, Model, Result};
 
+/// How many other classes are tried, where each costs a search of its own.
+pub(crate) const RIVALS: usize = 9;
+
 /// The logits of 8-bit images, checked.
 pub(crate) fn of_images(model: &dyn Model, images: &ImageBatch) -> Result<Matrix> {
+    if images.shape() != model.input_shape() {
+        let (wanted, found) = (model.input_shape(), images.shape());
+        return Err(Error::invalid(format!("the model takes {wanted} images, not {found}")));
+    }
+    if model.classes() < 2 {
+        return Err(Error::invalid("a model must have at least 2 classes"));
+    }
     if images.is_empty() {
         return Matrix::new(model.classes(), Vec::new());
     }
@@ -85,6 +95,13 @@ pub(crate) fn check_labels(labels: &[usize], rows: usize, classes: usize) -> Res
         ))),
         None => Ok(()),
     }
+}
+
+/// The classes other than `class`, from the likeliest down.
+pub(crate) fn rivals(logits: &[f32], class: usize) -> Vec<usize> {
+    let mut others: Vec<usize> = (0..logits.len()).filter(|&other| other != class).collect();
+    others.sort_by(|&a, &b| logits[b].total_cmp(&logits[a]));
+    others
 }
 
 pub(crate) fn softmax(logits: &[f32]) -> Vec<f64> {

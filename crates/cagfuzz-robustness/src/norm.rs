@@ -27,6 +27,15 @@ impl Norm {
         }
     }
 
+    /// The norm in which a gradient gives the steepest slope under this one.
+    pub(crate) fn dual(self) -> Self {
+        match self {
+            Self::L1 => Self::Linf,
+            Self::L2 => Self::L2,
+            Self::Linf => Self::L1,
+        }
+    }
+
     pub(crate) fn distance(self, from: &[f32], to: &[f32]) -> f64 {
         self.of(from.iter().zip(to).map(|(from, to)| to - from))
     }

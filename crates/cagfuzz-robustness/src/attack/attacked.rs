@@ -1,6 +1,8 @@
 use cagfuzz_core::{ImageBatch, Matrix};
 use serde::Serialize;
 
+use super::Method;
+
 /// What became of one image.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -22,6 +24,7 @@ pub struct Attacked {
     pub(super) outcomes: Vec<Outcome>,
     pub(super) images: ImageBatch,
     pub(super) rounded_outcomes: Vec<Outcome>,
+    pub(super) stages: Vec<(Method, usize)>,
     pub(super) queries: usize,
 }
 

@@ -55,7 +55,7 @@ impl Ball {
     }
 
     /// The budget in 8-bit levels.
-    pub(super) fn levels(self) -> f64 {
+    fn levels(self) -> f64 {
         f64::from(self.eps) * 255.0 + LEVEL_SLACK
     }
 
@@ -80,4 +80,9 @@ impl Ball {
         }
         original.iter().zip(changes).map(|(&byte, x)| (f64::from(byte) + x) as u8).collect()
     }
+}
+
+/// How far `value` can go, inside `[0, 1]`, the way that `direction` points.
+pub(super) fn room(value: f32, direction: f32) -> f32 {
+    if direction > 0.0 { 1.0 - value } else { value }
 }

@@ -12,16 +12,47 @@ pub enum Method {
     Fgsm,
     /// `pgd`: projected gradient steps from a random start.
     Pgd,
+    /// `cw`: Carlini and Wagner's search for the smallest change in L2.
+    CarliniWagner,
+    /// `jsma`: changes two values a step as far as the budget allows, and at most a tenth of all.
+    Jsma,
+    /// `deepfool`: steps to the nearest boundary among the 9 likeliest other classes.
+    DeepFool,
+    /// `apgd-ce`: PGD on the cross-entropy, with a step that tunes itself.
+    ApgdCe,
+    /// `apgd-t`: the same, towards each of the 9 likeliest other classes in turn.
+    ApgdTargeted,
+    /// `square`: a random search with no gradients. A model that gives none is sent 8-bit images.
+    Square,
+    /// `auto`: the worst case for each image over `apgd-ce`, `apgd-t` and `square`.
+    Auto,
 }
 
 impl Method {
     /// Every method.
-    pub const ALL: &[Self] = &[Self::Fgsm, Self::Pgd];
+    pub const ALL: &[Self] = &[
+        Self::Fgsm,
+        Self::Pgd,
+        Self::CarliniWagner,
+        Self::Jsma,
+        Self::DeepFool,
+        Self::ApgdCe,
+        Self::ApgdTargeted,
+        Self::Square,
+        Self::Auto,
+    ];
 
     fn name(self) -> &'static str {
         match self {
             Self::Fgsm => "fgsm",
             Self::Pgd => "pgd",
+            Self::CarliniWagner => "cw",
+            Self::Jsma => "jsma",
+            Self::DeepFool => "deepfool",
+            Self::ApgdCe => "apgd-ce",
+            Self::ApgdTargeted => "apgd-t",
+            Self::Square => "square",
+            Self::Auto => "auto",
         }
     }
 }

@@ -1,20 +1,27 @@
 //! The wrapper that clips and re-checks every result, so that no attack grades itself.
 
+mod apgd;
 mod attacked;
 mod ball;
+mod carlini_wagner;
+mod deepfool;
+mod evaluation;
+mod jsma;
 mod loss;
 mod method;
 mod pgd;
+mod plan;
 mod search;
+mod square;
 
 use cagfuzz_core::{Error, ImageBatch, Matrix, Model, Result, RngKey, predicted_class};
 
 use crate::{Norm, logits};
 use ball::Ball;
-use pgd::Pgd;
 use search::{Search, Victim};
 
 pub use attacked::{Attacked, Outcome};
+pub use evaluation::Evaluation;
 pub use method::Method;
 
 /// An untargeted attack within a budget.
@@ -30,9 +37,6 @@ pub struct Attack {
 impl Attack {
     /// An attack that changes an image by at most `eps`, on pixels in `[0, 1]`.
     pub fn new(method: Method, norm: Norm, eps: f32) -> Result<Self> {
-        if norm == Norm::L1 {
-            return Err(Error::invalid("attacks take the norm linf or l2, not l1"));
-        }
         if !(eps >= 0.0 && eps.is_finite()) {
             return Err(Error::invalid(format!("eps must be a number from 0 up, not {eps}")));
         }
@@ -41,10 +45,34 @@ impl Attack {
                 "eps is measured on pixels in [0, 1], so {eps} is too large; did you mean {eps}/255?"
             )));
         }
-        Ok(Self { method, ball: Ball { norm, eps }, steps: None, restarts: 1, stop_early: true })
+        Self::within(method, Ball { norm, eps })
     }
 
-    /// Sets the number of steps, at least 1, in place of the method's own (PGD: 40). FGSM takes one.
+    /// An attack with no budget, for the methods that keep their change small themselves:
+    /// Carlini-Wagner, DeepFool and JSMA.
+    pub fn unbounded(method: Method, norm: Norm) -> Result<Self> {
+        if !matches!(method, Method::CarliniWagner | Method::DeepFool | Method::Jsma) {
+            return Err(Error::invalid(format!(
+                "`{method}` needs a budget: give eps, such as 8/255"
+            )));
+        }
+        Self::within(method, Ball { norm, eps: f32::INFINITY })
+    }
+
+    fn within(method: Method, ball: Ball) -> Result<Self> {
+        if ball.norm == Norm::L1 {
+            return Err(Error::invalid("attacks take the norm linf or l2, not l1"));
+        }
+        if method == Method::CarliniWagner && ball.norm != Norm::L2 {
+            return Err(Error::invalid("`cw` takes only the norm l2; for linf, use `auto`"));
+        }
+        Ok(Self { method, ball, steps: None, restarts: 1, stop_early: true })
+    }
+
+    /// Sets the number of steps, at least 1. FGSM always takes one.
+    ///
+    /// The defaults are 40 for PGD, 50 for DeepFool, 100 for each run of APGD and for each of
+    /// Carlini-Wagner's 8 rounds, and 5,000 for Square, which in `auto` takes ten times APGD's.
     #[must_use]
     pub fn steps(self, steps: usize) -> Self {
         Self { steps: Some(steps.max(1)), ..self }
@@ -83,34 +111,25 @@ impl Attack {
         keys: &[RngKey],
     ) -> Result<Attacked> {
         let (shape, ball) = (images.shape(), self.ball);
-        if shape != model.input_shape() {
-            let wanted = model.input_shape();
-            return Err(Error::invalid(format!("the model takes {wanted} images, not {shape}")));
-        }
         logits::check_labels(labels, images.len(), model.classes())?;
         let (originals, clean) = (images.to_pixels(), logits::of_images(model, images)?);
         let is_right = |&row: &usize| predicted_class(clean.row(row)) == labels[row];
         let rows: Vec<usize> = (0..images.len()).filter(is_right).collect();
         let victim = |&row: &usize| Victim {
             original: originals.row(row),
+            bytes: images.image(row),
             label: labels[row],
             logits: clean.row(row),
             key: keys[row],
             ball,
         };
         let mut search = Search::new(model, rows.iter().map(victim).collect(), self.stop_early);
-        self.search(&mut search)?;
-
-        let (mut found, mut rounded) = (Vec::new(), Vec::new());
-        for (&row, best) in rows.iter().zip(&mut search.best) {
-            ball.project(originals.row(row), &mut best.point);
-            found.extend_from_slice(&best.point);
-            rounded.extend(ball.round(images.image(row), &best.point));
+        if self.method == Method::Square {
+            search.round_if_needed()?;
         }
-        let (found, rounded) =
-            (Matrix::new(shape.values(), found)?, ImageBatch::new(shape, rounded)?);
-        let found_logits =
-            if rows.is_empty() { clean.select(&[]) } else { search.logits(&found)? };
+        let stages = self.search(&mut search)?;
+
+        let (found, rounded, found_logits) = search.results()?;
         let outcomes = |logits: &Matrix| {
             let mut outcomes = vec![Outcome::AlreadyWrong; images.len()];
             for (&row, logits) in rows.iter().zip(logits.iter()) {
@@ -126,22 +145,9 @@ impl Attack {
             outcomes: outcomes(&found_logits),
             images: ImageBatch::new(shape, replace(images.bytes(), &rows, rounded.iter()))?,
             rounded_outcomes: outcomes(&logits::of_images(model, &rounded)?),
+            stages,
             queries: images.len() + search.queries + rows.len(),
         })
-    }
-
-    fn search(&self, search: &mut Search<'_>) -> Result<()> {
-        match self.method {
-            Method::Fgsm => search.walk(1, 1, Pgd::fgsm),
-            Method::Pgd => {
-                let steps = self.steps.unwrap_or(40);
-                // Madry's 2.5 eps in all can cross the ball; a tenth keeps long runs moving.
-                let step = self.ball.eps * (2.5 / steps as f32).max(0.1);
-                (0..self.restarts).try_for_each(|restart| {
-                    search.walk(steps, 1, |victim| Pgd::from_random_start(victim, restart, step))
-                })
-            }
-        }
     }
 }
 

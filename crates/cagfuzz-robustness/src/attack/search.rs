@@ -1,6 +1,6 @@
 //! The loop that every attack runs in: it batches the images that still stand, and keeps the best.
 
-use cagfuzz_core::{Matrix, Model, Result, RngKey, margin};
+use cagfuzz_core::{Error, ImageBatch, Matrix, Model, Result, RngKey, margin};
 use rayon::prelude::*;
 
 use super::ball::Ball;
@@ -13,6 +13,7 @@ pub(super) const CLEAR_MARGIN: f32 = 1e-4;
 #[derive(Clone, Copy)]
 pub(super) struct Victim<'a> {
     pub(super) original: &'a [f32],
+    pub(super) bytes: &'a [u8],
     pub(super) label: usize,
     pub(super) logits: &'a [f32],
     pub(super) key: RngKey,
@@ -25,23 +26,33 @@ pub(super) trait Walker: Send + Sync {
     fn point(&self) -> &[f32];
 
     /// Fills `slopes` with the gradient, with respect to `logits`, of its loss number `loss`.
-    fn cotangent(&self, loss: usize, logits: &[f32], slopes: &mut [f32]);
+    fn cotangent(&self, _loss: usize, _logits: &[f32], _slopes: &mut [f32]) {}
 
     /// Moves on, given the logits at its point and the gradient of each loss. False ends the walk.
     fn advance(&mut self, logits: &[f32], gradients: &[f32]) -> bool;
 }
 
+/// A walker that looks for the smallest change, and may leave the ball on its way.
+pub(super) trait Seeker: Walker {
+    /// What it has found.
+    fn answer(&self) -> &[f32] {
+        self.point()
+    }
+}
+
 /// The lowest-margin point of the ball seen so far.
-pub(super) struct Best {
-    pub(super) point: Vec<f32>,
+struct Best {
+    point: Vec<f32>,
     margin: f32,
 }
 
 pub(super) struct Search<'a> {
-    model: &'a dyn Model,
+    pub(super) model: &'a dyn Model,
     victims: Vec<Victim<'a>>,
-    pub(super) best: Vec<Best>,
+    best: Vec<Best>,
     stop_early: bool,
+    /// Whether the model is sent every point rounded to 8 bits.
+    rounds: bool,
     pub(super) queries: usize,
 }
 
@@ -49,7 +60,33 @@ impl<'a> Search<'a> {
     pub(super) fn new(model: &'a dyn Model, victims: Vec<Victim<'a>>, stop_early: bool) -> Self {
         let unmoved = |victim: &Victim| Best { point: victim.original.to_vec(), margin: f32::MAX };
         let best = victims.iter().map(unmoved).collect();
-        Self { model, victims, best, stop_early, queries: 0 }
+        Self { model, victims, best, stop_early, rounds: false, queries: 0 }
+    }
+
+    /// Rounds every point from now on if the model gives no gradients, and so takes no floats.
+    pub(super) fn round_if_needed(&mut self) -> Result<()> {
+        let Some(first) = self.victims.first() else { return Ok(()) };
+        match logits::of_pixels(self.model, &self.matrix([first.original])?) {
+            Ok(_) => self.queries += 1,
+            Err(Error::Unsupported(_)) => self.rounds = true,
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+
+    pub(super) fn broken(&self) -> usize {
+        self.best.iter().filter(|best| best.margin < 0.0).count()
+    }
+
+    /// The best point of each image, clipped once more, and the model's logits for it afresh.
+    pub(super) fn results(&mut self) -> Result<(Matrix, ImageBatch, Matrix)> {
+        for (victim, best) in self.victims.iter().zip(&mut self.best) {
+            victim.ball.project(victim.original, &mut best.point);
+        }
+        let rows: Vec<usize> = (0..self.victims.len()).collect();
+        let found = self.matrix(self.best.iter().map(|best| &best.point[..]))?;
+        let (rounded, logits) = (self.rounded(&rows, &found)?, self.logits(&rows, &found)?);
+        Ok((if self.rounds { rounded.to_pixels() } else { found }, rounded, logits))
     }
 
     fn is_done(&self, row: usize) -> bool {
@@ -80,6 +117,34 @@ impl<'a> Search<'a> {
         Ok(())
     }
 
+    /// Lets each seeker take up to `steps` steps, then clips its answer to the ball and tries it.
+    pub(super) fn seek<S: Seeker>(
+        &mut self,
+        steps: usize,
+        losses: usize,
+        start: impl Fn(Victim<'a>) -> S + Sync,
+    ) -> Result<()> {
+        let (mut seekers, mut ended) = (self.start(start), Vec::new());
+        for _ in 0..steps {
+            if seekers.is_empty() {
+                break;
+            }
+            let (logits, gradients) = self.ask(&seekers, losses)?;
+            ended.extend(advance(&mut seekers, &logits, &gradients));
+        }
+        let clip = |(row, seeker): (usize, S)| {
+            let (victim, mut answer) = (self.victims[row], seeker.answer().to_vec());
+            victim.ball.project(victim.original, &mut answer);
+            (row, answer)
+        };
+        let (rows, answers): (Vec<_>, Vec<_>) = ended.into_iter().chain(seekers).map(clip).unzip();
+        let logits = self.logits(&rows, &self.matrix(answers.iter().map(Vec::as_slice))?)?;
+        for ((row, answer), logits) in rows.into_iter().zip(answers).zip(logits.iter()) {
+            self.keep_if_better(row, &answer, logits);
+        }
+        Ok(())
+    }
+
     fn start<W: Walker>(&self, start: impl Fn(Victim<'a>) -> W + Sync) -> Vec<(usize, W)> {
         let standing = (0..self.victims.len()).into_par_iter().filter(|&row| !self.is_done(row));
         standing.map(|row| (row, start(self.victims[row]))).collect()
@@ -99,12 +164,11 @@ impl<'a> Search<'a> {
         walkers: &[(usize, W)],
         losses: usize,
     ) -> Result<(Matrix, Vec<f32>)> {
-        let copies = losses.max(1);
-        let points = walkers.iter().flat_map(|(_, walker)| vec![walker.point(); copies]);
-        let points = points.collect::<Vec<_>>().concat();
-        let pixels = Matrix::new(self.model.input_shape().values(), points)?;
+        let copies = |walker| std::iter::repeat_n(W::point(walker), losses.max(1));
+        let pixels = self.matrix(walkers.iter().map(|(_, walker)| walker).flat_map(copies))?;
         if losses == 0 {
-            return Ok((self.logits(&pixels)?, Vec::new()));
+            let rows: Vec<usize> = walkers.iter().map(|(row, _)| *row).collect();
+            return Ok((self.logits(&rows, &pixels)?, Vec::new()));
         }
         self.queries += 2 * pixels.rows();
         let (logits, gradients) = logits::with_gradient(self.model, &pixels, |row, at, slopes| {
@@ -114,9 +178,25 @@ impl<'a> Search<'a> {
         Ok((logits.select(&firsts), gradients.into_values()))
     }
 
-    pub(super) fn logits(&mut self, pixels: &Matrix) -> Result<Matrix> {
-        self.queries += pixels.rows();
-        logits::of_pixels(self.model, pixels)
+    /// The logits of `points`, which belong to the victims in `rows`.
+    fn logits(&mut self, rows: &[usize], points: &Matrix) -> Result<Matrix> {
+        self.queries += rows.len();
+        if self.rounds || rows.is_empty() {
+            return logits::of_images(self.model, &self.rounded(rows, points)?);
+        }
+        logits::of_pixels(self.model, points)
+    }
+
+    fn rounded(&self, rows: &[usize], points: &Matrix) -> Result<ImageBatch> {
+        let round = |(index, &row): (usize, &usize)| {
+            self.victims[row].ball.round(self.victims[row].bytes, points.row(index))
+        };
+        let images: Vec<_> = rows.par_iter().enumerate().map(round).collect();
+        ImageBatch::new(self.model.input_shape(), images.concat())
+    }
+
+    fn matrix<'p>(&self, points: impl IntoIterator<Item = &'p [f32]>) -> Result<Matrix> {
+        Matrix::new(self.model.input_shape().values(), Vec::from_iter(points).concat())
     }
 }
 

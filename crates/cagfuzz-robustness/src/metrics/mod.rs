@@ -1,9 +1,13 @@
 //! The attack and defence metrics of DEEPSEC, as Dong et al. use them.
 
+mod attack;
 mod defence;
+mod picture;
 
 use serde::Serialize;
 
+pub use attack::AttackMetrics;
+pub(crate) use attack::{Examples, Meter};
 pub use defence::DefenceMetrics;
 
 /// A mean or a share, with its denominator.
