@@ -46,6 +46,14 @@ enum Command {
     Compare(Box<compare::Compare>),
     /// Retrain a model on its own failures, and judge whether that helped
     Harden(Box<harden::Harden>),
+    /// Attack a model within a budget, and measure the examples
+    Attack(commands::attack::Attack),
+    /// Measure a run's findings as an attack's examples are measured
+    Metrics(commands::metrics::Metrics),
+    /// Estimate robustness with no attack: CLEVER and the Lipschitz bound
+    Robustness(Box<commands::robustness::Robustness>),
+    /// Correlate the numeric columns of a table
+    Correlate(commands::correlate::Correlate),
     /// Join the shards of a campaign
     Merge(stored::Merge),
     /// Submit a campaign to Slurm, in shards
@@ -123,6 +131,10 @@ fn run(Cli { command, common }: &Cli) -> Result<Report> {
         Command::Transfer(transfer) => transfer.run(common, ui),
         Command::Compare(compare) => compare.run(common, ui),
         Command::Harden(harden) => harden.run(common, ui),
+        Command::Attack(attack) => attack.run(common, ui),
+        Command::Metrics(metrics) => metrics.run(common, ui),
+        Command::Robustness(robustness) => robustness.run(common, ui),
+        Command::Correlate(correlate) => correlate.run(common, ui),
         Command::Merge(merge) => merge.run(ui),
         Command::Slurm(slurm) => slurm.run(common, ui),
         Command::Train(train) => train.run(common, ui),

@@ -29,6 +29,7 @@ mod files;
 mod forms;
 mod labels;
 mod limits;
+mod measurements;
 mod pixels;
 mod reader;
 mod source;
@@ -37,6 +38,7 @@ mod text;
 
 pub use class_names::read_class_names;
 pub use forms::npz::activations::{ActivationReader, Channels};
+pub use measurements::Table;
 pub use pixels::{Filter, Resize, write_png};
 pub use reader::Reader;
 pub use text::read_text;

@@ -61,6 +61,10 @@ impl Normalization {
         Ok(())
     }
 
+    pub(crate) fn least_std(&self) -> f64 {
+        self.std.iter().copied().fold(f32::MAX, f32::min).into()
+    }
+
     /// Its part in a model's fingerprint.
     pub(crate) fn to_bytes(&self) -> Vec<u8> {
         let values = self.mean.iter().chain(&self.std).flat_map(|value| value.to_le_bytes());

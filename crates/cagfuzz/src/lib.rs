@@ -52,6 +52,7 @@ mod criteria;
 #[cfg(feature = "demo")]
 pub mod demo;
 mod event;
+mod finding_metrics;
 mod guides;
 #[cfg(feature = "torch")]
 pub mod harden;
@@ -87,6 +88,7 @@ pub use check::{Check, ClassCheck, check};
 pub use comparison::Comparison;
 pub use criteria::Criteria;
 pub use event::{Event, OnEvent, Progress};
+pub use finding_metrics::finding_metrics;
 pub use guides::MarginGuide;
 #[cfg(feature = "torch")]
 pub use hub_model::HubModel;

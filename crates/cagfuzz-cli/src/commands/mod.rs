@@ -1,16 +1,20 @@
 //! One module a command.
 
 pub(crate) mod aeg;
+pub(crate) mod attack;
 mod campaign;
 pub(crate) mod check;
 pub(crate) mod compare;
+pub(crate) mod correlate;
 pub(crate) mod coverage;
 mod coverage_report;
 pub(crate) mod demo;
 pub(crate) mod fuzz;
 pub(crate) mod harden;
 mod method;
+pub(crate) mod metrics;
 pub(crate) mod replay;
+pub(crate) mod robustness;
 pub(crate) mod slurm;
 pub(crate) mod stored;
 mod task;

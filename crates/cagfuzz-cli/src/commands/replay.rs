@@ -58,6 +58,33 @@ impl LaterModelArgs {
         let usual = tested_model(setup)?.map(|args| args.normalization).unwrap_or_default();
         model.open(results.shape(), &usual, common.device, ui)
     }
+
+    /// Opens `model`, or else the one that the run in `folder` tested.
+    pub(super) fn open_or_own(
+        &self,
+        model: Option<&Companion>,
+        folder: &Path,
+        (setup, results): &(Setup, Results),
+        common: &Common,
+        ui: &mut Ui,
+    ) -> Result<Network> {
+        match (model, tested_model(setup)?) {
+            (Some(model), _) => self.open(model, setup, results, common, ui),
+            (None, _) if self.normalization.is_given() => {
+                Err(Error::invalid("--mean, --std and --bgr describe a `--model`"))
+            }
+            (None, Some(tested)) => match tested.open(Some(results.shape()), common.device, ui) {
+                Ok((network, _)) => Ok(network),
+                Err(cause) => Err(Error::invalid(format!(
+                    "{cause}. That was the run's model; give `--model` where it is now"
+                ))),
+            },
+            (None, None) if setup.remark(MODEL_REMARK).is_some() => demo::model(common.device),
+            (None, None) => {
+                Err(Error::file(folder, "does not say where its model is; give `--model`"))
+            }
+        }
+    }
 }
 
 fn tested_model(setup: &Setup) -> Result<Option<ModelArgs>> {
@@ -67,12 +94,14 @@ fn tested_model(setup: &Setup) -> Result<Option<ModelArgs>> {
 
 impl Replay {
     pub(crate) fn run(&self, common: &Common, ui: &mut Ui) -> Result<Report> {
-        let (setup, results) = RunFolder::read(&self.run)?;
+        let run = RunFolder::read(&self.run)?;
         if let Some(path) = &self.junit {
             args::check_output_file(path, is_xml)
                 .map_err(|cause| Error::invalid(cause.to_string().replace("--out", "--junit")))?;
         }
-        let replay = cagfuzz::replay(&results, &self.open_model(&setup, &results, common, ui)?)?;
+        let model = self.flags.open_or_own(self.model.as_ref(), &self.run, &run, common, ui)?;
+        let results = run.1;
+        let replay = cagfuzz::replay(&results, &model)?;
         if let Some(path) = &self.junit {
             let xml = replay.junit(&results);
             write_atomically(path, |file| {
@@ -112,31 +141,6 @@ impl Replay {
         }
         let json = json!({"findings": findings, "still_failing": failing.len(), "failing": failing, "wrong_seeds": wrong_seeds, "same_model": replay.same_model});
         Ok(Report { lines, json, passed: failing.is_empty() })
-    }
-
-    fn open_model(
-        &self,
-        setup: &Setup,
-        results: &Results,
-        common: &Common,
-        ui: &mut Ui,
-    ) -> Result<Network> {
-        match (&self.model, tested_model(setup)?) {
-            (Some(model), _) => self.flags.open(model, setup, results, common, ui),
-            (None, _) if self.flags.normalization.is_given() => {
-                Err(Error::invalid("--mean, --std and --bgr describe a `--model`"))
-            }
-            (None, Some(tested)) => match tested.open(Some(results.shape()), common.device, ui) {
-                Ok((network, _)) => Ok(network),
-                Err(cause) => Err(Error::invalid(format!(
-                    "{cause}. That was the run's model; give `--model` where it is now"
-                ))),
-            },
-            (None, None) if setup.remark(MODEL_REMARK).is_some() => demo::model(common.device),
-            (None, None) => {
-                Err(Error::file(&self.run, "does not say where its model is; give `--model`"))
-            }
-        }
     }
 }
 

@@ -12,10 +12,10 @@ use serde_json::Value;
 
 use crate::sandbox::{Sandbox, count, stderr};
 
-const FASHION: &str = "real/fashion-mnist/t10k-images-idx3-ubyte.gz";
+pub(crate) const FASHION: &str = "real/fashion-mnist/t10k-images-idx3-ubyte.gz";
 
 /// A sandbox in which that folder is `real`.
-fn sandbox() -> Sandbox {
+pub(crate) fn sandbox() -> Sandbox {
     let folder = std::env::var_os("CAGFUZZ_TEST_DATA").expect("CAGFUZZ_TEST_DATA is not set");
     let sandbox = Sandbox::new();
     std::os::unix::fs::symlink(fs::canonicalize(folder).unwrap(), sandbox.path("real")).unwrap();

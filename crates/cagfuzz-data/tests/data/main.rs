@@ -15,3 +15,4 @@ mod parquet;
 mod resizing;
 mod saved_forms;
 mod support;
+mod tables;

@@ -5,6 +5,7 @@ mod candidates;
 mod features;
 mod gradient;
 mod layered;
+mod lipschitz;
 mod saving;
 pub(crate) mod warning;
 

@@ -6,6 +6,7 @@ mod black_box;
 mod compare;
 mod damaged;
 mod exports;
+mod lipschitz;
 mod network;
 mod onnx;
 mod pt2;

@@ -1,0 +1,196 @@
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use cagfuzz::data::Table;
+use cagfuzz::robustness::{Coefficient, Correlation, Correlator, holm};
+use cagfuzz::{Error, Result, RngKey};
+use clap::Args;
+use serde_json::{Value, json};
+
+use crate::Common;
+use crate::ui::{Report, Ui, table};
+
+/// The most pairs of columns, times rows, times resamples.
+const MOST_WORK: f64 = 1e9;
+const MOST_PAIRS: usize = 100_000;
+
+#[derive(Args)]
+pub(crate) struct Correlate {
+    /// A CSV or TSV file with a header, and a row for each model
+    #[arg(value_name = "TABLE.csv")]
+    table: PathBuf,
+    /// Correlate each group of rows that share this column's value by itself
+    #[arg(long, value_name = "COLUMN")]
+    by: Option<String>,
+    /// Rows that share this column's value are related, as retrainings of one model are, and are resampled together
+    #[arg(long, value_name = "COLUMN")]
+    related: Option<String>,
+    /// The columns to correlate [default: all that hold numbers]
+    #[arg(long, value_delimiter = ',', value_name = "A,B,...")]
+    columns: Vec<String>,
+    /// Bootstrap resamples for the 95% intervals; 0 for none
+    #[arg(long, default_value_t = 1000, value_name = "N")]
+    resamples: usize,
+}
+
+struct Pair<'a> {
+    group: Option<&'a str>,
+    columns: [&'a str; 2],
+    found: Correlation,
+}
+
+impl Pair<'_> {
+    fn coefficients(&self) -> [Option<Coefficient>; 3] {
+        [self.found.kendall, self.found.spearman, self.found.pearson]
+    }
+}
+
+impl Correlate {
+    pub(crate) fn run(&self, common: &Common, ui: &mut Ui) -> Result<Report> {
+        let table = Table::read(&self.table)?;
+        table.warnings().iter().for_each(|warning| ui.warn(warning));
+        let (names, groups) = (self.names(&table)?, self.groups(&table)?);
+        let total = names.len() * (names.len() - 1) / 2 * groups.len();
+        self.check_size(total, (total / groups.len()) as f64 * table.rows() as f64)?;
+        let columns = names.iter().map(|name| table.numbers(name)).collect::<Result<Vec<_>>>()?;
+        let families = self.related.as_deref().map(|name| self.filled(&table, name)).transpose()?;
+
+        let mut pairs = Vec::new();
+        for (group, rows) in &groups {
+            let key = RngKey::new(common.seed).purpose("bootstrap");
+            let mut correlator = Correlator::new(key).resamples(self.resamples);
+            if let Some(families) = &families {
+                correlator = correlator.families(rows.iter().map(|&row| families[row]));
+            }
+            let own = |column: usize| Vec::from_iter(rows.iter().map(|&row| columns[column][row]));
+            for (x, y) in (0..names.len()).flat_map(|x| (x + 1..names.len()).map(move |y| (x, y))) {
+                let found = correlator.correlate(&own(x), &own(y))?;
+                pairs.push(Pair { group: *group, columns: [names[x], names[y]], found });
+                ui.progress("Correlating", pairs.len(), total, "");
+            }
+        }
+        let adjusted = [0, 1, 2].map(|kind| {
+            holm(&Vec::from_iter(pairs.iter().map(|pair| Some(pair.coefficients()[kind]?.p))))
+        });
+        let mut lines = lines(&pairs, &adjusted[0]);
+        lines.extend(families.map(|_| {
+            "The intervals allow for related rows. The p-values do not, and are too small.".into()
+        }));
+        let pairs = pairs
+            .iter()
+            .enumerate()
+            .map(|(at, pair)| to_json(pair, adjusted.each_ref().map(|all| all[at])));
+        let json = json!({"rows": table.rows(), "columns": names, "pairs": Vec::from_iter(pairs)});
+        Ok(Report { lines, json, passed: true })
+    }
+
+    fn names<'t>(&self, table: &'t Table) -> Result<Vec<&'t str>> {
+        let own = |name: &String| table.heading(name);
+        let keys = self.by.iter().chain(&self.related).map(own).collect::<Result<Vec<_>>>()?;
+        let mut names = self.columns.iter().map(own).collect::<Result<Vec<_>>>()?;
+        if let Some(twice) = (1..names.len()).find(|&at| names[..at].contains(&names[at])) {
+            return Err(Error::invalid(format!("--columns names `{}` twice", names[twice])));
+        }
+        if names.is_empty() {
+            names =
+                table.numeric_columns().into_iter().filter(|name| !keys.contains(name)).collect();
+        }
+        if names.len() < 2 || table.rows() < 3 {
+            let found = format!(
+                "has {} row(s) and {} column(s) of numbers to use",
+                table.rows(),
+                names.len()
+            );
+            return Err(Error::file(
+                &self.table,
+                found + "; a correlation needs 3 rows and 2 columns",
+            ));
+        }
+        Ok(names)
+    }
+
+    /// Each group's name and rows, in the order of the table.
+    fn groups<'t>(&self, table: &'t Table) -> Result<Vec<(Option<&'t str>, Vec<usize>)>> {
+        let Some(by) = &self.by else { return Ok(vec![(None, (0..table.rows()).collect())]) };
+        let (mut groups, mut positions) = (Vec::new(), HashMap::new());
+        for (row, name) in self.filled(table, by)?.into_iter().enumerate() {
+            let position = *positions.entry(name).or_insert_with(|| {
+                groups.push((Some(name), Vec::new()));
+                groups.len() - 1
+            });
+            groups[position].1.push(row);
+        }
+        Ok(groups)
+    }
+
+    /// Merged cells are saved as one value and then blanks, which must not pass for a group.
+    fn filled<'t>(&self, table: &'t Table, column: &str) -> Result<Vec<&'t str>> {
+        let cells = table.texts(column)?;
+        match cells.iter().position(|cell| cell.is_empty()) {
+            Some(row) => Err(Error::file(
+                &self.table,
+                format!("row {} below the header has no `{column}`; fill it in", row + 1),
+            )),
+            None => Ok(cells),
+        }
+    }
+
+    fn check_size(&self, pairs: usize, points: f64) -> Result<()> {
+        let work = points * (self.resamples as f64 + 1.0);
+        let over = if pairs > MOST_PAIRS {
+            format!("{pairs} pairs, and the limit is {MOST_PAIRS}; give fewer --columns")
+        } else if work > MOST_WORK || self.resamples > 1_000_000 {
+            format!(
+                "pairs x rows x resamples = {work:.1e}, and the limits are {MOST_WORK:e} and a million resamples; give fewer --columns or --resamples"
+            )
+        } else {
+            return Ok(());
+        };
+        Err(Error::file(&self.table, format!("comes to {over}")))
+    }
+}
+
+fn to_json(pair: &Pair<'_>, adjusted: [Option<f64>; 3]) -> Value {
+    let [x, y] = pair.columns;
+    let mut json = json!({"group": pair.group, "x": x, "y": y, "n": pair.found.rows});
+    for ((name, found), adjusted) in
+        ["kendall", "spearman", "pearson"].into_iter().zip(pair.coefficients()).zip(adjusted)
+    {
+        json[name] = json!(found.map(|found| found.value));
+        json[format!("{name}_p")] = json!(found.map(|found| found.p));
+        json[format!("{name}_p_holm")] = json!(adjusted);
+        json[format!("{name}_interval")] = json!(found.and_then(|found| found.interval));
+    }
+    json
+}
+
+fn lines(pairs: &[Pair<'_>], adjusted: &[Option<f64>]) -> Vec<String> {
+    let headings = ["pair", "n", "Kendall", "95% interval", "p", "Holm p", "Spearman", "Pearson"];
+    let mut rows = vec![headings.map(String::from).into()];
+    let chance = |p: Option<f64>| {
+        p.map_or(String::new(), |p| if p < 0.001 { format!("{p:.0e}") } else { format!("{p:.3}") })
+    };
+    for (pair, &adjusted) in pairs.iter().zip(adjusted) {
+        let [kendall, spearman, pearson] = pair
+            .coefficients()
+            .map(|found| found.map_or("undefined".into(), |found| format!("{:.3}", found.value)));
+        let interval = pair.found.kendall.and_then(|tau| tau.interval);
+        let group = pair.group.map_or(String::new(), |group| format!("{group}: "));
+        rows.push(vec![
+            group + &pair.columns.join(" ~ "),
+            pair.found.rows.to_string(),
+            kendall,
+            interval.map_or(String::new(), |[low, high]| format!("{low:.2} to {high:.2}")),
+            chance(pair.found.kendall.map(|tau| tau.p)),
+            chance(adjusted),
+            spearman,
+            pearson,
+        ]);
+    }
+    let mut lines = table(&rows);
+    lines.push(format!(
+        "The interval and p-values are Kendall's, and Holm's corrects for {} tests; --json has the others'.",
+        adjusted.iter().flatten().count()
+    ));
+    lines
+}

@@ -1,0 +1,169 @@
+use std::num::NonZeroUsize;
+
+use cagfuzz::robustness::{Clever, CleverScore, DefenceMetrics, Norm};
+use cagfuzz::{Dataset, Error, Loaded, Matrix, Model, Result, RngKey, predicted_class};
+use clap::Args;
+use serde_json::json;
+
+use super::attack::{fraction, nothing_right};
+use super::metrics::defence_table;
+use crate::Common;
+use crate::args::{Companion, DataArgs, ModelArgs, Subject};
+use crate::ui::{Report, Ui, table};
+
+#[derive(Args)]
+pub(crate) struct Robustness {
+    /// How many images get a CLEVER score: the first that the model gets right, or that have no label
+    #[arg(long, default_value = "10", value_name = "N")]
+    images: NonZeroUsize,
+    /// CLEVER's norms
+    #[arg(long, value_delimiter = ',', default_value = "l1,l2,linf")]
+    norm: Vec<Norm>,
+    /// How far CLEVER looks, one for each norm [default: 40 in l1, 2 in l2, 0.1 in linf]
+    #[arg(long, value_delimiter = ',', value_name = "R", value_parser = fraction)]
+    radius: Vec<f32>,
+    /// How many maxima each fit gets
+    #[arg(long, default_value_t = 30, value_name = "N")]
+    batches: usize,
+    /// How many points each maximum is taken over
+    #[arg(long, default_value_t = 32, value_name = "N")]
+    samples: usize,
+    /// How many other classes are tried, from the likeliest down
+    #[arg(long, default_value = "9", value_name = "N")]
+    rivals: NonZeroUsize,
+    /// The model before a defence; adds the defence metrics, on all of --data
+    #[arg(long, value_name = "M")]
+    before: Option<Companion>,
+    #[command(flatten)]
+    model: ModelArgs,
+    #[command(flatten)]
+    data: DataArgs,
+}
+
+impl Robustness {
+    pub(crate) fn run(&self, common: &Common, ui: &mut Ui) -> Result<Report> {
+        let estimators = self.estimators()?;
+        let Subject { model, data, .. } =
+            self.model.open_with(&self.data, None, common.device, ui)?;
+        model.warnings().iter().for_each(|warning| ui.warn(warning));
+        let chosen = self.choose(&model, data.as_ref(), ui)?;
+        let count = chosen.indices().len();
+        let (mut lines, mut json) =
+            (Vec::new(), json!({"images": count, "indices": chosen.indices()}));
+
+        match model.log10_lipschitz_bound() {
+            Ok(log) => {
+                lines.push(format!("Lipschitz bound, in the infinity norm: 10^{log:.2}."));
+                json["lipschitz"] = json!({"log10": log, "reason": null});
+            }
+            Err(Error::Unsupported(reason)) => {
+                lines.push(format!("No Lipschitz bound: {reason}."));
+                json["lipschitz"] = json!({"log10": null, "reason": reason});
+            }
+            Err(error) => return Err(error),
+        }
+        if let Some(before) = &self.before {
+            let before =
+                before.open(model.input_shape(), &self.model.normalization, common.device, ui)?;
+            let metrics = defence_metrics([&before, &model], data.as_ref(), ui)?;
+            lines.extend(defence_table(&metrics));
+            json["defence"] = json!(metrics);
+        }
+
+        let mut rows = vec![
+            ["CLEVER", "radius", "mean", "least", "at the radius", "good fits"]
+                .map(String::from)
+                .into(),
+        ];
+        for (done, (norm, radius, clever)) in estimators.iter().enumerate() {
+            let mut scores: Vec<CleverScore> = Vec::new();
+            for (row, &index) in chosen.indices().iter().enumerate() {
+                let key = RngKey::new(common.seed).purpose("clever").index(index);
+                scores.extend(clever.scores(&model, &chosen.images().select(&[row]), key)?);
+                ui.progress("CLEVER", done * count + row + 1, estimators.len() * count, norm);
+            }
+            let values = || scores.iter().map(|one| one.score);
+            let (mean, least) =
+                (values().sum::<f64>() / count as f64, values().fold(f64::MAX, f64::min));
+            let capped = values().filter(|&score| score >= f64::from(*radius)).count();
+            let good_fits = scores.iter().filter(|one| one.good_fit).count();
+            if scores.iter().any(|one| one.slope == 0.0) {
+                ui.warn("Around some images the gradient is zero throughout. If the model masks its gradients, CLEVER is too high; `cagfuzz attack` can tell.");
+            }
+            let shares = [capped, good_fits].map(|some| format!("{some} of {count}"));
+            let figures =
+                [norm.to_string(), radius.to_string(), format!("{mean:.5}"), format!("{least:.5}")];
+            rows.push([&figures[..], &shares].concat());
+            json["clever"][norm.to_string()] = json!({"radius": radius, "mean": mean, "least": least, "capped": capped, "good_fits": good_fits, "scores": scores});
+        }
+        lines.extend(table(&rows));
+        lines.push(
+            "CLEVER estimates the smallest change that alters an answer. It is no guarantee."
+                .into(),
+        );
+        Ok(Report { lines, json, passed: true })
+    }
+
+    fn estimators(&self) -> Result<Vec<(Norm, f32, Clever)>> {
+        if !self.radius.is_empty() && self.radius.len() != self.norm.len() {
+            return Err(Error::invalid(
+                "give one --radius for each --norm, as in `--norm l2,linf --radius 2,8/255`",
+            ));
+        }
+        let estimator = |(position, &norm): (usize, &Norm)| {
+            if self.norm[..position].contains(&norm) {
+                return Err(Error::invalid(format!("--norm names {norm} twice")));
+            }
+            let radius = self.radius.get(position).copied().unwrap_or(match norm {
+                Norm::L1 => 40.0,
+                Norm::L2 => 2.0,
+                _ => 0.1,
+            });
+            let clever = Clever::new(norm, radius)?.sampling(self.batches, self.samples)?;
+            Ok((norm, radius, clever.rivals(self.rivals.get())))
+        };
+        self.norm.iter().enumerate().map(estimator).collect()
+    }
+
+    fn choose(&self, model: &dyn Model, data: &dyn Dataset, ui: &mut Ui) -> Result<Loaded> {
+        let (mut chosen, wanted) = (Loaded::new(data.shape()), self.images.get());
+        for batch in
+            Vec::from_iter(0..data.len()).chunks(wanted.max(32).min(data.shape().batch_len()))
+        {
+            let loaded = data.load(batch)?;
+            ui.skipped(loaded.skipped());
+            let logits = model.logits(loaded.images())?;
+            for (row, &index) in loaded.indices().iter().enumerate() {
+                if data.label(index).is_none_or(|label| label == predicted_class(logits.row(row))) {
+                    chosen.push(index, loaded.images().image(row))?;
+                }
+                if chosen.indices().len() == wanted {
+                    return Ok(chosen);
+                }
+            }
+        }
+        if chosen.indices().is_empty() { Err(nothing_right(&self.data.data)) } else { Ok(chosen) }
+    }
+}
+
+fn defence_metrics(
+    models: [&dyn Model; 2],
+    data: &dyn Dataset,
+    ui: &mut Ui,
+) -> Result<DefenceMetrics> {
+    let [before, after] = models.map(|model| Matrix::new(model.classes(), Vec::new()));
+    let (mut before, mut after, mut labels) = (before?, after?, Vec::new());
+    for batch in Vec::from_iter(0..data.len()).chunks(data.shape().batch_len()) {
+        let loaded = data.load(batch)?;
+        ui.skipped(loaded.skipped());
+        for &index in loaded.indices() {
+            let missing =
+                || Error::invalid(format!("--before needs labels, and image {index} has none"));
+            labels.push(data.label(index).ok_or_else(missing)?);
+        }
+        before.append(&models[0].logits(loaded.images())?)?;
+        after.append(&models[1].logits(loaded.images())?)?;
+        ui.progress("Comparing", batch[0] + batch.len(), data.len(), "");
+    }
+    DefenceMetrics::new(&before, &after, &labels)
+}

@@ -1,0 +1,36 @@
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use cagfuzz_core::{Error, Model, Result};
+use cagfuzz_robustness::AttackMetrics;
+
+use crate::{Finding, Results};
+
+/// The attack metrics of a campaign, on the `model` that it tested.
+///
+/// As an attack gives one example for each image, each seed is represented by the nearest of its
+/// findings that the model gets wrong. MR is out of all seeds.
+pub fn finding_metrics(results: &Results, model: &dyn Model) -> Result<AttackMetrics> {
+    let summary = results.summary();
+    if model.fingerprint().to_string() != summary.model {
+        return Err(Error::invalid(
+            "this is not the model that the run tested, or not with the same normalisation; \
+             `transfer` measures findings on other models",
+        ));
+    }
+    let mut nearest = BTreeMap::<usize, &Finding>::new();
+    for finding in results.findings().iter().filter(|one| one.predicted != one.seed.label()) {
+        let kept = nearest.entry(finding.seed.index()).or_insert(finding);
+        if finding.distance() < kept.distance() {
+            *kept = finding;
+        }
+    }
+    let findings: Vec<Finding> = nearest.into_values().cloned().collect();
+    let labels: Vec<usize> = findings.iter().map(|finding| finding.seed.label()).collect();
+    let seeds = results.batch(&findings, |finding| finding.seed.image())?;
+    let mutants = results.batch(&findings, |finding| &finding.mutant)?;
+    let time = Duration::try_from_secs_f64(summary.seconds).map_err(|_| {
+        Error::invalid(format!("a run cannot have taken {} seconds", summary.seconds))
+    })?;
+    AttackMetrics::of_examples(model, &seeds, &mutants, &labels, summary.seeds, time)
+}
