@@ -33,6 +33,9 @@ pub(crate) struct Correlate {
     resamples: usize,
 }
 
+/// A value of `--by`, and the rows that have it.
+type Group<'a> = (Option<&'a str>, Vec<usize>);
+
 struct Pair<'a> {
     group: Option<&'a str>,
     columns: [&'a str; 2],
@@ -50,6 +53,7 @@ impl Correlate {
         let table = Table::read(&self.table)?;
         table.warnings().iter().for_each(|warning| ui.warn(warning));
         let (names, groups) = (self.names(&table)?, self.groups(&table)?);
+        warn_of_misspellings(&groups, ui);
         let total = names.len() * (names.len() - 1) / 2 * groups.len();
         self.check_size(total, (total / groups.len()) as f64 * table.rows() as f64)?;
         let columns = names.iter().map(|name| table.numbers(name)).collect::<Result<Vec<_>>>()?;
@@ -109,8 +113,8 @@ impl Correlate {
         Ok(names)
     }
 
-    /// Each group's name and rows, in the order of the table.
-    fn groups<'t>(&self, table: &'t Table) -> Result<Vec<(Option<&'t str>, Vec<usize>)>> {
+    /// In the order of the table.
+    fn groups<'t>(&self, table: &'t Table) -> Result<Vec<Group<'t>>> {
         let Some(by) = &self.by else { return Ok(vec![(None, (0..table.rows()).collect())]) };
         let (mut groups, mut positions) = (Vec::new(), HashMap::new());
         for (row, name) in self.filled(table, by)?.into_iter().enumerate() {
@@ -147,6 +151,20 @@ impl Correlate {
             return Ok(());
         };
         Err(Error::file(&self.table, format!("comes to {over}")))
+    }
+}
+
+fn warn_of_misspellings(groups: &[Group<'_>], ui: &mut Ui) {
+    let mut spellings = HashMap::new();
+    for name in groups.iter().filter_map(|(name, _)| *name) {
+        if let Some(other) = spellings.insert(name.trim_end_matches('.').to_lowercase(), name) {
+            ui.warn(format_args!("`{other}` and `{name}` are taken for different groups."));
+        }
+    }
+    let mut small = groups.iter().filter(|(_, rows)| rows.len() < 3).filter_map(|(name, _)| *name);
+    if let Some(first) = small.next() {
+        let count = 1 + small.count();
+        ui.warn(format_args!("{count} group(s), such as `{first}`, have under 3 rows and no correlations; check their spelling."));
     }
 }
 

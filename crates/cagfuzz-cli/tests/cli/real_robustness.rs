@@ -91,11 +91,11 @@ fn dong_et_als_table_gives_scipys_correlations() {
             ("spearman", "spearman_rho"),
             ("spearman_p", "spearman_p"),
         ] {
-            assert_relative_eq!(
-                number(&pair.unwrap()[ours]),
-                row[theirs].parse().unwrap(),
-                max_relative = 1e-8
-            );
+            match (&pair.unwrap()[ours], row[theirs].parse::<f64>().unwrap()) {
+                // TKNP is the same for every CIFAR-10 model.
+                (ours, theirs) if theirs.is_nan() => assert!(ours.is_null()),
+                (ours, theirs) => assert_relative_eq!(number(ours), theirs, max_relative = 1e-8),
+            }
         }
     }
 }

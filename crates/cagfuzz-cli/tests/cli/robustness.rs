@@ -5,7 +5,7 @@ use std::fs;
 use approx::assert_abs_diff_eq;
 use serde_json::{Value, json};
 
-use crate::sandbox::{QUICK_GATE, SAMPLE, Sandbox, count};
+use crate::sandbox::{QUICK_GATE, SAMPLE, Sandbox, count, stderr};
 
 pub(crate) fn number(json: &Value) -> f64 {
     json.as_f64().unwrap_or_else(|| panic!("{json} is not a number"))
@@ -58,7 +58,10 @@ fn a_runs_findings_get_the_same_metrics_as_an_attack() {
     assert_abs_diff_eq!(number(&metrics["mr"]["value"]), number(&run["broken_seeds"]) / 20.0);
     assert_eq!(metrics["ass"]["count"], run["broken_seeds"]);
     assert!(number(&metrics["acac"]["value"]) > number(&metrics["actc"]["value"]));
-    sandbox.refuses("metrics run --model lenet5 --std 0.5", "not the model that the run tested");
+    sandbox.refuses(
+        "metrics run --model lenet5 --mean 0 --std 0.5",
+        "not the model that the run tested",
+    );
 }
 
 #[test]
@@ -66,7 +69,7 @@ fn clever_is_below_what_an_attack_needs_and_its_slopes_below_the_lipschitz_bound
     let sandbox = Sandbox::new();
     let line =
         format!("robustness {SAMPLE} --limit 100 --images 3 --norm linf --batches 10 --samples 8");
-    let found = sandbox.json(&format!("{line} --before 'lenet5 --std 3'"));
+    let found = sandbox.json(&format!("{line} --before 'lenet5 --mean 0 --std 3'"));
     for (score, index) in found["clever"]["linf"]["scores"].as_array().unwrap().iter().zip(0..) {
         // A margin is the difference of two logits.
         assert!(number(&score["slope"]) <= 2.0 * 10f64.powf(number(&found["lipschitz"]["log10"])));
@@ -82,7 +85,7 @@ fn clever_is_below_what_an_attack_needs_and_its_slopes_below_the_lipschitz_bound
         let output = sandbox.run(&format!("check {SAMPLE} --limit 100 --json {flags}"));
         number(&serde_json::from_slice::<Value>(&output.stdout).unwrap()["correct"])
     };
-    let gained = (correct("") - correct("--std 3")) / 100.0;
+    let gained = (correct("") - correct("--mean 0 --std 3")) / 100.0;
     assert!(gained > 0.0);
     assert_abs_diff_eq!(number(&found["defence"]["cav"]["value"]), gained, epsilon = 1e-9);
 }
@@ -105,6 +108,10 @@ fn groups_are_correlated_apart_and_a_constant_column_is_null() {
         2.0 * number(&pairs[0]["kendall_p"]),
         epsilon = 1e-12
     );
+
+    fs::write(sandbox.path("typo.csv"), "set,x,y\na,1,2\na,2,3\na,3,5\nA,4,4\n").unwrap();
+    let warnings = stderr(&sandbox.run("correlate typo.csv --by set"));
+    assert!(warnings.contains("`a` and `A`") && warnings.contains("under 3 rows"), "{warnings}");
 
     sandbox.refuses("correlate t.csv --by dataset", "no column `dataset`");
     sandbox.refuses("correlate t.csv --columns x,model", "`m0` under `model` is not a number");

@@ -84,8 +84,8 @@ impl Attack {
         Self { restarts: restarts.max(1), ..self }
     }
 
-    /// Whether an image leaves the batch once it is broken, as it does by default. Taking every
-    /// step is slower and gives more confident mistakes, which adversarial training wants.
+    /// Whether an image leaves the batch once it is broken, in 8 bits too, as it does by default.
+    /// Taking every step is slower and gives more confident mistakes, which adversarial training wants.
     #[must_use]
     pub fn stop_early(self, stop_early: bool) -> Self {
         Self { stop_early, ..self }

@@ -44,6 +44,8 @@ pub(super) trait Seeker: Walker {
 struct Best {
     point: Vec<f32>,
     margin: f32,
+    /// Whether the point is a mistake both as it is and in 8 bits.
+    settled: bool,
 }
 
 pub(super) struct Search<'a> {
@@ -58,7 +60,11 @@ pub(super) struct Search<'a> {
 
 impl<'a> Search<'a> {
     pub(super) fn new(model: &'a dyn Model, victims: Vec<Victim<'a>>, stop_early: bool) -> Self {
-        let unmoved = |victim: &Victim| Best { point: victim.original.to_vec(), margin: f32::MAX };
+        let unmoved = |victim: &Victim| Best {
+            point: victim.original.to_vec(),
+            margin: f32::MAX,
+            settled: false,
+        };
         let best = victims.iter().map(unmoved).collect();
         Self { model, victims, best, stop_early, rounds: false, queries: 0 }
     }
@@ -89,8 +95,15 @@ impl<'a> Search<'a> {
         Ok((if self.rounds { rounded.to_pixels() } else { found }, rounded, logits))
     }
 
-    fn is_done(&self, row: usize) -> bool {
-        self.stop_early && self.best[row].margin < -CLEAR_MARGIN
+    /// Marks those of `rows` whose best point, a clear mistake, survives rounding. They drop out.
+    fn settle(&mut self, rows: &[usize]) -> Result<()> {
+        let points = self.matrix(rows.iter().map(|&row| &self.best[row].point[..]))?;
+        let logits = logits::of_images(self.model, &self.rounded(rows, &points)?)?;
+        self.queries += rows.len();
+        for (&row, logits) in rows.iter().zip(logits.iter()) {
+            self.best[row].settled = margin(logits, self.victims[row].label) < -CLEAR_MARGIN;
+        }
+        Ok(())
     }
 
     /// Takes up to `steps` steps inside the ball from each image that still stands.
@@ -106,12 +119,17 @@ impl<'a> Search<'a> {
                 break;
             }
             let (logits, gradients) = self.ask(&walkers, if step < steps { losses } else { 0 })?;
+            let mut mistakes = Vec::new();
             for ((row, walker), logits) in walkers.iter().zip(logits.iter()) {
-                self.keep_if_better(*row, walker.point(), logits);
+                let better = self.keep_if_better(*row, walker.point(), logits);
+                if self.stop_early && better && self.best[*row].margin < -CLEAR_MARGIN {
+                    mistakes.push(*row);
+                }
             }
+            self.settle(&mistakes)?;
             if step < steps {
                 advance(&mut walkers, &logits, &gradients);
-                walkers.retain(|(row, _)| !self.is_done(*row));
+                walkers.retain(|(row, _)| !self.best[*row].settled);
             }
         }
         Ok(())
@@ -146,16 +164,19 @@ impl<'a> Search<'a> {
     }
 
     fn start<W: Walker>(&self, start: impl Fn(Victim<'a>) -> W + Sync) -> Vec<(usize, W)> {
-        let standing = (0..self.victims.len()).into_par_iter().filter(|&row| !self.is_done(row));
+        let standing =
+            (0..self.victims.len()).into_par_iter().filter(|&row| !self.best[row].settled);
         standing.map(|row| (row, start(self.victims[row]))).collect()
     }
 
-    fn keep_if_better(&mut self, row: usize, point: &[f32], logits: &[f32]) {
+    fn keep_if_better(&mut self, row: usize, point: &[f32], logits: &[f32]) -> bool {
         let (best, margin) = (&mut self.best[row], margin(logits, self.victims[row].label));
-        if margin < best.margin {
+        let better = margin < best.margin;
+        if better {
             best.margin = margin;
             best.point.copy_from_slice(point);
         }
+        better
     }
 
     /// A row of logits for each walker, and its `losses` gradients, one after another.

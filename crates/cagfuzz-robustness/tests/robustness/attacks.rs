@@ -147,6 +147,15 @@ fn a_budget_below_one_level_breaks_nothing_in_eight_bits() {
 }
 
 #[test]
+fn leaving_early_costs_no_success_in_eight_bits() {
+    let model = Linear::random([1, 5, 5], 2, 0);
+    let [exact, found] = [Method::Fgsm, Method::Pgd].map(|method| {
+        evaluate(&model, &Attack::new(method, Norm::Linf, 4.0 / 255.0).unwrap(), 300)
+    });
+    assert_eq!(found.broken_rounded, exact.broken);
+}
+
+#[test]
 fn broken_images_leave_the_batch_unless_told_to_stay() {
     let model = Linear::random([1, 5, 5], 2, 0);
     let pgd = Attack::new(Method::Pgd, Norm::Linf, 0.2).unwrap();
