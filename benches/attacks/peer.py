@@ -12,12 +12,15 @@ import foolbox
 import torch
 
 SIDE = 28
+# The share of eps in one step, as CAGFuzz has it for 40 steps.
+STEP_SHARE = 0.1
 
 
 def build(method: str, norm: str, steps: int) -> foolbox.Attack:
     if method == "fgsm":
         return foolbox.attacks.FGSM()
-    return (foolbox.attacks.LinfPGD if norm == "linf" else foolbox.attacks.L2PGD)(steps=steps)
+    pgd = foolbox.attacks.LinfPGD if norm == "linf" else foolbox.attacks.L2PGD
+    return pgd(steps=steps, rel_stepsize=STEP_SHARE)
 
 
 def main() -> None:
