@@ -27,6 +27,10 @@ impl Network {
         let gains = Gains { graph: &plan.graph, weights: &plan.weights.handles() };
         let mut bounds = vec![-self.normalization.least_std().log10()];
         for node in &plan.graph.nodes()[1..] {
+            if let Some((input, slope)) = gains.of_swish(node) {
+                bounds.push(bounds[input] + slope.log10());
+                continue;
+            }
             let inputs = node.inputs.iter().map(|&input| bounds[input]);
             let largest = inputs.clone().fold(f64::NEG_INFINITY, f64::max);
             bounds.push(match node.op {
@@ -119,6 +123,16 @@ impl Gains<'_> {
             ) => 1.0,
             _ => return Ok(None),
         }))
+    }
+
+    /// The input and gain of `x * sigmoid(x)`, which is how ONNX spells SiLU.
+    fn of_swish(&self, node: &Node) -> Option<(Id, f64)> {
+        let (Op::Binary(Binary::Mul), &[first, second]) = (&node.op, &node.inputs[..]) else {
+            return None;
+        };
+        let (input, gate) = (first.min(second), &self.graph.nodes()[first.max(second)]);
+        let gates_itself = matches!(gate.op, Op::Unary(Unary::Sigmoid)) && gate.inputs == [input];
+        steepest_slope(Unary::Silu).filter(|_| gates_itself).map(|slope| (input, slope))
     }
 
     /// The absolute values of a constant.
