@@ -57,7 +57,7 @@ pub(crate) fn report(
     );
 
     println!(
-        "| set-up | NC, from the seeds alone | NC | seeds broken | accuracy after retraining |"
+        "| set-up | NC, from the seeds alone | NC | seeds broken | gate rejected | accuracy after retraining |"
     );
     let row = |set_up| {
         let results = fuzz(set_up, bench.test.as_ref())?;
@@ -78,12 +78,13 @@ pub(crate) fn report(
             accuracy(&model).map(|percent| format!("{percent:.2}%"))
         })?;
         let summary = results.summary();
+        let rejected: usize = summary.generators.iter().map(|own| own.rejected).sum();
         let neurons = summary
             .guides
             .iter()
             .find_map(|guide| Some(format!("{} | {}", guide.from_seeds?, guide.at_end?)));
         println!(
-            "| {set_up:?} | {} | {} of {} | {retrained} |",
+            "| {set_up:?} | {} | {} of {} | {rejected} | {retrained} |",
             neurons.unwrap_or_default(),
             summary.broken_seeds,
             summary.seeds

@@ -24,7 +24,7 @@ pub(crate) struct Attack {
     #[arg(long)]
     norm: Option<Norm>,
     /// The largest change, on pixels in [0, 1], as in 8/255 or 0.5; cw, jsma and deepfool can do without
-    #[arg(long, value_name = "E", value_parser = fraction, allow_hyphen_values = true)]
+    #[arg(long, value_name = "E", value_parser = crate::args::fraction, allow_hyphen_values = true)]
     eps: Option<f32>,
     /// Steps, in place of the attack's own number
     #[arg(long, value_name = "N")]
@@ -42,15 +42,6 @@ pub(crate) struct Attack {
     model: ModelArgs,
     #[command(flatten)]
     data: DataArgs,
-}
-
-/// Reads `0.03` or `8/255`.
-pub(super) fn fraction(text: &str) -> Result<f32> {
-    let (above, below) = text.split_once('/').unwrap_or((text, "1"));
-    match [above, below].map(|part| part.trim().parse::<f32>()) {
-        [Ok(above), Ok(below)] if (above / below).is_finite() => Ok(above / below),
-        _ => Err(Error::invalid("give a number such as 0.03, or a fraction such as 8/255")),
-    }
 }
 
 impl Attack {

@@ -27,7 +27,7 @@ pub(crate) struct Harden {
     /// Training steps
     #[arg(long, value_name = "N", default_value_t = Hardener::DEFAULT_STEPS)]
     steps: usize,
-    /// Images in a step, of which half are mutants
+    /// Images in a step, of which three in eight are mutants
     #[arg(long, value_name = "N", default_value_t = Hardener::DEFAULT_BATCH)]
     batch: usize,
     /// Queries spent on finding each mutant
@@ -46,7 +46,7 @@ pub(crate) struct Harden {
     #[arg(long)]
     no_controls: bool,
     /// How far PGD may move each pixel in [0, 1]
-    #[arg(long, value_name = "E", default_value = "8/255", value_parser = args::eps)]
+    #[arg(long, value_name = "E", default_value = "8/255", value_parser = args::fraction)]
     eps: f32,
     #[command(flatten)]
     search: SearchArgs,

@@ -5,7 +5,7 @@ use cagfuzz::{Dataset, Error, Loaded, Matrix, Model, Result, RngKey, predicted_c
 use clap::Args;
 use serde_json::json;
 
-use super::attack::{fraction, nothing_right};
+use super::attack::nothing_right;
 use super::metrics::defence_table;
 use crate::Common;
 use crate::args::{Companion, DataArgs, ModelArgs, Subject};
@@ -20,7 +20,7 @@ pub(crate) struct Robustness {
     #[arg(long, value_delimiter = ',', default_value = "l1,l2,linf")]
     norm: Vec<Norm>,
     /// How far CLEVER looks, one for each norm [default: 40 in l1, 2 in l2, 0.1 in linf]
-    #[arg(long, value_delimiter = ',', value_name = "R", value_parser = fraction)]
+    #[arg(long, value_delimiter = ',', value_name = "R", value_parser = crate::args::fraction)]
     radius: Vec<f32>,
     /// How many maxima each fit gets
     #[arg(long, default_value_t = 30, value_name = "N")]

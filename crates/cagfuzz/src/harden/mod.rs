@@ -20,10 +20,12 @@ pub use verdict::{Arm, Judge, Measured, Standing, Standings};
 
 /// The most steps whose mutants are sought together, against one state of the weights.
 const ROUND_STEPS: usize = 4;
+/// The mutants' part of a batch. With half, clean accuracy starts to fall.
+const MUTANT_EIGHTHS: usize = 3;
 const MAX_BATCH: usize = 1 << 16;
 
-/// Alternates search and training: half of each batch is clean, and half is the hardest mutants that a
-/// short search finds against the weights as they stand.
+/// Alternates search and training: three eighths of each batch are the hardest mutants that a short search
+/// finds against the weights as they stand, and the rest is clean.
 ///
 /// With no generator and no findings it trains on clean images alone, which is the control. With
 /// [`RandomSearch`](crate::RandomSearch) and one [try](Self::tries), it is plain random augmentation.
@@ -134,7 +136,10 @@ impl<'a> Hardener<'a> {
         let fresh =
             self.generators.iter().map(|generator| generator.save()).collect::<Result<Vec<_>>>()?;
 
-        let (mutated, key) = (self.batch / 2, RngKey::new(self.random_seed).purpose("harden"));
+        let (mutated, key) = (
+            (self.batch * MUTANT_EIGHTHS).div_ceil(8),
+            RngKey::new(self.random_seed).purpose("harden"),
+        );
         let round_steps = (self.train.shape().batch_len() / mutated).clamp(1, ROUND_STEPS);
         while tuner.steps_done() < self.steps {
             let (key, steps) =
