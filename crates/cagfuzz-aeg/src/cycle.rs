@@ -21,6 +21,8 @@ type Network = fn(&[Tensor], &Tensor) -> Result<Tensor, TchError>;
 pub(crate) struct Design {
     pub(crate) generator_layers: fn(i64) -> Vec<Convolution>,
     pub(crate) discriminator_layers: fn(i64) -> Vec<Convolution>,
+    /// The size of a layer's first weights, by its name, where 1 keeps the variance of its input.
+    pub(crate) gain: fn(&str) -> f32,
     pub(crate) translate: Network,
     /// A score for each patch: near 1 for a real one, near 0 for a generated one.
     pub(crate) score: Network,
@@ -48,9 +50,11 @@ impl CycleGan {
         let (channels, mut rng) =
             (sides[0].shape().channels() as i64, key.purpose("weights").rng());
         let generators =
-            Pair::new(&(design.generator_layers)(channels), device, &mut rng).or_backend()?;
+            Pair::new(&(design.generator_layers)(channels), design.gain, device, &mut rng)
+                .or_backend()?;
         let judges =
-            Pair::new(&(design.discriminator_layers)(channels), device, &mut rng).or_backend()?;
+            Pair::new(&(design.discriminator_layers)(channels), design.gain, device, &mut rng)
+                .or_backend()?;
         Ok(Self { design, sides, generators, judges, device, key })
     }
 
@@ -99,10 +103,15 @@ struct Pair {
 }
 
 impl Pair {
-    fn new(layers: &[Convolution], device: tch::Device, rng: &mut Rng) -> Result<Self, TchError> {
+    fn new(
+        layers: &[Convolution],
+        gain: fn(&str) -> f32,
+        device: tch::Device,
+        rng: &mut Rng,
+    ) -> Result<Self, TchError> {
         let mut weights = Vec::new();
         for layer in layers.iter().chain(layers) {
-            for tensor in layer.initial(rng)? {
+            for tensor in layer.initial(gain(layer.0), rng)? {
                 weights.push(tensor.f_to_device(device)?.f_set_requires_grad(true)?);
             }
         }

@@ -34,14 +34,14 @@ impl Convolution {
         [(format!("{name}.weight"), weight), (format!("{name}.bias"), vec![outputs])]
     }
 
-    /// A weight that keeps the variance of its input, and a zero bias.
-    pub(crate) fn initial(self, rng: &mut Rng) -> Result<[Tensor; 2], TchError> {
+    /// A weight that keeps the variance of its input, times `gain`, and a zero bias.
+    pub(crate) fn initial(self, gain: f32, rng: &mut Rng) -> Result<[Tensor; 2], TchError> {
         let taps = match self.1 {
             Scale::Same => 9,
             Scale::Half => 16,
             Scale::Double => 4,
         };
-        let bound = (3.0 / (taps * self.2) as f32).sqrt();
+        let bound = gain * (3.0 / (taps * self.2) as f32).sqrt();
         let [(_, weight), (_, bias)] = self.parameters();
         Ok([uniform(&weight, bound, rng)?, uniform(&bias, 0.0, rng)?])
     }

@@ -17,6 +17,7 @@ const ENCODER_LAYERS: usize = 4;
 pub(crate) const DESIGN: Design = Design {
     generator_layers,
     discriminator_layers,
+    gain: |_| 1.0,
     translate: |weights, images| Translator(weights).translate(images),
     score: |weights, images| {
         run(

@@ -11,7 +11,16 @@ const STRIDE: i64 = 1 << DEPTH;
 const LEAST_SIDE: i64 = 2 * STRIDE;
 
 pub(crate) const DESIGN: Design =
-    Design { generator_layers, discriminator_layers, translate, score };
+    Design { generator_layers, discriminator_layers, gain, translate, score };
+
+/// At the published learning rate, a full-sized head takes thousands of steps to unlearn its own noise.
+fn gain(layer: &str) -> f32 {
+    match layer {
+        "down1" => 2.0,
+        "head" => 0.05,
+        _ => 1.0,
+    }
+}
 
 fn generator_layers(channels: i64) -> Vec<Convolution> {
     vec![
@@ -22,7 +31,7 @@ fn generator_layers(channels: i64) -> Vec<Convolution> {
         Convolution("up1", Scale::Double, 256, 128),
         Convolution("up2", Scale::Double, 2 * 128, 64),
         Convolution("up3", Scale::Double, 2 * 64, 32),
-        Convolution("head", Scale::Double, 2 * 32, channels),
+        Convolution("head", Scale::Same, 2 * 32, channels),
     ]
 }
 
@@ -44,16 +53,21 @@ fn translate(weights: &[Tensor], images: &Tensor) -> Result<Tensor, TchError> {
     let layers = generator_layers(images.size4()?.1);
     let (mut x, mut skips) = (prepare(images, STRIDE, LEAST_SIDE)?, Vec::new());
     for (depth, (layer, weights)) in layers.iter().zip(weights.as_chunks().0).enumerate() {
-        let output = layer.apply(weights, &x)?;
-        x = if depth < DEPTH {
-            if depth > 0 {
-                skips.push(x);
-            }
-            instance_norm(&leaky_relu(&output)?)?
+        x = if depth == 0 {
+            // Normalised here too, the image's brightness would be lost to every later layer.
+            leaky_relu(&layer.apply(weights, &x)?)?
+        } else if depth < DEPTH {
+            let output = instance_norm(&leaky_relu(&layer.apply(weights, &x)?)?)?;
+            skips.push(x);
+            output
         } else if let Some(skip) = skips.pop() {
-            Tensor::f_cat(&[instance_norm(&output.f_relu()?)?, skip], 1)?
+            Tensor::f_cat(&[instance_norm(&layer.apply(weights, &x)?.f_relu()?)?, skip], 1)?
         } else {
-            output.f_tanh()?
+            // A transposed convolution would leave a chequered pattern.
+            let (_, _, height, width) = x.size4()?;
+            layer
+                .apply(weights, &x.f_upsample_nearest2d([2 * height, 2 * width], None, None)?)?
+                .f_tanh()?
         };
     }
     trim(&x, images)?.f_add_scalar(1.0)?.f_mul_scalar(0.5)
