@@ -186,8 +186,9 @@ fn a_disk_that_fills_gives_a_clear_error_and_the_run_goes_on_when_there_is_room(
     let sandbox = Sandbox::new();
     let line = |out: &str| quick(&format!("--seeds 150 --queries 1500 --out {out}"));
     let unbroken = sandbox.json(&line("unbroken"));
-    // The limit, in blocks of 512 bytes, leaves room for the first checkpoint and not for the last.
-    let blocks = fs::metadata(sandbox.path("unbroken/run.sqlite")).unwrap().len() / 512 - 64;
+    // The limit, in blocks of 512 bytes, leaves room for the first round's checkpoint and not for the last.
+    sandbox.json(&quick("--seeds 150 --queries 128 --out one-round"));
+    let blocks = fs::metadata(sandbox.path("one-round/run.sqlite")).unwrap().len() / 512 + 16;
     let script = format!("ulimit -f {blocks} && exec \"$0\" {}", line("run"));
     let output = sandbox
         .program("sh")
