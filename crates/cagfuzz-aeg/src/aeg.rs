@@ -18,7 +18,6 @@ const KIND: &str = "aeg";
 const FORMAT: u32 = 1;
 /// A genome has at most this many positions a side; for larger images it is stretched.
 const MAX_GRID_SIDE: usize = 16;
-pub(crate) const PIXELS_PER_CHUNK: usize = 1 << 14;
 
 #[derive(Serialize, Deserialize)]
 struct Header {
@@ -114,21 +113,15 @@ impl Aeg {
     ) -> Result<Vec<T>> {
         let shape = images.shape();
         self.check_shape(shape)?;
-        map_chunks(
-            images.len(),
-            PIXELS_PER_CHUNK.div_ceil(shape.height() * shape.width()),
-            |rows| {
-                let weights = self.weights.handles();
-                let [there, back] = [0, 1].map(|direction| Translator(half(&weights, direction)));
-                let pixels = images_to_tensor(&images.slice(rows.clone()), raw_device(self.device))
-                    .or_backend()?;
-                let latent = there
-                    .translate(&pixels)
-                    .and_then(|abroad| back.encode(&abroad))
-                    .or_backend()?;
-                work(&Encoded { rows, pixels, latent, back })
-            },
-        )
+        map_chunks(images.len(), images_per_chunk(shape, self.device), |rows| {
+            let weights = self.weights.handles();
+            let [there, back] = [0, 1].map(|direction| Translator(half(&weights, direction)));
+            let pixels = images_to_tensor(&images.slice(rows.clone()), raw_device(self.device))
+                .or_backend()?;
+            let latent =
+                there.translate(&pixels).and_then(|abroad| back.encode(&abroad)).or_backend()?;
+            work(&Encoded { rows, pixels, latent, back })
+        })
     }
 
     fn map_to_images(
@@ -247,6 +240,12 @@ impl Parametric for Aeg {
     fn describe(&self, _shape: ImageShape, genome: &[f32]) -> String {
         format!("latent offset of RMS {:.3}", rms(genome) * self.limit)
     }
+}
+
+/// Few enough to stay in a processor's cache, or enough to fill a GPU.
+pub(crate) fn images_per_chunk(shape: ImageShape, device: Device) -> usize {
+    let pixels: usize = if device == Device::CPU { 1 << 14 } else { 1 << 21 };
+    pixels.div_ceil(shape.height() * shape.width())
 }
 
 fn parameters(channels: usize) -> impl Iterator<Item = (String, Vec<i64>)> {

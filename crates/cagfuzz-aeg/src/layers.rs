@@ -1,7 +1,7 @@
 //! The convolutions that every network here is made of.
 
 use cagfuzz_core::Rng;
-use cagfuzz_torch::backend::uniform;
+use cagfuzz_torch::backend::{Placing, convolve, uniform};
 use tch::{TchError, Tensor};
 
 const LEAK: f32 = 0.2;
@@ -51,11 +51,10 @@ impl Convolution {
         [weight, bias]: &[Tensor; 2],
         x: &Tensor,
     ) -> Result<Tensor, TchError> {
-        match self.1 {
-            Scale::Same => x.f_conv2d(weight, Some(bias), 1, 1, 1, 1),
-            Scale::Half => x.f_conv2d(weight, Some(bias), 2, 1, 1, 1),
-            Scale::Double => x.f_conv_transpose2d(weight, Some(bias), 2, 1, 0, 1, 1),
-        }
+        let stride = [if matches!(self.1, Scale::Same) { 1 } else { 2 }; 2];
+        let transposed = matches!(self.1, Scale::Double);
+        let placing = Placing { stride, padding: [1, 1], dilation: [1, 1], groups: 1, transposed };
+        convolve(x, weight, Some(bias), placing)
     }
 }
 

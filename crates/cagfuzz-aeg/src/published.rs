@@ -13,7 +13,7 @@ use cagfuzz_torch::backend::{
 use serde::{Deserialize, Serialize};
 use tch::Tensor;
 
-use crate::aeg::{PIXELS_PER_CHUNK, check_channels};
+use crate::aeg::{check_channels, images_per_chunk};
 use crate::layers::{generator_parameters, half};
 use crate::unet::DESIGN;
 
@@ -167,7 +167,7 @@ impl PairedAeg {
         {
             parties.entry((self.home(class)?, checkpoint)).or_default().push(row);
         }
-        let most = PIXELS_PER_CHUNK.div_ceil(shape.height() * shape.width());
+        let most = images_per_chunk(shape, self.device);
         let parties: Vec<_> = parties
             .iter()
             .flat_map(|(&trip, rows)| rows.chunks(most).map(move |rows| (trip, rows)))

@@ -52,9 +52,11 @@ enum Command {
     Metrics(commands::metrics::Metrics),
     /// Estimate robustness with no attack: CLEVER and the Lipschitz bound
     Robustness(Box<commands::robustness::Robustness>),
+    /// Measure every metric over many models, and how the metrics correlate
+    Study(commands::study::Study),
     /// Correlate the numeric columns of a table
     Correlate(commands::correlate::Correlate),
-    /// Join the shards of a campaign
+    /// Join the shards of a campaign or a study
     Merge(stored::Merge),
     /// Submit a campaign to Slurm, in shards
     Slurm(Box<slurm::Slurm>),
@@ -63,6 +65,11 @@ enum Command {
     /// Work with the CycleGAN generator
     #[command(subcommand)]
     Aeg(aeg::Command),
+    /// Print a script that completes commands and flags in a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Args)]
@@ -134,10 +141,19 @@ fn run(Cli { command, common }: &Cli) -> Result<Report> {
         Command::Attack(attack) => attack.run(common, ui),
         Command::Metrics(metrics) => metrics.run(common, ui),
         Command::Robustness(robustness) => robustness.run(common, ui),
+        Command::Study(study) => study.run(common, ui),
         Command::Correlate(correlate) => correlate.run(common, ui),
         Command::Merge(merge) => merge.run(ui),
         Command::Slurm(slurm) => slurm.run(common, ui),
+        Command::Completions { shell } => Ok(completions(*shell)),
         Command::Train(train) => train.run(common, ui),
         Command::Aeg(aeg::Command::Train(train)) => train.run(common, ui),
     }
+}
+
+fn completions(shell: clap_complete::Shell) -> Report {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "cagfuzz", &mut script);
+    let script = String::from_utf8_lossy(&script).into_owned();
+    Report { json: serde_json::json!({"script": script}), lines: vec![script], passed: true }
 }

@@ -44,4 +44,4 @@ pub use attack::{Attack, Attacked, Evaluation, Method, Outcome};
 pub use clever::{Clever, CleverScore};
 pub use correlation::{Coefficient, Correlation, Correlator, holm};
 pub use metrics::{AttackMetrics, DefenceMetrics, Mean};
-pub use norm::Norm;
+pub use norm::{Norm, parse_fraction};

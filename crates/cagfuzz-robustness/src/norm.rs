@@ -80,3 +80,12 @@ impl FromStr for Norm {
         }
     }
 }
+
+/// Reads the size of a change, as `0.03` or `8/255`.
+pub fn parse_fraction(text: &str) -> Result<f32> {
+    let (above, below) = text.split_once('/').unwrap_or((text, "1"));
+    match [above, below].map(|part| part.trim().parse::<f32>()) {
+        [Ok(above), Ok(below)] if (above / below).is_finite() => Ok(above / below),
+        _ => Err(Error::invalid("give a number such as 0.03, or a fraction such as 8/255")),
+    }
+}

@@ -15,6 +15,13 @@ impl Device {
         Self(tch::Device::cuda_if_available())
     }
 
+    /// The processor, and then each CUDA device.
+    pub fn present() -> Vec<Self> {
+        let gpus =
+            (0..tch::Cuda::device_count() as usize).map(|index| Self(tch::Device::Cuda(index)));
+        std::iter::once(Self::CPU).chain(gpus).collect()
+    }
+
     /// A CUDA device, or an error if there is no such device.
     pub fn cuda(index: usize) -> Result<Self> {
         let present = tch::Cuda::device_count();
@@ -22,8 +29,8 @@ impl Device {
             return Ok(Self(tch::Device::Cuda(index)));
         }
         Err(Error::invalid(format!(
-            "there is no CUDA device {index}: this build sees {present}, and sees none unless \
-             libtorch's CUDA library was linked into it. Use `cpu`"
+            "there is no CUDA device {index}: this build sees {present}. It needs NVIDIA's driver, and a build \
+             made after `cargo xtask setup --cuda`. Otherwise, use `cpu`"
         )))
     }
 }

@@ -125,7 +125,12 @@ impl Loader {
                 "does not record its input size; give --input-shape CxHxW".into(),
             ));
         };
-        let (body, warnings) = BlackBox::probe(forward, shape, of, self.output, self.device)?;
+        let (body, mut warnings) = BlackBox::probe(forward, shape, of, self.output, self.device)?;
+        if self.device != Device::CPU
+            && std::env::var_os("NVIDIA_TF32_OVERRIDE").is_none_or(|value| value != "0")
+        {
+            warnings.push("On a GPU, this model's own convolutions may round to TF32, so findings near the boundary may not fail elsewhere. Set NVIDIA_TF32_OVERRIDE=0 to prevent that.".into());
+        }
         self.network(body, warnings)
     }
 }

@@ -25,7 +25,7 @@ pub enum Event<'a> {
         /// The most that will be.
         total: usize,
     },
-    /// A step of hardening has been taken.
+    /// A step of training has been taken.
     #[non_exhaustive]
     Training {
         /// Steps done.
@@ -34,6 +34,16 @@ pub enum Event<'a> {
         steps: usize,
         /// The mean cross-entropy of its batch.
         loss: f32,
+    },
+    /// A study has come to its next model.
+    #[non_exhaustive]
+    Studying {
+        /// Its data set, family and variant.
+        name: &'a str,
+        /// Models done.
+        done: usize,
+        /// Models in all.
+        total: usize,
     },
     /// A round of a campaign has ended.
     Round(Progress),

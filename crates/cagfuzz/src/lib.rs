@@ -67,6 +67,8 @@ mod run;
 mod search;
 mod sheet;
 mod statistics;
+#[cfg(all(feature = "store", feature = "torch"))]
+pub mod study;
 mod survey;
 
 #[cfg(feature = "torch")]
@@ -82,7 +84,7 @@ pub use cagfuzz_robustness as robustness;
 #[cfg(feature = "torch")]
 pub use cagfuzz_torch as torch;
 pub use cagfuzz_transforms::{DeepHunter, Transform, Transforms};
-pub use campaign::{Campaign, Pick, Shard};
+pub use campaign::{Campaign, Pick, Shard, TimeSpent};
 #[cfg(feature = "torch")]
 pub use check::{Check, ClassCheck, check};
 pub use comparison::Comparison;

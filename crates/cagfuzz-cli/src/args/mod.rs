@@ -29,15 +29,6 @@ pub(crate) fn threads(text: &str) -> Result<NonZeroU16> {
     count.ok_or_else(|| Error::invalid("give a number from 1 to 1024"))
 }
 
-/// Reads `0.03` or `8/255`.
-pub(crate) fn fraction(text: &str) -> Result<f32> {
-    let (above, below) = text.split_once('/').unwrap_or((text, "1"));
-    match [above, below].map(|part| part.trim().parse::<f32>()) {
-        [Ok(above), Ok(below)] if (above / below).is_finite() => Ok(above / below),
-        _ => Err(Error::invalid("give a number such as 0.03, or a fraction such as 8/255")),
-    }
-}
-
 /// Reads `CxHxW`.
 pub(crate) fn image_shape(text: &str) -> Result<ImageShape> {
     let sides: Option<Vec<usize>> =

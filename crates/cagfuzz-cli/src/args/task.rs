@@ -4,10 +4,13 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use cagfuzz::torch::Device;
 use cagfuzz::{Campaign, Error, Pick, Result};
 use clap::{Args, ValueEnum};
 
 use super::{Companion, DataArgs, GateArgs, ModelArgs};
+
+const GPU_ROUND_QUERIES: usize = 1024;
 
 #[derive(Args)]
 #[command(next_help_heading = "Task")]
@@ -27,6 +30,9 @@ pub(crate) struct TaskArgs {
     /// Stop after searching for this long in all, as in 90s or 10m; preparation is not counted
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
     time: Option<Duration>,
+    /// Queries in a round for each generator, which are run as one batch [default: 128, or 1024 on a GPU]
+    #[arg(long, value_name = "N")]
+    round_queries: Option<usize>,
     /// What counts as a failure [default: label, or disagreement with --against]
     #[arg(long, value_name = "NAME")]
     oracle: Option<OracleName>,
@@ -97,8 +103,11 @@ impl TaskArgs {
     }
 
     /// Sets the seeds and the budget.
-    pub(crate) fn limit<'a>(&self, campaign: Campaign<'a>) -> Campaign<'a> {
+    pub(crate) fn limit<'a>(&self, campaign: Campaign<'a>, device: Device) -> Campaign<'a> {
+        let usual =
+            if device == Device::CPU { Campaign::DEFAULT_ROUND_QUERIES } else { GPU_ROUND_QUERIES };
         let campaign = campaign
+            .round_queries(self.round_queries.unwrap_or(usual))
             .seeds(self.seeds())
             .pick(self.pick())
             .queries(self.queries().unwrap_or(usize::MAX));

@@ -24,7 +24,7 @@ pub(crate) struct Attack {
     #[arg(long)]
     norm: Option<Norm>,
     /// The largest change, on pixels in [0, 1], as in 8/255 or 0.5; cw, jsma and deepfool can do without
-    #[arg(long, value_name = "E", value_parser = crate::args::fraction, allow_hyphen_values = true)]
+    #[arg(long, value_name = "E", value_parser = cagfuzz::robustness::parse_fraction, allow_hyphen_values = true)]
     eps: Option<f32>,
     /// Steps, in place of the attack's own number
     #[arg(long, value_name = "N")]
@@ -46,8 +46,7 @@ pub(crate) struct Attack {
 
 impl Attack {
     pub(crate) fn run(&self, common: &Common, ui: &mut Ui) -> Result<Report> {
-        let usual = if self.attack == Method::CarliniWagner { Norm::L2 } else { Norm::Linf };
-        let norm = self.norm.unwrap_or(usual);
+        let norm = self.norm.unwrap_or(self.attack.usual_norm());
         let attack = self.configure(norm, ui)?;
         let Subject { model, data, .. } =
             self.model.open_with(&self.data, None, common.device, ui)?;

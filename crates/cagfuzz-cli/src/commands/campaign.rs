@@ -1,6 +1,8 @@
 //! Running a campaign in its folder, and saying what a run found.
 
-use cagfuzz::{Campaign, Error, Event, GeneratorSummary, GuideSummary, Result, Results, RunFolder};
+use cagfuzz::{
+    Campaign, Error, Event, GeneratorSummary, GuideSummary, Result, Results, RunFolder, TimeSpent,
+};
 use clap::Args;
 use serde_json::json;
 
@@ -107,6 +109,7 @@ fn describe(results: &Results, folder: &RunFolder) -> Vec<String> {
         summary.similarity_threshold
     ));
     lines.extend(summary.guides.iter().filter_map(coverage));
+    lines.push(time(summary.time));
     lines.push(String::new());
     lines.push(format!("Report, with pictures: {}", folder.report_html().display()));
     lines.push(format!("All {} findings: {}", summary.findings, folder.findings_csv().display()));
@@ -119,6 +122,17 @@ fn generator(
     let distance = median_l2.map(|l2| format!(", at a median L2 of {l2:.2}")).unwrap_or_default();
     format!(
         "  {name}: {broken_seeds} seeds in {queries} queries{distance}; the gate turned away {rejected} mutants"
+    )
+}
+
+fn time(spent: TimeSpent) -> String {
+    let TimeSpent { total, generators, model, guides, gate, checkpoints, in_networks, .. } = spent;
+    let rest = (total - generators - model - guides - gate - checkpoints).max(0.0);
+    let [generators, model, guides, gate, checkpoints, rest, in_networks] =
+        [generators, model, guides, gate, checkpoints, rest, in_networks]
+            .map(|part| format!("{:.0}%", 100.0 * part / total.max(1e-9)));
+    format!(
+        "Time: {total:.1} s, {in_networks} of it in networks. Generators {generators}, model {model}, gate {gate}, guides {guides}, checkpoints {checkpoints}, other {rest}."
     )
 }
 

@@ -1,4 +1,5 @@
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 use cagfuzz::{DeepFeatures, Error, Model, Result, RunFolder, Setup, Shard, data_fingerprint};
 use clap::Args;
@@ -43,6 +44,7 @@ pub(super) struct Ready<'a> {
 
 impl Fuzz {
     pub(crate) fn run(&self, common: &Common, ui: &mut Ui) -> Result<Report> {
+        let started = Instant::now();
         let ready = self.open(common, ui)?;
         let folder = RunFolder::open(&self.out, self.setup(&ready, ui)?)?;
         if let Some(other) = &self.prepared {
@@ -68,13 +70,19 @@ impl Fuzz {
             .campaign_on(task.model(), task.data(), &task, gate, criteria.as_ref())?
             .random_seed(common.seed)
             .shard(shard);
+        let preparation = started.elapsed().as_secs_f64();
         let results = campaign::run(
             campaign,
             self.task.queries().map(|queries| shard.part_of(queries)),
             &folder,
             ui,
         )?;
-        Ok(self.verdict.judge(campaign::report(&results, &folder, ui), &results))
+        let mut report = campaign::report(&results, &folder, ui);
+        report.json["preparation_seconds"] = json!(preparation);
+        if let Some(line) = report.lines.iter_mut().find(|line| line.starts_with("Time: ")) {
+            *line += &format!(" Preparing took {preparation:.1} s more.");
+        }
+        Ok(self.verdict.judge(report, &results))
     }
 
     pub(super) fn open<'a>(&'a self, common: &'a Common, ui: &mut Ui) -> Result<Ready<'a>> {

@@ -46,7 +46,7 @@ pub(crate) struct Harden {
     #[arg(long)]
     no_controls: bool,
     /// How far PGD may move each pixel in [0, 1]
-    #[arg(long, value_name = "E", default_value = "8/255", value_parser = args::fraction)]
+    #[arg(long, value_name = "E", default_value = "8/255", value_parser = cagfuzz::robustness::parse_fraction)]
     eps: f32,
     #[command(flatten)]
     search: SearchArgs,

@@ -191,7 +191,7 @@ impl Method {
         let (run, made) = args.top_k();
         let campaign = task
             .args
-            .limit(Campaign::new(model, data, gate))
+            .limit(Campaign::new(model, data, gate), task.common.device)
             .screen(run, made)
             .shrink(!args.no_shrink);
         let mut campaign =

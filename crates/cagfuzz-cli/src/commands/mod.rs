@@ -17,6 +17,7 @@ pub(crate) mod replay;
 pub(crate) mod robustness;
 pub(crate) mod slurm;
 pub(crate) mod stored;
+pub(crate) mod study;
 mod task;
 pub(crate) mod train;
 pub(crate) mod transfer;

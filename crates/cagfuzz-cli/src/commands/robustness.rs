@@ -20,7 +20,7 @@ pub(crate) struct Robustness {
     #[arg(long, value_delimiter = ',', default_value = "l1,l2,linf")]
     norm: Vec<Norm>,
     /// How far CLEVER looks, one for each norm [default: 40 in l1, 2 in l2, 0.1 in linf]
-    #[arg(long, value_delimiter = ',', value_name = "R", value_parser = crate::args::fraction)]
+    #[arg(long, value_delimiter = ',', value_name = "R", value_parser = cagfuzz::robustness::parse_fraction)]
     radius: Vec<f32>,
     /// How many maxima each fit gets
     #[arg(long, default_value_t = 30, value_name = "N")]
@@ -114,11 +114,7 @@ impl Robustness {
             if self.norm[..position].contains(&norm) {
                 return Err(Error::invalid(format!("--norm names {norm} twice")));
             }
-            let radius = self.radius.get(position).copied().unwrap_or(match norm {
-                Norm::L1 => 40.0,
-                Norm::L2 => 2.0,
-                _ => 0.1,
-            });
+            let radius = self.radius.get(position).copied().unwrap_or(Clever::usual_radius(norm));
             let clever = Clever::new(norm, radius)?.sampling(self.batches, self.samples)?;
             Ok((norm, radius, clever.rivals(self.rivals.get())))
         };

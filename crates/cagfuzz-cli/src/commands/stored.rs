@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use cagfuzz::{Result, RunFolder};
+use cagfuzz::study::Study;
+use cagfuzz::{Error, Result, RunFolder};
 use clap::Args;
 
 use super::campaign::{self, VerdictArgs};
@@ -16,10 +17,10 @@ pub(crate) struct Rewrite {
 
 #[derive(Args)]
 pub(crate) struct Merge {
-    /// Every shard of one campaign, in any order
+    /// Every shard of one campaign or study, in any order
     #[arg(required = true, value_name = "RUN")]
     shards: Vec<PathBuf>,
-    /// A new or empty folder, or an earlier merge of the same campaign
+    /// A new or empty folder, or an earlier merge of the same
     #[arg(long, value_name = "RUN")]
     out: PathBuf,
     #[command(flatten)]
@@ -37,6 +38,14 @@ impl Rewrite {
 
 impl Merge {
     pub(crate) fn run(&self, ui: &mut Ui) -> Result<Report> {
+        if self.shards.iter().any(Study::is_in) {
+            if self.verdict.fail_above.is_some() {
+                return Err(Error::invalid(
+                    "--fail-above is for campaigns, and these are a study's shards",
+                ));
+            }
+            return Ok(super::study::report(&Study::merge(&self.shards, &self.out)?, ui));
+        }
         let (folder, results) = RunFolder::merge(&self.shards, &self.out)?;
         Ok(self.verdict.judge(campaign::report(&results, &folder, ui), &results))
     }

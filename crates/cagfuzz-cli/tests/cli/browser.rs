@@ -26,9 +26,10 @@ addEventListener("load", () => {
 });
 </script>"#;
 
-fn look(sandbox: &Sandbox, width: usize) -> Value {
-    let page = fs::read_to_string(sandbox.path("run/report.html")).unwrap();
-    fs::write(sandbox.path("probed.html"), page + &PROBE.replace("WIDTH", &width.to_string()))
+/// Opens `page` with `probe` after it, and reads the title that this leaves.
+pub(crate) fn look(sandbox: &Sandbox, page: &str, probe: &str, width: usize) -> Value {
+    let page = fs::read_to_string(sandbox.path(page)).unwrap();
+    fs::write(sandbox.path("probed.html"), page + &probe.replace("WIDTH", &width.to_string()))
         .unwrap();
     let mut chromium = sandbox.program("chromium");
     chromium.args([
@@ -45,8 +46,9 @@ fn look(sandbox: &Sandbox, width: usize) -> Value {
         "--dump-dom",
     ]);
     // Chromium's sandbox cannot start as root.
-    chromium
-        .args((fs::metadata(sandbox.path("run")).unwrap().uid() == 0).then_some("--no-sandbox"));
+    chromium.args(
+        (fs::metadata(sandbox.path("probed.html")).unwrap().uid() == 0).then_some("--no-sandbox"),
+    );
     let output = chromium
         .arg(format!("--window-size={},800", width.max(500)))
         .arg(sandbox.path("probed.html"))
@@ -71,7 +73,7 @@ fn the_report_filters_pages_fits_its_window_and_shows_names_as_text() {
     fs::write(sandbox.path("names.txt"), String::from_iter(names)).unwrap();
     let run = sandbox.json(&format!("fuzz {SAMPLE} {QUICK_GATE} --classes names.txt --aeg aeg --seeds 60 --queries 1200 --out run"));
     for width in [1200, 360] {
-        let seen = look(&sandbox, width);
+        let seen = look(&sandbox, "run/report.html", PROBE, width);
         let counts =
             ["first", "more", "overflow", "elements", "picture"].map(|key| count(&seen, key));
         assert_eq!(counts, [24, 48, 0, 0, 3 * 28], "at {width}");

@@ -52,3 +52,17 @@ fn a_mistake_in_the_file_names_the_file_and_the_key() {
     }
     sandbox.refuses("fuzz --config absent.toml", "absent.toml");
 }
+
+#[test]
+fn bash_completes_commands_and_flags() {
+    let sandbox = Sandbox::new();
+    fs::write(sandbox.path("completions"), sandbox.run("completions bash").stdout).unwrap();
+    for (words, expected) in [("stu", "study"), ("fuzz --fail", "--fail-above")] {
+        let script = format!(
+            "source ./completions; COMP_WORDS=(cagfuzz {words}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))
+             _cagfuzz cagfuzz \"${{COMP_WORDS[-1]}}\" \"${{COMP_WORDS[-2]}}\"; printf %s \"${{COMPREPLY[*]}}\""
+        );
+        let output = sandbox.program("bash").args(["-c", &script]).output().unwrap();
+        assert_eq!(String::from_utf8_lossy(&output.stdout), expected);
+    }
+}

@@ -2,23 +2,8 @@ use std::fs;
 use std::process::Stdio;
 
 use approx::assert_abs_diff_eq;
-use cagfuzz::data::write_png;
-use cagfuzz::{Dataset, demo};
 
 use crate::sandbox::{QUICK_GATE, Sandbox, count, wait_until};
-
-/// The sample's first 200 images as `test`, the last 5 as `unlabelled`, and the rest as `train`.
-fn sandbox() -> Sandbox {
-    let (sandbox, sample) = (Sandbox::new(), demo::data().unwrap());
-    for index in 0..sample.len() {
-        let set = if index < 200 { "test" } else { "train" };
-        let path = sandbox.path(&format!("{set}/{}/{index}.png", sample.label(index).unwrap()));
-        let path =
-            if index < 995 { path } else { sandbox.path(&format!("unlabelled/{index}.png")) };
-        write_png(path, sample.shape(), sample.load(&[index]).unwrap().images().bytes()).unwrap();
-    }
-    sandbox
-}
 
 fn harden(rest: &str) -> String {
     format!(
@@ -28,7 +13,7 @@ fn harden(rest: &str) -> String {
 
 #[test]
 fn hardening_beats_its_control_survives_a_kill_and_is_judged_as_written() {
-    let sandbox = sandbox();
+    let sandbox = Sandbox::split();
     let original = fs::read(sandbox.path("lenet5")).unwrap();
     let verdict = sandbox.json(&harden("--steps 150 --out better"));
     let arms = verdict["arms"].as_array().unwrap();
@@ -68,7 +53,7 @@ fn hardening_beats_its_control_survives_a_kill_and_is_judged_as_written() {
 
 #[test]
 fn what_would_teach_the_test_is_refused_and_no_gain_is_called_none() {
-    let sandbox = sandbox();
+    let sandbox = Sandbox::split();
     for set in ["test", "train"] {
         sandbox.json(&format!("fuzz --model lenet5 --data {set} {QUICK_GATE} --generator transforms --seeds 20 --queries 100 --no-shrink --out {set}-run"));
     }

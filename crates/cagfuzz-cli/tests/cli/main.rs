@@ -14,5 +14,6 @@ mod retest;
 mod robustness;
 mod sandbox;
 mod setups;
+mod study;
 mod survival;
 mod training;

@@ -6,7 +6,7 @@ use std::process::{Command, Output};
 use std::time::{Duration, Instant};
 
 use cagfuzz::data::write_png;
-use cagfuzz::{ImageShape, Rng, RngKey, RunFolder};
+use cagfuzz::{Dataset, ImageShape, Rng, RngKey, RunFolder, demo};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -50,6 +50,19 @@ impl Sandbox {
             ("HF_HUB_CACHE", empty),
             ("HF_HUB_OFFLINE", "1".into()),
         ]);
+        sandbox
+    }
+
+    /// With the sample's first 200 images as `test`, the last 5 as `unlabelled`, and the rest as `train`.
+    pub(crate) fn split() -> Self {
+        let (sandbox, sample) = (Self::new(), demo::data().unwrap());
+        for index in 0..sample.len() {
+            let set = if index < 200 { "test" } else { "train" };
+            let path = format!("{set}/{}/{index}.png", sample.label(index).unwrap());
+            let path = if index < 995 { path } else { format!("unlabelled/{index}.png") };
+            let image = sample.load(&[index]).unwrap();
+            write_png(sandbox.path(&path), sample.shape(), image.images().bytes()).unwrap();
+        }
         sandbox
     }
 

@@ -51,7 +51,9 @@ fn contents(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
 }
 
 fn essence(mut summary: Value) -> Value {
-    (summary["seconds"], summary["out"]) = (Value::Null, Value::Null);
+    for varying in ["seconds", "time", "preparation_seconds", "out"] {
+        summary[varying] = Value::Null;
+    }
     summary
 }
 

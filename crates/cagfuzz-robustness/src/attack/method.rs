@@ -4,6 +4,8 @@ use std::str::FromStr;
 use cagfuzz_core::{Error, Result};
 use serde::{Serialize, Serializer};
 
+use crate::Norm;
+
 /// A way to search for adversarial examples.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -41,6 +43,11 @@ impl Method {
         Self::Square,
         Self::Auto,
     ];
+
+    /// The norm that it is usually run in: L2 for Carlini-Wagner, and else Linf.
+    pub fn usual_norm(self) -> Norm {
+        if self == Self::CarliniWagner { Norm::L2 } else { Norm::Linf }
+    }
 
     fn name(self) -> &'static str {
         match self {

@@ -49,6 +49,15 @@ impl Clever {
         Ok(Self { norm, radius, batches: 30, samples: 32, rivals: logits::RIVALS })
     }
 
+    /// A radius that suits small images: 40 in L1, 2 in L2 and 0.1 in Linf.
+    pub fn usual_radius(norm: Norm) -> f32 {
+        match norm {
+            Norm::L1 => 40.0,
+            Norm::L2 => 2.0,
+            Norm::Linf => 0.1,
+        }
+    }
+
     /// Sets how many maxima the fit gets (5 to 10,000), and of how many points each (1 to 100,000).
     pub fn sampling(self, batches: usize, samples: usize) -> Result<Self> {
         if !(5..=10_000).contains(&batches) || !(1..=100_000).contains(&samples) {

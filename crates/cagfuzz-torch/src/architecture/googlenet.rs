@@ -21,10 +21,10 @@ const BLOCKS: [(&str, [i64; 6]); 9] = [
     ("5b", [384, 192, 384, 48, 128, 128]),
 ];
 
-pub(super) fn build(net: &mut Blueprint) -> Result<Id> {
+pub(super) fn build(net: &mut Blueprint, blocks: usize) -> Result<Id> {
     net.epsilon = 1e-3;
     let mut x = unit(net, "conv1", Graph::INPUT, 192, 3)?;
-    for (name, filters) in BLOCKS {
+    for (name, filters) in BLOCKS.into_iter().take(blocks) {
         if matches!(name, "4a" | "5a") {
             x = net.max_pool(x, Window::square(3, 2, 1))?;
         }

@@ -57,6 +57,10 @@ pub enum Architecture {
     Vgg19Small,
     /// `googlenet`, with a stem for small images.
     GoogLeNet,
+    /// `googlenet12`: its first four inception blocks.
+    GoogLeNet12,
+    /// `googlenet16`: its first six.
+    GoogLeNet16,
 }
 
 /// How an architecture is built.
@@ -68,7 +72,8 @@ enum Family {
     /// Holds the convolutions in each stage.
     Vgg([usize; 5]),
     SmallVgg([usize; 5]),
-    GoogLeNet,
+    /// Holds the number of inception blocks.
+    GoogLeNet(usize),
 }
 
 impl Architecture {
@@ -91,6 +96,8 @@ impl Architecture {
         Self::Vgg16Small,
         Self::Vgg19Small,
         Self::GoogLeNet,
+        Self::GoogLeNet12,
+        Self::GoogLeNet16,
     ];
 
     fn describe(self) -> (&'static str, Family) {
@@ -112,7 +119,9 @@ impl Architecture {
             Self::Vgg13Small => ("vgg13-small", Family::SmallVgg([2, 2, 2, 2, 2])),
             Self::Vgg16Small => ("vgg16-small", Family::SmallVgg([2, 2, 3, 3, 3])),
             Self::Vgg19Small => ("vgg19-small", Family::SmallVgg([2, 2, 4, 4, 4])),
-            Self::GoogLeNet => ("googlenet", Family::GoogLeNet),
+            Self::GoogLeNet => ("googlenet", Family::GoogLeNet(9)),
+            Self::GoogLeNet12 => ("googlenet12", Family::GoogLeNet(4)),
+            Self::GoogLeNet16 => ("googlenet16", Family::GoogLeNet(6)),
         }
     }
 
@@ -121,7 +130,7 @@ impl Architecture {
         match self.describe().1 {
             Family::LeNet(_) => ImageShape::new(1, 28, 28),
             Family::ResNet(..) | Family::Vgg(_) => ImageShape::new(3, 224, 224),
-            Family::ResNet20 | Family::SmallVgg(_) | Family::GoogLeNet => {
+            Family::ResNet20 | Family::SmallVgg(_) | Family::GoogLeNet(_) => {
                 ImageShape::new(3, 32, 32)
             }
         }
@@ -131,7 +140,7 @@ impl Architecture {
     pub(crate) fn head(self, has: impl Fn(&str) -> bool) -> String {
         match self.describe().1 {
             Family::LeNet(hidden) => format!("fc{}", hidden.len() + 1),
-            Family::ResNet(..) | Family::GoogLeNet => "fc".into(),
+            Family::ResNet(..) | Family::GoogLeNet(_) => "fc".into(),
             Family::ResNet20 => "linear".into(),
             Family::Vgg(_) if has(&format!("{}.weight", vgg::TIMM_HEAD)) => vgg::TIMM_HEAD.into(),
             Family::Vgg(_) => "classifier.6".into(),
@@ -154,7 +163,7 @@ impl Architecture {
                 Family::ResNet20 => resnet::build_small(&mut net),
                 Family::Vgg(depths) => vgg::build(&mut net, depths, head),
                 Family::SmallVgg(depths) => vgg::build_small(&mut net, depths),
-                Family::GoogLeNet => googlenet::build(&mut net),
+                Family::GoogLeNet(blocks) => googlenet::build(&mut net, blocks),
             }?;
             net.dense(head, head, features, i64::try_from(classes).unwrap_or(i64::MAX))?;
             Ok(net)

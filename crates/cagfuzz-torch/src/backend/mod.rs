@@ -3,6 +3,7 @@
 mod adam;
 mod checkpoints;
 mod convert;
+mod convolution;
 mod parallel;
 mod weights;
 
@@ -15,7 +16,8 @@ pub use convert::{
     all_finite, images_to_tensor, matrix_to_tensor, tensor_to_images, tensor_to_matrix,
     tensor_to_vec, uniform,
 };
-pub use parallel::{map_chunks, use_threads};
+pub use convolution::{Placing, convolve};
+pub use parallel::{map_chunks, time_in_networks, use_threads};
 pub use weights::{SharedTensors, WeightsFile};
 
 use crate::Device;

@@ -1,8 +1,18 @@
 use std::cell::Cell;
 use std::ops::Range;
+use std::time::{Duration, Instant};
 
 use cagfuzz_core::Result;
 use rayon::prelude::*;
+
+thread_local! {
+    static IN_NETWORKS: Cell<Duration> = const { Cell::new(Duration::ZERO) };
+}
+
+/// How long this thread has waited for [`map_chunks`], which every network pass goes through.
+pub fn time_in_networks() -> Duration {
+    IN_NETWORKS.get()
+}
 
 /// Sets how many threads libtorch uses for work started on this thread.
 pub fn use_threads(count: usize) {
@@ -25,6 +35,7 @@ pub fn map_chunks<T: Send>(
     chunk: usize,
     work: impl Fn(Range<usize>) -> Result<T> + Sync,
 ) -> Result<Vec<T>> {
+    let (before, started) = (IN_NETWORKS.get(), Instant::now());
     let chunks = (0..rows).into_par_iter().step_by(chunk);
     let results: Vec<Result<T>> = chunks
         .map(|start| {
@@ -32,6 +43,7 @@ pub fn map_chunks<T: Send>(
             work(start..rows.min(start + chunk))
         })
         .collect();
+    IN_NETWORKS.set(before + started.elapsed());
     // Collected apart so that the error reported is the first, not the fastest.
     results.into_iter().collect()
 }

@@ -6,6 +6,7 @@ use tch::{Device, Tensor};
 
 use super::pointwise::broadcast;
 use super::{Computed, Mode, Shape, Window, merged, misfit, weight};
+use crate::backend::{Placing, convolve};
 use crate::limits;
 
 const FEW_POSITIONS: i64 = 16;
@@ -47,7 +48,8 @@ impl Conv {
         if self.is_quicker_as_product(&kernel, shape) && matches!(mode, Mode::Inference) {
             return merged(inputs[0], |x| self.as_product(x, &kernel, bias));
         }
-        merged(inputs[0], |x| x.f_conv2d(&kernel, bias, stride, padding, dilation, self.groups))
+        let placing = Placing { stride, padding, dilation, groups: self.groups, transposed: false };
+        merged(inputs[0], |x| convolve(x, &kernel, bias.as_ref(), placing))
     }
 
     /// On the processor, libtorch rearranges the whole kernel for each call. In the last layers of

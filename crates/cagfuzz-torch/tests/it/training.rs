@@ -94,7 +94,11 @@ fn what_cannot_be_learned_is_explained() {
 #[test]
 fn the_small_image_architectures_train_and_tap_every_layer() {
     // GoogLeNet has a stem, nine blocks of six convolutions, and the logits.
-    for (architecture, layers) in [(Architecture::Vgg11Small, 9), (Architecture::GoogLeNet, 56)] {
+    for (architecture, layers) in [
+        (Architecture::Vgg11Small, 9),
+        (Architecture::GoogLeNet, 56),
+        (Architecture::GoogLeNet12, 26),
+    ] {
         let network = on_threads(1, || barely_trained(architecture, shape(1, 5, 6)));
         let outputs = network.tapped(&noise(shape(1, 5, 6), 1)).unwrap();
         outputs.activations().unwrap().check_finite().unwrap();

@@ -4,22 +4,26 @@ use std::path::{Path, PathBuf};
 
 use approx::abs_diff_eq;
 use cagfuzz_core::{Error, ImageBatch, ImageShape, Matrix, Model, Result};
-use cagfuzz_torch::Loader;
 use cagfuzz_torch::backend::{WeightsFile, tensor_to_matrix};
+use cagfuzz_torch::{Device, Loader};
 
 /// As shares of the length of the expected vector. A ReLU near its kink moves a gradient more.
 const LOGIT_TOLERANCE: f32 = 1e-4;
 const GRADIENT_TOLERANCE: f32 = 2e-2;
 
-/// Returns a line for each export, on how closely it agrees.
+/// Returns a line for each export, on how closely it agrees on each device that is present.
 pub(crate) fn assert_all_agree(folder: &Path) -> Vec<String> {
     let (mut agreeing, mut failed) = (Vec::new(), Vec::new());
     for export in entries(folder).iter().filter(|case| case.is_dir()).flat_map(|case| entries(case))
     {
         let name = export.strip_prefix(folder).unwrap().display().to_string();
         if !name.ends_with(".data") && !name.ends_with("answers.safetensors") {
-            match compare(&export) {
-                Ok(report) => agreeing.push(format!("{name}: {report}")),
+            match Device::present()
+                .into_iter()
+                .map(|device| compare(&export, device))
+                .collect::<Result<Vec<_>>>()
+            {
+                Ok(reports) => agreeing.push(format!("{name}: {}", reports.join("; "))),
                 Err(error) => failed.push(format!("{name}: {error}")),
             }
         }
@@ -38,7 +42,7 @@ fn entries(folder: &Path) -> Vec<PathBuf> {
     paths
 }
 
-fn compare(export: &Path) -> Result<String> {
+fn compare(export: &Path, device: Device) -> Result<String> {
     let mut answers = WeightsFile::read(&export.with_file_name("answers.safetensors"))?;
     let size = answers.size("pixels").unwrap();
     let shape = ImageShape::try_from([size[3], size[1], size[2]].map(|side| side as usize))?;
@@ -56,7 +60,7 @@ fn compare(export: &Path) -> Result<String> {
         _ if stem == "any-size" => Loader::new().input_shape(shape),
         _ => Loader::new(),
     };
-    let network = loader.open(export)?;
+    let network = loader.device(device).open(export)?;
     let images = ImageBatch::from_pixels(shape, pixels.values())?;
     let mut report = within("logits", &network.logits(&images)?, &logits, LOGIT_TOLERANCE)?;
     if let (Some(cotangent), Some(expected)) = (answer("cotangent"), answer("gradient")) {

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-/// A round's queries, for each generator that has seeds left. It is fixed, because results depend on it.
-const QUERIES_PER_GENERATOR: usize = 128;
+/// A generator is credited at the start with one finding in this many queries.
+const FIRST_GUESS: f64 = 128.0;
 /// The part of a round that is shared out evenly, so that a slow starter gets its chance.
 const EVEN_PART: f64 = 0.3;
 /// What a round's results still weigh after the next.
@@ -23,13 +23,13 @@ impl Yield {
     }
 
     fn rate(self) -> f64 {
-        (self.findings + 1.0) / (self.queries + QUERIES_PER_GENERATOR as f64)
+        (self.findings + 1.0) / (self.queries + FIRST_GUESS)
     }
 }
 
-/// Each generator's queries in the next round, of which there are `left` at most. Shares are rounded up.
-pub(super) fn shares(yields: &[Yield], left: usize) -> Vec<usize> {
-    let round = left.min(QUERIES_PER_GENERATOR * yields.len()) as f64;
+/// Each generator's queries in the next round, which has `each` for every one, and `left` at most. Shares are rounded up.
+pub(super) fn shares(yields: &[Yield], each: usize, left: usize) -> Vec<usize> {
+    let round = left.min(each * yields.len()) as f64;
     let all_rates: f64 = yields.iter().map(|own| own.rate()).sum();
     let share = |own: &Yield| {
         EVEN_PART / yields.len() as f64 + (1.0 - EVEN_PART) * (own.rate() / all_rates)

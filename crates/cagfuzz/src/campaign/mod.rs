@@ -1,6 +1,7 @@
 //! A campaign's settings. The loop itself is in `turn`.
 
 mod budget;
+mod clock;
 #[cfg(feature = "store")]
 mod resume;
 mod rounds;
@@ -20,6 +21,8 @@ use cagfuzz_features::Gate;
 use crate::measure::{check_fit, check_shape};
 use crate::{LabelOracle, OnEvent, Results};
 pub(crate) use budget::Spent;
+use clock::Clock;
+pub use clock::TimeSpent;
 pub use seeds::Pick;
 pub use shard::Shard;
 pub(crate) use steps::check_mutants;
@@ -27,6 +30,7 @@ pub(crate) use turn::Turn;
 
 /// The most mutants made from one pick.
 const MAX_SCREENED: usize = 256;
+const MAX_ROUND_QUERIES: usize = 1 << 14;
 
 /// A search for a model's failures, set up part by part and then [run](Self::run).
 ///
@@ -46,12 +50,14 @@ pub struct Campaign<'a> {
     seeds: usize,
     pick: Pick,
     queries: usize,
+    round_queries: usize,
     time: Option<Duration>,
     random_seed: u64,
     shrink: bool,
     screen: Screen,
     shard: Shard,
     stop: Option<&'a AtomicBool>,
+    clock: Clock,
 }
 
 /// Of the mutants `made` from a pick, how many are `run`.
@@ -66,6 +72,8 @@ impl<'a> Campaign<'a> {
     pub const DEFAULT_SEEDS: usize = 1000;
     /// How many queries a campaign spends unless [told otherwise](Self::queries).
     pub const DEFAULT_QUERIES: usize = 20_000;
+    /// How many queries a round has for each generator unless [told otherwise](Self::round_queries).
+    pub const DEFAULT_ROUND_QUERIES: usize = 128;
 
     /// A campaign with no generator or guide yet, the [`LowMargin`] scheduler and the [`LabelOracle`].
     pub fn new(model: &'a dyn Model, data: &'a dyn Dataset, gate: Gate) -> Self {
@@ -81,12 +89,14 @@ impl<'a> Campaign<'a> {
             seeds: Self::DEFAULT_SEEDS,
             pick: Pick::Stratified,
             queries: Self::DEFAULT_QUERIES,
+            round_queries: Self::DEFAULT_ROUND_QUERIES,
             time: None,
             random_seed: 0,
             shrink: true,
             screen: Screen { run: 1, made: 1 },
             shard: Shard::WHOLE,
             stop: None,
+            clock: Clock::start(),
         }
     }
 
@@ -134,6 +144,12 @@ impl<'a> Campaign<'a> {
         Self { queries, ..self }
     }
 
+    /// Sets the queries in a round for each generator, which are run as one batch. Results depend on it.
+    /// A GPU wants a thousand or more; small rounds follow the guides more closely.
+    pub fn round_queries(self, round_queries: usize) -> Self {
+        Self { round_queries, ..self }
+    }
+
     /// Stops after the round during which the search has lasted this long.
     pub fn time(self, time: Duration) -> Self {
         Self { time: Some(time), ..self }
@@ -167,6 +183,7 @@ impl<'a> Campaign<'a> {
     /// Chooses seeds, then searches until the budget is spent or every seed has retired.
     pub fn run(mut self, on_event: &mut OnEvent<'_>) -> Result<Results> {
         self.check()?;
+        self.clock = Clock::start();
         let chosen = self.choose_seeds(on_event)?;
         let mut search = self.start(chosen)?;
         self.search(&mut search, on_event, &mut |_, _| Ok(()))?;
@@ -179,6 +196,12 @@ impl<'a> Campaign<'a> {
         }
         if self.seeds == 0 {
             return Err(Error::invalid("a campaign needs at least one seed"));
+        }
+        if !(1..=MAX_ROUND_QUERIES).contains(&self.round_queries) {
+            return Err(Error::invalid(format!(
+                "a round has 1 to {MAX_ROUND_QUERIES} queries for each generator, not {}",
+                self.round_queries
+            )));
         }
         let Screen { run, made } = self.screen;
         if run == 0 || run > made || made > MAX_SCREENED {

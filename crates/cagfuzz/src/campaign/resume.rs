@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use cagfuzz_core::{Error, Result, State};
 
-use super::Campaign;
 use super::rounds::Search;
+use super::{Campaign, Clock};
 use crate::run::{Settings, Store};
 use crate::{OnEvent, Results, RunFolder, Setup, data_fingerprint};
 
@@ -21,6 +21,7 @@ impl Campaign<'_> {
     /// unbroken run would. Only the queries and the time may differ; both count from the run's start.
     pub fn run_in(mut self, folder: &RunFolder, on_event: &mut OnEvent<'_>) -> Result<Results> {
         self.check()?;
+        self.clock = Clock::start();
         let settings = self.settings(folder)?;
         let mut setup = folder.setup.clone();
         let mut search = match folder.store.results()? {
@@ -82,6 +83,7 @@ impl Campaign<'_> {
         settings.set("seeds", self.seeds);
         settings.set("pick", format!("{:?}", self.pick).to_lowercase());
         settings.set("random seed", self.random_seed);
+        settings.set("round queries", self.round_queries);
         settings.set("shrinking", self.shrink);
         settings
             .set("mutants run of those made", format!("{}/{}", self.screen.run, self.screen.made));

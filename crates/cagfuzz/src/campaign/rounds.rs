@@ -43,10 +43,9 @@ impl Campaign<'_> {
     pub(super) fn begin(&mut self, results: Results) -> Result<Search> {
         let shape = self.data.shape();
         for seeds in results.seeds().chunks(shape.batch_len()) {
-            self.gate.remember(&ImageBatch::new(
-                shape,
-                seeds.iter().flat_map(Seed::image).copied().collect(),
-            )?)?;
+            let seeds =
+                ImageBatch::new(shape, seeds.iter().flat_map(Seed::image).copied().collect())?;
+            self.clock.time(|spent| &mut spent.gate, || self.gate.remember(&seeds))?;
         }
         let corpora = self
             .generators
@@ -69,6 +68,7 @@ impl Campaign<'_> {
     ) -> Result<()> {
         search.results.record.summary.finished = false;
         loop {
+            search.results.record.summary.time.add(self.clock.read());
             let spent = Duration::from_secs_f64(search.results.summary().seconds);
             let out_of_time = search.rounds > 0 && self.time.is_some_and(|time| spent >= time);
             let finished = out_of_time || self.plan(search).is_empty();
@@ -87,7 +87,7 @@ impl Campaign<'_> {
             search.rounds += 1;
             search.results.end_round(search.rounds, started.elapsed(), self.feedbacks());
             on_event(Event::Round(search.results.progress()));
-            after_round(self, search)?;
+            self.clock.time(|spent| &mut spent.checkpoints, || after_round(self, search))?;
         }
     }
 
@@ -104,9 +104,11 @@ impl Campaign<'_> {
         let active: Vec<_> = (0..self.generators.len()).filter(can_go_on).collect();
         let shares = shares(
             &Vec::from_iter(active.iter().map(|&generator| search.yields[generator])),
+            self.round_queries,
             left.queries,
         );
-        let most_in_memory = (self.data.shape().batch_len() / self.screen.made).max(1);
+        let batches = self.round_queries.div_ceil(Self::DEFAULT_ROUND_QUERIES);
+        let most_in_memory = (batches * self.data.shape().batch_len() / self.screen.made).max(1);
         let turn = |(generator, share): (usize, usize)| {
             let cost = self.cost(generator);
             let picks = share

@@ -6,7 +6,7 @@ use cagfuzz_core::{Dataset, Error, Result, RngKey, Trial, Trials, confidence, pr
 use cagfuzz_corpus::Seed;
 
 use super::Campaign;
-use crate::measure::{load, run_model};
+use crate::measure::load;
 use crate::{Event, OnEvent};
 
 /// Which images become seeds.
@@ -75,7 +75,7 @@ impl Campaign<'_> {
         on_event: &mut OnEvent<'_>,
     ) -> Result<Vec<usize>> {
         let loaded = load(self.data, indices, on_event)?;
-        let outputs = run_model(self.model, loaded.images(), self.needs_taps())?;
+        let outputs = self.run_model(loaded.images(), self.needs_taps())?;
         let rows = loaded.indices().iter().zip(outputs.logits().iter());
         let rows = rows.map(|(&index, logits)| {
             let label = self.data.label(index).filter(|_| self.oracle.uses_labels());
@@ -89,7 +89,7 @@ impl Campaign<'_> {
         };
         let right = tried.select(&Vec::from_iter((0..tried.rows().len()).filter(is_right)));
         for guide in self.guides.iter_mut().chain(&mut self.watched) {
-            guide.commit(&right)?;
+            self.clock.time(|spent| &mut spent.guides, || guide.commit(&right))?;
         }
         for (row, trial) in right.rows().iter().enumerate() {
             chosen.seeds.push(

@@ -99,8 +99,9 @@ impl Campaign<'_> {
             let seeds = || places.iter().map(|&place| &descents[place].best.seed);
             let images =
                 ImageBatch::new(shape, seeds().flat_map(|seed| seed.image()).copied().collect())?;
+            let replay = || self.generators[generator].replay(&images, &recipes);
             let mutants =
-                Mutants::new(self.generators[generator].replay(&images, &recipes)?, recipes)?;
+                Mutants::new(self.clock.time(|spent| &mut spent.generators, replay)?, recipes)?;
             check_mutants(self.generators[generator].as_ref(), &images, &mutants)?;
             let rows = seeds().map(|seed| Trial::new(seed.index(), seed.label(), Some(generator)));
             let (trials, judgements) = self.try_out(rows.collect(), mutants.images(), false)?;
@@ -144,6 +145,6 @@ impl Campaign<'_> {
             seeds.push(finding.seed.image())?;
             mutants.push(&finding.mutant)?;
         }
-        self.gate.similarities(&seeds, &mutants)
+        self.clock.time(|spent| &mut spent.gate, || self.gate.similarities(&seeds, &mutants))
     }
 }

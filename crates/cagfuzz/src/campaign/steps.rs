@@ -1,7 +1,8 @@
 //! Calls to a campaign's parts. Any part may be a user's own, so its answers are checked before they are used.
 
 use cagfuzz_core::{
-    Error, Generator, ImageBatch, Judgement, Mutants, Parents, Result, RngKey, Trial, Trials,
+    Error, Generator, ImageBatch, Judgement, Mutants, Outputs, Parents, Result, RngKey, Trial,
+    Trials,
 };
 use cagfuzz_corpus::Corpus;
 use cagfuzz_features::Gate;
@@ -49,12 +50,17 @@ impl Campaign<'_> {
         let picks: Vec<_> =
             picks.iter().flat_map(|&pick| std::iter::repeat_n(pick, made)).collect();
         let parents = corpus.visit(&picks, key)?;
-        let mutants = self.generators[generator].mutate(&parents)?;
+        let mutants = self
+            .clock
+            .time(|spent| &mut spent.generators, || self.generators[generator].mutate(&parents))?;
         check_mutants(self.generators[generator].as_ref(), parents.seeds(), &mutants)?;
         if made == run {
             return Ok(Brood { picks, parents, mutants, similarities: None });
         }
-        let similarities = self.gate.similarities(parents.seeds(), mutants.images())?;
+        let similarities = self.clock.time(
+            |spent| &mut spent.gate,
+            || self.gate.similarities(parents.seeds(), mutants.images()),
+        )?;
         let mut rows = Vec::new();
         for siblings in Vec::from_iter(0..picks.len()).chunks_mut(made) {
             siblings.sort_by(|&a, &b| similarities[b].total_cmp(&similarities[a]));
@@ -75,11 +81,16 @@ impl Campaign<'_> {
         images: &ImageBatch,
         tapped: bool,
     ) -> Result<(Trials, Vec<Judgement>)> {
-        self.judge(Trials::new(rows, images.clone(), run_model(self.model, images, tapped)?)?)
+        self.judge(Trials::new(rows, images.clone(), self.run_model(images, tapped)?)?)
+    }
+
+    pub(super) fn run_model(&self, images: &ImageBatch, tapped: bool) -> Result<Outputs> {
+        self.clock.time(|spent| &mut spent.model, || run_model(self.model, images, tapped))
     }
 
     pub(super) fn judge(&self, trials: Trials) -> Result<(Trials, Vec<Judgement>)> {
-        let judgements = self.oracle.judge(&trials)?;
+        let judgements =
+            self.clock.time(|spent| &mut spent.model, || self.oracle.judge(&trials))?;
         Ok((trials.judged(&judgements)?, judgements))
     }
 }

@@ -47,18 +47,26 @@ impl Campaign<'_> {
             brood.mutants.images(),
             self.needs_taps(),
         )?;
-        let (promise, watched) = (gains(&self.guides, &trials)?, gains(&self.watched, &trials)?);
+        let (promise, watched) = self.clock.time(
+            |spent| &mut spent.guides,
+            || (gains(&self.guides, &trials), gains(&self.watched, &trials)),
+        );
+        let (promise, watched) = (promise?, watched?);
         let notable = |row: usize| judgements[row].fails() || promise[row] != Worth::Nothing;
 
         // The gate is the dearest step, so it sees only what would be recorded.
         let recordable: Vec<_> =
             (0..rows).filter(|&row| notable(row) || watched[row] != Worth::Nothing).collect();
-        let passed = brood.passing(&mut self.gate, &recordable)?;
+        let passed = self
+            .clock
+            .time(|spent| &mut spent.gate, || brood.passing(&mut self.gate, &recordable))?;
 
         // Record, in row order.
         let admitted = trials.select(&Vec::from_iter(passed.iter().map(|&(row, _)| row)));
-        commit(&mut self.watched, &admitted)?;
-        let worths = commit(&mut self.guides, &admitted)?;
+        let commit_all = || {
+            commit(&mut self.watched, &admitted).and_then(|_| commit(&mut self.guides, &admitted))
+        };
+        let worths = self.clock.time(|spent| &mut spent.guides, commit_all)?;
         let mut outcomes: Vec<_> = (0..rows)
             .map(|row| if notable(row) { Outcome::Rejected } else { Outcome::Dull })
             .collect();
@@ -94,7 +102,9 @@ impl Campaign<'_> {
         let verdicts: Vec<_> = (0..rows)
             .map(|row| Verdict::new(outcomes[row], trials.margin(row), rival(row)))
             .collect();
-        self.generators[generator].observe(&brood.parents, &brood.mutants, &verdicts);
+        let observe =
+            || self.generators[generator].observe(&brood.parents, &brood.mutants, &verdicts);
+        self.clock.time(|spent| &mut spent.generators, observe);
         self.scheduler.observe(&Vec::from_iter(outcomes.chunks(self.screen.run).map(best)));
         let shrink_queries =
             if self.shrink { self.shrink_findings(generator, &mut findings)? } else { 0 };

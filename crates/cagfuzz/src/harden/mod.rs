@@ -10,6 +10,7 @@ use std::path::PathBuf;
 use cagfuzz_core::{
     Dataset, Error, Fingerprint, Generator, ImageBatch, Result, RngKey, State, data_fingerprint,
 };
+use cagfuzz_robustness::Attack;
 use cagfuzz_torch::{Network, Tuner};
 
 use crate::measure::check_fit;
@@ -17,12 +18,18 @@ use crate::{Event, OnEvent, Results};
 pub use current::CurrentModel;
 use supply::Supply;
 pub use verdict::{Arm, Judge, Measured, Standing, Standings};
+#[cfg(feature = "store")]
+pub(crate) use {
+    supply::check_held_out,
+    verdict::{all_logits, sample::Sample},
+};
 
 /// The most steps whose mutants are sought together, against one state of the weights.
 const ROUND_STEPS: usize = 4;
 /// The mutants' part of a batch. With half, clean accuracy starts to fall.
 const MUTANT_EIGHTHS: usize = 3;
 const MAX_BATCH: usize = 1 << 16;
+const MAX_EXAMPLE_BYTES: usize = 1 << 32;
 
 /// Alternates search and training: three eighths of each batch are the hardest mutants that a short search
 /// finds against the weights as they stand, and the rest is clean.
@@ -37,6 +44,7 @@ pub struct Hardener<'a> {
     judged_on: &'a dyn Dataset,
     generators: Vec<Box<dyn Generator + 'a>>,
     runs: Vec<&'a Results>,
+    attack: Option<(Attack, usize)>,
     steps: usize,
     batch: usize,
     tries: usize,
@@ -66,6 +74,7 @@ impl<'a> Hardener<'a> {
             judged_on,
             generators: Vec::new(),
             runs: Vec::new(),
+            attack: None,
             steps: Self::DEFAULT_STEPS,
             batch: Self::DEFAULT_BATCH,
             tries: Self::DEFAULT_TRIES,
@@ -75,7 +84,7 @@ impl<'a> Hardener<'a> {
         }
     }
 
-    /// Adds a source of mutants. Generators, and the stored findings, share a batch's mutants evenly.
+    /// Adds a source of mutants. Generators, and the stored findings and examples together, share a batch's mutants evenly.
     pub fn generator(mut self, generator: impl Generator + 'a) -> Self {
         self.generators.push(Box::new(generator));
         self
@@ -85,6 +94,11 @@ impl<'a> Hardener<'a> {
     pub fn findings(mut self, results: &'a Results) -> Self {
         self.runs.push(results);
         self
+    }
+
+    /// Adds the examples that `attack` makes of `images` training images, against the original weights.
+    pub fn attack(self, attack: Attack, images: usize) -> Self {
+        Self { attack: Some((attack, images)), ..self }
     }
 
     /// Sets the number of training steps.
@@ -133,6 +147,7 @@ impl<'a> Hardener<'a> {
             return Err(Error::invalid("the runs hold no findings to train on"));
         }
         let mut tuner = self.tuner()?;
+        let stored = self.stored(&supply, on_event)?;
         let fresh =
             self.generators.iter().map(|generator| generator.save()).collect::<Result<Vec<_>>>()?;
 
@@ -146,7 +161,8 @@ impl<'a> Hardener<'a> {
                 (key.index(tuner.steps_done()), round_steps.min(self.steps - tuner.steps_done()));
             let (seeds, labels) =
                 supply.draw(steps * mutated, &mut key.purpose("seeds").rng(), on_event)?;
-            let mutants = self.mutants(&tuner, &seeds, &labels, &fresh, key.purpose("search"))?;
+            let mutants =
+                self.mutants(&tuner, &seeds, &labels, &stored, &fresh, key.purpose("search"))?;
             for (step, mutants) in mutants.chunks(mutated).enumerate() {
                 let (mut images, mut labels) = supply.draw(
                     self.batch - mutated,
@@ -165,20 +181,49 @@ impl<'a> Hardener<'a> {
         tuner.network()
     }
 
+    /// The images and labels that are fixed before the training: findings, and an attack's examples.
+    fn stored(
+        &self,
+        supply: &Supply<'_>,
+        on_event: &mut OnEvent<'_>,
+    ) -> Result<Vec<(Vec<u8>, usize)>> {
+        let findings = self.runs.iter().flat_map(|results| results.findings());
+        // Shrinking leaves a finding all but right, with little to learn from.
+        let mut stored =
+            Vec::from_iter(findings.map(|own| (own.as_found().into(), own.seed.label())));
+        let Some((attack, total)) = &self.attack else { return Ok(stored) };
+        let (shape, total) = (self.train.shape(), *total);
+        let most = MAX_EXAMPLE_BYTES / shape.values();
+        if !(1..=most).contains(&total) {
+            return Err(Error::invalid(format!(
+                "retraining takes 1 to {most} examples of {shape}, not {total}"
+            )));
+        }
+        for done in (0..total).step_by(shape.batch_len()) {
+            on_event(Event::Reading { done, total });
+            let key = RngKey::new(self.random_seed).purpose("examples").index(done);
+            let (images, labels) =
+                supply.draw(shape.batch_len().min(total - done), &mut key.rng(), on_event)?;
+            let attacked = attack.run(&self.model.original, &images, &labels, key)?;
+            stored.extend(attacked.images().iter().map(<[u8]>::to_vec).zip(labels));
+        }
+        Ok(stored)
+    }
+
     /// An image and label to train on in place of each seed. The sources take the rows in turn.
     fn mutants(
         &mut self,
         tuner: &Tuner,
         seeds: &ImageBatch,
         labels: &[usize],
+        stored: &[(Vec<u8>, usize)],
         fresh: &[State],
         key: RngKey,
     ) -> Result<Vec<(Vec<u8>, usize)>> {
         let mut rows: Vec<_> =
             seeds.iter().map(<[u8]>::to_vec).zip(labels.iter().copied()).collect();
-        let findings: Vec<_> = self.runs.iter().flat_map(|results| results.findings()).collect();
         let (sources, mut rng) =
-            (self.generators.len() + usize::from(!findings.is_empty()), key.rng());
+            (self.generators.len() + usize::from(!stored.is_empty()), key.rng());
         let first = rng.below(sources);
         let rows_of = |source: usize| {
             Vec::from_iter((0..labels.len()).filter(|row| (row + first) % sources == source))
@@ -203,11 +248,9 @@ impl<'a> Hardener<'a> {
                 own.iter().zip(hardest.iter()).for_each(|(&row, image)| rows[row].0 = image.into());
             }
         }
-        if !findings.is_empty() {
+        if !stored.is_empty() {
             for row in rows_of(sources - 1) {
-                let finding = findings[rng.below(findings.len())];
-                // Shrinking leaves a finding all but right, with little to learn from.
-                rows[row] = (finding.as_found().into(), finding.seed.label());
+                rows[row] = stored[rng.below(stored.len())].clone();
             }
         }
         Ok(rows)
@@ -225,6 +268,7 @@ impl<'a> Hardener<'a> {
         let sources = names
             .chain(self.runs.iter().map(|results| results.summary().digest.as_str()))
             .fold(Fingerprint::of(settings), Fingerprint::and);
+        let sources = self.attack.iter().fold(sources, |all, own| all.and(format!("{own:?}")));
         let data = [data_fingerprint(self.train)?, data_fingerprint(self.judged_on)?];
         tuner.resuming(
             path,

@@ -17,6 +17,12 @@ pub(super) struct Supply<'a> {
     held_out: HashSet<Fingerprint>,
 }
 
+/// Refuses a training set that is mostly among the images to be judged on.
+#[cfg(feature = "store")]
+pub(crate) fn check_held_out(train: &dyn Dataset, judged_on: &dyn Dataset) -> Result<()> {
+    Supply::new(train, judged_on, &mut |_| {}).map(drop)
+}
+
 impl<'a> Supply<'a> {
     pub(super) fn new(
         train: &'a dyn Dataset,
@@ -42,7 +48,7 @@ impl<'a> Supply<'a> {
         );
         if 2 * shared >= seen {
             return Err(Error::invalid(format!(
-                "{shared} of {seen} readable training images are also among those that the result is judged on; give `--train` other images than `--data`"
+                "{shared} of {seen} readable training images are also among those that the result is judged on; train on other images"
             )));
         }
         Ok(supply)

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use cagfuzz_core::{Coverage, Feedback, Fingerprint};
 use serde::{Deserialize, Serialize};
 
-use crate::Finding;
 use crate::statistics::{median, wilson_interval};
+use crate::{Finding, TimeSpent};
 
 /// A campaign in numbers.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -29,6 +29,8 @@ pub struct Summary {
     pub surrogate_passes: usize,
     /// How long searching and shrinking took, summed over resumptions and shards.
     pub seconds: f64,
+    /// Where the time went.
+    pub time: TimeSpent,
     /// Seeds that at least one mutant was made from. A small budget does not reach them all.
     pub tried_seeds: usize,
     /// Seeds with at least one finding: the headline.

@@ -141,6 +141,7 @@ fn join(parts: &[Part]) -> Result<Results> {
         all.shrink_queries += own.shrink_queries;
         all.surrogate_passes += own.surrogate_passes;
         all.seconds += own.seconds;
+        all.time.add(own.time);
         for (all, own) in all.generators.iter_mut().zip(&own.generators) {
             all.queries += own.queries;
             all.kept += own.kept;

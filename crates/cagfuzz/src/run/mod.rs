@@ -1,17 +1,21 @@
 //! A run on disk: its database, what was prepared for it, and the files made from its results.
 
+mod disk;
 mod files;
 mod merge;
 mod report;
 mod setup;
 mod store;
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use cagfuzz_core::{Error, Fingerprint, Result};
 
 use crate::Results;
+#[cfg(feature = "torch")]
+pub(crate) use disk::write_text;
+pub(crate) use disk::{entries, is_partial, link_or_copy, lock_folder};
 #[cfg(feature = "torch")]
 pub(crate) use report::render;
 pub(crate) use setup::Settings;
@@ -21,8 +25,6 @@ pub(crate) use store::Store;
 const DATABASE: &str = "run.sqlite";
 const LOCK: &str = "run.lock";
 const PREPARED: &str = "prepared";
-/// How [`cagfuzz_core::write_atomically`] names what a kill leaves behind.
-const PARTIAL: &str = ".partial-";
 
 /// The folder of one run, locked against other writers for as long as this lives.
 ///
@@ -46,7 +48,6 @@ impl RunFolder {
     /// Takes a new or empty folder, or one whose run has the same settings. Any other is refused and left as it is.
     pub fn open(path: impl Into<PathBuf>, setup: Setup) -> Result<Self> {
         let path = path.into();
-        fs::create_dir_all(&path).map_err(|cause| unusable(&path, cause))?;
         if !path.join(DATABASE).exists()
             && entries(&path)?
                 .iter()
@@ -158,25 +159,8 @@ impl RunFolder {
         entries(&self.path.join(PREPARED))?.iter().filter(|path| doomed(path)).try_for_each(remove)
     }
 
-    /// The system releases the lock when its process ends, however that happens.
     fn lock(path: PathBuf, may_create: bool) -> Result<Self> {
-        let lock = File::options()
-            .append(true)
-            .create(true)
-            .open(path.join(LOCK))
-            .map_err(|cause| unusable(&path, cause))?;
-        match lock.try_lock() {
-            Ok(()) => {}
-            Err(TryLockError::WouldBlock) => {
-                return Err(Error::file(
-                    &path,
-                    "is being written by another process; wait for that to end, or give another `--out`",
-                ));
-            }
-            Err(TryLockError::Error(cause)) => {
-                return Err(unusable(&path, format!("its file system has no locks ({cause})")));
-            }
-        }
+        let lock = lock_folder(&path, LOCK)?;
         let store = Store::open(&path.join(DATABASE), may_create)?;
         Ok(Self { setup: store.fact("setup")?.unwrap_or_default(), path, store, _lock: lock })
     }
@@ -205,40 +189,4 @@ fn results_in(folder: &Path, store: &Store) -> Result<Results> {
 fn prepared_in(folder: &Path) -> Result<Vec<(String, PathBuf)>> {
     let whole = entries(&folder.join(PREPARED))?.into_iter().filter(|path| !is_partial(path));
     Ok(whole.filter_map(|path| Some((path.file_name()?.to_str()?.to_owned(), path))).collect())
-}
-
-fn is_partial(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(PARTIAL.as_bytes()))
-}
-
-/// What a folder holds, in order; nothing, if it does not exist.
-fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
-    if !folder.exists() {
-        return Ok(Vec::new());
-    }
-    let paths =
-        fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let mut paths: Vec<_> =
-        paths.map_err(|cause| Error::file(folder, format!("cannot be read: {cause}")))?;
-    paths.sort();
-    Ok(paths)
-}
-
-/// Prepared files are never changed in place, so runs can share one copy.
-fn link_or_copy(source: &Path, target: &Path) -> Result<()> {
-    if target.parent().is_some_and(|folder| fs::create_dir_all(folder).is_ok())
-        && fs::hard_link(source, target).is_ok()
-    {
-        return Ok(());
-    }
-    cagfuzz_core::write_atomically(target, |file| {
-        let copied = File::open(source).and_then(|mut source| std::io::copy(&mut source, file));
-        copied.map(drop).map_err(|cause| {
-            Error::file(source, format!("cannot be copied to {}: {cause}", target.display()))
-        })
-    })
-}
-
-fn unusable(path: &Path, cause: impl std::fmt::Display) -> Error {
-    Error::file(path, format!("cannot be the run's folder: {cause}"))
 }

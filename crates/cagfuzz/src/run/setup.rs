@@ -53,12 +53,17 @@ impl Setup {
 }
 
 /// Named values that two parts of one run must agree on.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Settings(pub(crate) BTreeMap<String, String>);
 
 impl Settings {
     pub(crate) fn set(&mut self, name: &str, value: impl Display) {
         self.0.insert(name.into(), value.to_string());
+    }
+
+    #[cfg(feature = "torch")]
+    pub(crate) fn set_any(&mut self, name: &str, value: Option<impl Display>) {
+        value.into_iter().for_each(|value| self.set(name, value));
     }
 
     /// How these differ from `other`, as in `seeds: 10, not 20`.

@@ -1,6 +1,6 @@
 //! Judging retrained models on held-out images. Only a fresh campaign and a control tell the truth.
 
-mod sample;
+pub(super) mod sample;
 mod standings;
 
 use std::collections::BTreeSet;
@@ -211,7 +211,7 @@ impl Measured {
 }
 
 /// The logits and labels of every readable image.
-fn all_logits(
+pub(crate) fn all_logits(
     model: &dyn Model,
     data: &dyn Dataset,
     on_event: &mut OnEvent<'_>,

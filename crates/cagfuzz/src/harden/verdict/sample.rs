@@ -5,13 +5,13 @@ use cagfuzz_core::{Dataset, Error, ImageShape, Loaded, Result, RngKey};
 use crate::Pick;
 
 /// Some of a data set's images, as a data set.
-pub(super) struct Sample<'a> {
+pub(crate) struct Sample<'a> {
     data: &'a dyn Dataset,
     indices: Vec<usize>,
 }
 
 impl<'a> Sample<'a> {
-    pub(super) fn new(data: &'a dyn Dataset, count: usize, pick: Pick, key: RngKey) -> Self {
+    pub(crate) fn new(data: &'a dyn Dataset, count: usize, pick: Pick, key: RngKey) -> Self {
         let mut indices = Vec::from_iter(0..data.len());
         if pick == Pick::Stratified {
             // Every class's first image comes before any class's second.

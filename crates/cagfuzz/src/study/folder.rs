@@ -1,0 +1,217 @@
+//! A study on disk: `study.json`, and for each model a record and its weights under `models/`.
+
+use std::fmt;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use cagfuzz_core::{Error, Result};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::Row;
+use super::design::is_plain;
+use crate::run::{Settings, entries, is_partial, link_or_copy, lock_folder, write_text};
+
+pub(super) const PLAN: &str = "study.json";
+const LOCK: &str = "study.lock";
+const FORMAT: u32 = 1;
+const WEIGHTS: [&str; 3] = ["safetensors", "pt2", "onnx"];
+
+/// Every model of the whole study, whichever shard this is.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Plan {
+    format: u32,
+    pub(super) random_seed: u64,
+    pub(super) families: Vec<Vec<Entry>>,
+}
+
+/// One model, and all that decides its values.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Entry {
+    pub(super) dataset: String,
+    pub(super) model: String,
+    pub(super) variant: String,
+    pub(super) settings: Settings,
+}
+
+/// Written before a model is made, so that its weights are known by their settings, and again with its row.
+#[derive(Serialize, Deserialize)]
+struct Record {
+    format: u32,
+    settings: Settings,
+    row: Option<Row>,
+}
+
+pub(super) struct Folder {
+    pub(super) path: PathBuf,
+    _lock: File,
+}
+
+impl Plan {
+    pub(super) fn new(random_seed: u64) -> Self {
+        Self { format: FORMAT, random_seed, families: Vec::new() }
+    }
+
+    pub(super) fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.families.iter().flatten()
+    }
+
+    fn read(folder: &Path) -> Result<Self> {
+        let path = folder.join(PLAN);
+        let plan: Self = read_json(&path)?.ok_or_else(|| {
+            Error::file(
+                folder,
+                format!("is not a study: it holds no {PLAN}; give the folder that was `--out`"),
+            )
+        })?;
+        let mut names = plan.entries().flat_map(|own| [&own.dataset, &own.model, &own.variant]);
+        if !names.all(|name| is_plain(name)) {
+            return Err(Error::file(path, "is damaged: it holds a name that no study can have"));
+        }
+        drop(names);
+        Ok(plan)
+    }
+}
+
+impl Entry {
+    fn file(&self, folder: &Path, ending: &str) -> PathBuf {
+        let family = folder.join("models").join(&self.dataset).join(&self.model);
+        family.join(format!("{}.{ending}", self.variant))
+    }
+
+    /// Its row, if `folder` holds one. One that was measured otherwise is an error.
+    fn row_in(&self, folder: &Path) -> Result<Option<Row>> {
+        let path = self.file(folder, "json");
+        let Some(Record { settings, row: Some(row), .. }) = read_json(&path)? else {
+            return Ok(None);
+        };
+        if let Some(differences) = settings.differences(&self.settings) {
+            return Err(Error::file(
+                path,
+                format!(
+                    "was measured with other settings ({differences}), and is left as it is; give the same ones, or another `--out`"
+                ),
+            ));
+        }
+        let (dataset, model, variant) =
+            (self.dataset.clone(), self.model.clone(), self.variant.clone());
+        Ok(Some(Row { dataset, model, variant, ..row }))
+    }
+}
+
+impl fmt::Display for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}/{}", self.dataset, self.model, self.variant)
+    }
+}
+
+impl Folder {
+    /// Takes a new or empty folder, or a study's whose finished models agree with `plan`.
+    pub(super) fn open(path: &Path, plan: &Plan) -> Result<Self> {
+        let is_foreign = |entry: &PathBuf| !entry.ends_with(LOCK) && !is_partial(entry);
+        if !path.join(PLAN).exists() && entries(path)?.iter().any(is_foreign) {
+            return Err(Error::file(
+                path,
+                "already holds files, which are left as they are; give `--out` a new or empty folder",
+            ));
+        }
+        let lock = lock_folder(path, LOCK)?;
+        read_json::<Plan>(&path.join(PLAN))?;
+        plan.entries().try_for_each(|entry| entry.row_in(path).map(drop))?;
+        write_json(&path.join(PLAN), plan)?;
+        Ok(Self { path: path.into(), _lock: lock })
+    }
+
+    pub(super) fn file(&self, entry: &Entry, ending: &str) -> PathBuf {
+        entry.file(&self.path, ending)
+    }
+
+    pub(super) fn row_or_make(
+        &self,
+        entry: &Entry,
+        make: impl FnOnce() -> Result<Row>,
+    ) -> Result<Row> {
+        if let Some(row) = entry.row_in(&self.path)? {
+            return Ok(row);
+        }
+        let path = self.file(entry, "json");
+        let mut record = Record { format: FORMAT, settings: entry.settings.clone(), row: None };
+        if read_json::<Record>(&path)?.is_none_or(|begun| begun.settings != entry.settings) {
+            // Nothing has been measured, so corrected settings may start again.
+            for ending in WEIGHTS.into_iter().chain(["checkpoint"]) {
+                let stale = self.file(entry, ending);
+                if stale.exists() {
+                    fs::remove_file(&stale).map_err(|cause| {
+                        Error::file(stale, format!("cannot be removed: {cause}"))
+                    })?;
+                }
+            }
+            write_json(&path, &record)?;
+        }
+        let row = make()?;
+        record.row = Some(row.clone());
+        write_json(&path, &record).map(|()| row)
+    }
+
+    pub(super) fn merge(shards: &[impl AsRef<Path>], out: &Path) -> Result<(Self, Plan, Vec<Row>)> {
+        let shards = Vec::from_iter(shards.iter().map(AsRef::as_ref));
+        let first = shards.first().ok_or_else(|| Error::invalid("there are no shards to merge"))?;
+        let plan = Plan::read(first)?;
+        for shard in &shards {
+            if Plan::read(shard)?.families != plan.families {
+                let first = first.display();
+                return Err(Error::file(shard, format!("is not of the same study as {first}")));
+            }
+        }
+        let mut found = Vec::new();
+        for entry in plan.entries() {
+            let mut rows = shards.iter().filter_map(|&shard| {
+                Some(entry.row_in(shard).transpose()?.map(|row| (entry, shard, row)))
+            });
+            found.push(rows.next().ok_or_else(|| {
+                Error::invalid(format!("no shard has finished {entry}; give every shard, and resume any that was cut short"))
+            })??);
+        }
+        let (folder, mut rows) = (Self::open(out, &plan)?, Vec::new());
+        for (entry, shard, row) in found {
+            let is_own = shard.canonicalize().ok() == out.canonicalize().ok();
+            rows.push(if is_own { row } else { folder.adopt(entry, shard, row)? });
+        }
+        Ok((folder, plan, rows))
+    }
+
+    fn adopt(&self, entry: &Entry, shard: &Path, row: Row) -> Result<Row> {
+        self.row_or_make(entry, || {
+            for ending in WEIGHTS.into_iter().filter(|ending| entry.file(shard, ending).exists()) {
+                link_or_copy(&entry.file(shard, ending), &self.file(entry, ending))?;
+            }
+            Ok(row)
+        })
+    }
+}
+
+fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        format: u32,
+    }
+    if !path.exists() {
+        return Ok(None);
+    }
+    let text = cagfuzz_data::read_text(path)?;
+    let damaged = |cause| Error::file(path, format!("is damaged, or no part of a study: {cause}"));
+    match serde_json::from_str(&text).map_err(damaged)? {
+        Versioned { format: FORMAT } => serde_json::from_str(&text).map_err(damaged),
+        Versioned { format } => Err(Error::file(
+            path,
+            format!("has format {format}, and this version reads {FORMAT}; use a newer cagfuzz"),
+        )),
+    }
+}
+
+fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
+    write_text(
+        path,
+        &serde_json::to_string_pretty(value).map_err(|cause| Error::file(path, cause))?,
+    )
+}

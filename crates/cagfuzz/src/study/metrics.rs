@@ -1,0 +1,173 @@
+//! Dong et al.'s 25 metrics of one model. CLEVER has three columns and ALD four, and accuracy is added.
+
+use std::collections::BTreeMap;
+
+use cagfuzz_core::{Dataset, Error, Model, Result, RngKey, predicted_class};
+use cagfuzz_coverage::CriterionSpec;
+use cagfuzz_robustness::{Attack, DefenceMetrics, Mean};
+use cagfuzz_torch::Network;
+
+use super::Row;
+use super::design::Measure;
+use super::folder::Entry;
+use crate::harden::{Sample, all_logits};
+use crate::measure::{check_fit, load};
+use crate::{Criteria, Event, OnEvent, Pick, Survey};
+
+/// The criteria's own defaults are Dong et al.'s settings.
+pub(super) const COVERAGE: [&str; 8] = ["nc", "kmnc", "nbc", "snac", "tknc", "tknp", "lsc", "dsc"];
+pub(super) const ROBUSTNESS: [&str; 4] =
+    ["lipschitz_log10", "clever_l1", "clever_l2", "clever_linf"];
+const ATTACK: [&str; 13] = [
+    "mr", "acac", "actc", "ald_0", "ald_1", "ald_2", "ald_inf", "ass", "psd", "nte", "rgb", "ric",
+    "cc",
+];
+const DEFENCE: [&str; 5] = ["cav", "crr", "csr", "ccv", "cos"];
+
+pub(super) fn columns() -> Vec<&'static str> {
+    [&["accuracy"][..], &COVERAGE, &ROBUSTNESS, &ATTACK, &DEFENCE].concat()
+}
+
+pub(super) struct Meter<'a> {
+    pub(super) measure: &'a Measure,
+    pub(super) attack: Attack,
+    pub(super) train: &'a dyn Dataset,
+    pub(super) test: &'a dyn Dataset,
+    pub(super) random_seed: u64,
+}
+
+impl Meter<'_> {
+    /// Measures `model`, which was retrained from `before` if there is one.
+    pub(super) fn row(
+        &self,
+        entry: &Entry,
+        model: &Network,
+        before: Option<&Network>,
+        on_event: &mut OnEvent<'_>,
+    ) -> Result<Row> {
+        check_fit(model, self.test)?;
+        let mut row = Row {
+            dataset: entry.dataset.clone(),
+            model: entry.model.clone(),
+            variant: entry.variant.clone(),
+            values: BTreeMap::new(),
+            counts: BTreeMap::new(),
+            warnings: model.warnings().to_vec(),
+        };
+        let (logits, labels) = all_logits(model, self.test, on_event)?;
+        if labels.is_empty() {
+            return Err(Error::invalid("none of the test images can be read"));
+        }
+        let answers = logits.iter().map(predicted_class).zip(&labels);
+        let right = answers.filter(|(answer, label)| answer == *label).count();
+        row.set("accuracy", right as f64 / labels.len() as f64, labels.len());
+        if 2 * right < labels.len() {
+            row.warnings.push(
+                "It gets most test images wrong; check its `mean`, `std` and training.".into(),
+            );
+        }
+        if let Some(before) = before {
+            let before = all_logits(before, self.test, on_event)?.0;
+            let DefenceMetrics { cav, crr, csr, ccv, cos, .. } =
+                DefenceMetrics::new(&before, &logits, &labels)?;
+            row.set_means(DEFENCE, [cav, crr, csr, ccv, cos]);
+        }
+        let covered = self.coverage(model, &mut row, on_event);
+        row.excuse("coverage", covered)?;
+        let bounded = model.log10_lipschitz_bound().map(|log| {
+            row.values.extend(log.is_finite().then(|| (ROBUSTNESS[0].into(), log)));
+        });
+        row.excuse("Lipschitz bound", bounded)?;
+        self.clever(model, &mut row, on_event)?;
+        self.attack(model, &mut row, on_event)?;
+        Ok(row)
+    }
+
+    /// Every model of a data set gets the same images.
+    fn sample<'d>(&self, data: &'d dyn Dataset, count: usize) -> Sample<'d> {
+        Sample::new(data, count, Pick::Stratified, self.key("sample"))
+    }
+
+    fn key(&self, purpose: &str) -> RngKey {
+        RngKey::new(self.random_seed).purpose("study").purpose(purpose)
+    }
+
+    fn coverage(&self, model: &Network, row: &mut Row, on_event: &mut OnEvent<'_>) -> Result<()> {
+        model.layout()?;
+        let specs = COVERAGE.map(str::parse).into_iter().collect::<Result<Vec<CriterionSpec>>>()?;
+        let train = self.sample(self.train, self.measure.profile_images);
+        let criteria = Criteria::prepare(&specs, model, &train, on_event)?;
+        let survey = Survey::new(&criteria, &specs)?.of_model(model, self.test, on_event)?;
+        for (name, tracker) in COVERAGE.into_iter().zip(survey.trackers()) {
+            let coverage = tracker.coverage();
+            row.set(name, coverage.ratio().unwrap_or(coverage.value()), survey.inputs());
+        }
+        Ok(())
+    }
+
+    fn clever(&self, model: &Network, row: &mut Row, on_event: &mut OnEvent<'_>) -> Result<()> {
+        let sample = self.sample(self.test, self.measure.clever_images);
+        let (estimators, mut good_fits, mut count) = (self.measure.estimators()?, 0, 0);
+        let mut sums = [0.0; 3];
+        for index in 0..sample.len() {
+            let loaded = load(&sample, &[index], on_event)?;
+            count += loaded.images().len();
+            for (clever, sum) in estimators.iter().zip(&mut sums) {
+                for one in clever.scores(model, loaded.images(), self.key("clever").index(index))? {
+                    *sum += one.score;
+                    good_fits += usize::from(one.good_fit);
+                }
+            }
+            on_event(Event::Reading { done: index + 1, total: sample.len() });
+        }
+        if count > 0 {
+            for (name, sum) in ROBUSTNESS[1..].iter().zip(sums) {
+                row.set(name, sum / count as f64, count);
+            }
+            row.counts.insert("clever_good_fits".into(), good_fits);
+        }
+        Ok(())
+    }
+
+    fn attack(&self, model: &Network, row: &mut Row, on_event: &mut OnEvent<'_>) -> Result<()> {
+        let (sample, mut done) = (self.sample(self.test, self.measure.attack_images), 0);
+        let found =
+            self.attack.evaluate(model, &sample, self.key("attack"), &mut |loaded, _| {
+                done += loaded.indices().len() + loaded.skipped().len();
+                on_event(Event::Reading { done, total: sample.len() });
+                Ok(())
+            })?;
+        let of = found.metrics;
+        let means = [
+            of.mr, of.acac, of.actc, of.ald_0, of.ald_1, of.ald_2, of.ald_inf, of.ass, of.psd,
+            of.nte, of.rgb, of.ric, of.cc,
+        ];
+        row.set_means(ATTACK, means);
+        row.warnings.extend(found.warnings);
+        Ok(())
+    }
+}
+
+impl Row {
+    fn set(&mut self, name: &str, value: f64, count: usize) {
+        self.values.insert(name.into(), value);
+        self.counts.insert(name.into(), count);
+    }
+
+    fn set_means<const N: usize>(&mut self, names: [&str; N], means: [Mean; N]) {
+        for (name, mean) in names.into_iter().zip(means) {
+            mean.value.into_iter().for_each(|value| self.set(name, value, mean.count));
+        }
+    }
+
+    /// A measure that this kind of model cannot have leaves its cells empty, with the reason.
+    fn excuse(&mut self, measure: &str, outcome: Result<()>) -> Result<()> {
+        match outcome {
+            Err(Error::Unsupported(reason)) => {
+                self.warnings.push(format!("No {measure}: {reason}."));
+                Ok(())
+            }
+            outcome => outcome,
+        }
+    }
+}

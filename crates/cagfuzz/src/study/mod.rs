@@ -1,0 +1,107 @@
+//! Every metric over many models, and how the metrics go together.
+//!
+//! ```no_run
+//! use cagfuzz::study::Study;
+//!
+//! let results = Study::read("studies/small.toml")?.run("runs/study", &mut |_| {})?;
+//! for pair in results.pairs.iter().filter(|pair| pair.x == "nc" && pair.y == "mr") {
+//!     println!("{}: {:?}", pair.dataset, pair.correlation.kendall);
+//! }
+//! # Ok::<(), cagfuzz::Error>(())
+//! ```
+
+mod design;
+mod family;
+mod folder;
+mod metrics;
+mod page;
+mod results;
+
+use std::path::{Path, PathBuf};
+
+use cagfuzz_core::{Error, Result};
+use cagfuzz_torch::Device;
+
+use crate::{Event, OnEvent, Shard};
+use design::Design;
+use family::Family;
+use folder::{Folder, Plan};
+pub use results::{Pair, Row, StudyResults};
+
+/// Models to measure, and attacks to retrain them on. A model and its retrainings are a family.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Study {
+    path: PathBuf,
+    design: Design,
+    random_seed: u64,
+    device: Device,
+    shard: Shard,
+}
+
+impl Study {
+    /// Reads a study's TOML file. Paths in it are taken from its own folder.
+    pub fn read(path: impl Into<PathBuf>) -> Result<Self> {
+        let path = path.into();
+        let design = Design::read(&path)?;
+        Ok(Self { path, design, random_seed: 0, device: Device::CPU, shard: Shard::WHOLE })
+    }
+
+    /// Sets the number that every random choice derives from.
+    pub fn random_seed(self, random_seed: u64) -> Self {
+        Self { random_seed, ..self }
+    }
+
+    /// Sets where networks run.
+    pub fn device(self, device: Device) -> Self {
+        Self { device, ..self }
+    }
+
+    /// Takes every Nth family only, for a later [`merge`](Self::merge).
+    pub fn shard(self, shard: Shard) -> Self {
+        Self { shard, ..self }
+    }
+
+    /// Trains and measures the models that `out` does not yet hold, and writes the tables and the page there.
+    ///
+    /// Every data set and model file is opened first, so that a mistake shows before any training.
+    pub fn run(&self, out: impl AsRef<Path>, on_event: &mut OnEvent<'_>) -> Result<StudyResults> {
+        let mut plan = Plan::new(self.random_seed);
+        for (done, model) in self.design.models.iter().enumerate() {
+            on_event(Event::Reading { done, total: self.design.models.len() });
+            plan.families.push(self.family(model)?.entries()?);
+        }
+        let folder = Folder::open(out.as_ref(), &plan)?;
+        let families = self.design.models.iter().zip(&plan.families);
+        let own = Vec::from_iter(families.skip(self.shard.index()).step_by(self.shard.count()));
+        let total = own.iter().map(|(_, entries)| entries.len()).sum();
+
+        let mut rows = Vec::new();
+        for (model, entries) in own {
+            let family = self.family(model)?;
+            for entry in entries {
+                let name = &entry.to_string();
+                on_event(Event::Studying { name, done: rows.len(), total });
+                let row = folder.row_or_make(entry, || family.row(entry, &folder, on_event));
+                rows.push(row.map_err(|cause| Error::invalid(format!("{name}: {cause}")))?);
+            }
+        }
+        StudyResults::write(&folder, &plan, rows)
+    }
+
+    /// Joins the folders of a study's shards into `out`. It needs neither the data nor the models' first files.
+    pub fn merge(shards: &[impl AsRef<Path>], out: impl AsRef<Path>) -> Result<StudyResults> {
+        let (folder, plan, rows) = Folder::merge(shards, out.as_ref())?;
+        StudyResults::write(&folder, &plan, rows)
+    }
+
+    /// Whether a study, or a shard of one, has been run in `folder`.
+    pub fn is_in(folder: impl AsRef<Path>) -> bool {
+        folder.as_ref().join(folder::PLAN).is_file()
+    }
+
+    fn family<'a>(&'a self, model: &'a design::Model) -> Result<Family<'a>> {
+        Family::open(self, model)
+            .map_err(|cause| Error::file(&self.path, format!("model `{}`: {cause}", model.name)))
+    }
+}
