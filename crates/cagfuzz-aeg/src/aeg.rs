@@ -1,11 +1,11 @@
 use std::ops::Range;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use cagfuzz_core::{Error, ImageBatch, ImageShape, Matrix, Parametric, Result, Rng};
 use cagfuzz_torch::Device;
 use cagfuzz_torch::backend::{
-    OrBackend, SharedTensors, WeightsFile, images_to_tensor, map_chunks, raw_device,
+    OrBackend, SharedTensors, WeightsFile, even_chunk, images_to_tensor, map_chunks, raw_device,
     tensor_to_images, tensor_to_vec,
 };
 use serde::{Deserialize, Serialize};
@@ -34,6 +34,14 @@ pub struct Aeg {
     weights: Arc<SharedTensors>,
     device: Device,
     limit: f32,
+    last_batch: Arc<Mutex<Option<Arc<Batch>>>>,
+}
+
+/// Images with their latents and round trips, two tensors a chunk. A gradient step needs them three times over.
+#[derive(Debug)]
+struct Batch {
+    images: ImageBatch,
+    encoded: SharedTensors,
 }
 
 impl Aeg {
@@ -48,6 +56,7 @@ impl Aeg {
             weights: Arc::new(SharedTensors::new(weights)),
             device,
             limit: Self::DEFAULT_LIMIT,
+            last_batch: Arc::default(),
         }
     }
 
@@ -102,7 +111,7 @@ impl Aeg {
 
     /// Carries images to the other half of the data and back.
     pub fn round_trip(&self, images: &ImageBatch) -> Result<ImageBatch> {
-        self.map_to_images(images, |chunk| chunk.round_trip())
+        self.map_to_images(images, |chunk| Ok(chunk.round_trip.shallow_clone()))
     }
 
     /// Lets `work` see the images a chunk at a time, on their way back through the return generator.
@@ -111,17 +120,38 @@ impl Aeg {
         images: &ImageBatch,
         work: impl Fn(&Encoded<'_>) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
-        let shape = images.shape();
-        self.check_shape(shape)?;
-        map_chunks(images.len(), images_per_chunk(shape, self.device), |rows| {
+        self.check_shape(images.shape())?;
+        let most = images_per_chunk(images.shape(), self.device);
+        let chunk = even_chunk(images.len(), most, self.device);
+        let batch = self.encode(images, chunk)?;
+        map_chunks(images.len(), chunk, |rows| {
+            let (weights, encoded) = (self.weights.handles(), batch.encoded.handles());
+            let [latent, round_trip] = &encoded.as_chunks().0[rows.start / chunk];
+            let pixels = self.pixels(images, rows.clone()).or_backend()?;
+            work(&Encoded { rows, pixels, latent, round_trip, back: Translator(half(&weights, 1)) })
+        })
+    }
+
+    /// Only a whole batch is reused, because an image's last bits depend on the batch that it is in.
+    fn encode(&self, images: &ImageBatch, chunk: usize) -> Result<Arc<Batch>> {
+        let last = || self.last_batch.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(batch) = last().clone().filter(|batch| batch.images == *images) {
+            return Ok(batch);
+        }
+        let encode = |rows| {
             let weights = self.weights.handles();
             let [there, back] = [0, 1].map(|direction| Translator(half(&weights, direction)));
-            let pixels = images_to_tensor(&images.slice(rows.clone()), raw_device(self.device))
-                .or_backend()?;
-            let latent =
-                there.translate(&pixels).and_then(|abroad| back.encode(&abroad)).or_backend()?;
-            work(&Encoded { rows, pixels, latent, back })
-        })
+            let pixels = self.pixels(images, rows)?;
+            let latent = back.encode(&there.translate(&pixels)?)?;
+            back.decode(&latent, &pixels).map(|round_trip| [latent, round_trip])
+        };
+        let encoded = map_chunks(images.len(), chunk, |rows| encode(rows).or_backend())?;
+        let encoded = SharedTensors::new(encoded.into_iter().flatten().collect());
+        Ok(last().insert(Arc::new(Batch { images: images.clone(), encoded })).clone())
+    }
+
+    fn pixels(&self, images: &ImageBatch, rows: Range<usize>) -> Result<Tensor, TchError> {
+        images_to_tensor(&images.slice(rows), raw_device(self.device))
     }
 
     fn map_to_images(
@@ -143,7 +173,8 @@ impl Aeg {
 struct Encoded<'a> {
     rows: Range<usize>,
     pixels: Tensor,
-    latent: Tensor,
+    latent: &'a Tensor,
+    round_trip: &'a Tensor,
     back: Translator<'a>,
 }
 
@@ -162,16 +193,12 @@ impl Encoded<'_> {
             .f_permute([0, 3, 1, 2])
     }
 
-    fn round_trip(&self) -> Result<Tensor, TchError> {
-        self.back.decode(&self.latent, &self.pixels)
-    }
-
     fn mutants(&self, genomes: &Tensor, limit: f32) -> Result<Tensor, TchError> {
         let offset = genomes
             .f_upsample_bilinear2d(&self.latent.size()[2..], false, None, None)?
             .f_mul_scalar(f64::from(limit))?;
         let moved = self.back.decode(&self.latent.f_add(&offset)?, &self.pixels)?;
-        self.pixels.f_add(&moved.f_sub(&self.round_trip()?)?)?.f_clamp(0.0, 1.0)
+        self.pixels.f_add(&moved.f_sub(self.round_trip)?)?.f_clamp(0.0, 1.0)
     }
 }
 

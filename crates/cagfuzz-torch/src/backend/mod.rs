@@ -17,7 +17,7 @@ pub use convert::{
     tensor_to_vec, uniform,
 };
 pub use convolution::{Placing, convolve};
-pub use parallel::{map_chunks, time_in_networks, use_threads};
+pub use parallel::{even_chunk, map_chunks, time_in_networks, use_threads};
 pub use weights::{SharedTensors, WeightsFile};
 
 use crate::Device;

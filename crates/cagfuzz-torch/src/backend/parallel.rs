@@ -5,6 +5,8 @@ use std::time::{Duration, Instant};
 use cagfuzz_core::Result;
 use rayon::prelude::*;
 
+use crate::Device;
+
 thread_local! {
     static IN_NETWORKS: Cell<Duration> = const { Cell::new(Duration::ZERO) };
 }
@@ -46,4 +48,13 @@ pub fn map_chunks<T: Send>(
     IN_NETWORKS.set(before + started.elapsed());
     // Collected apart so that the error reported is the first, not the fastest.
     results.into_iter().collect()
+}
+
+/// The length of chunk that splits `rows` evenly into parts of `most` at most.
+///
+/// On the processor the parts are even in number too, so that a second thread has work in a small batch.
+/// It does not depend on the number of threads, since results move with it in their last bits.
+pub fn even_chunk(rows: usize, most: usize, device: Device) -> usize {
+    let parts = rows.div_ceil(most).next_multiple_of(if device == Device::CPU { 2 } else { 1 });
+    rows.div_ceil(parts.max(1)).max(1)
 }

@@ -24,7 +24,8 @@ pub(super) fn of_pixels(
     cotangent: &mut Cotangent<'_>,
     kept_values: usize,
 ) -> Result<Matrix> {
-    let (shape, classes, chunk) = (network.input_shape(), network.classes(), network.chunk());
+    let (shape, classes, chunk) =
+        (network.input_shape(), network.classes(), network.chunk(pixels.rows()));
     if pixels.columns() != shape.values() {
         return Err(Error::invalid(format!(
             "a {shape} image has {} values, not {}",
@@ -106,7 +107,7 @@ mod tests {
         let loader = Loader::new().input_shape(ImageShape::new(1, 1, 2).unwrap());
         let network = loader.module(squares, &nn::VarStore::new(tch::Device::Cpu)).unwrap();
         let pixels = Matrix::new(2, (0..300u16).map(|n| f32::from(n) / 300.0).collect()).unwrap();
-        let one_chunk = network.chunk() * network.body.values_per_image();
+        let one_chunk = network.chunk(150) * network.body.values_per_image();
 
         let gradient = of_pixels(&network, &pixels, &mut |logits| Ok(logits.clone()), one_chunk);
 

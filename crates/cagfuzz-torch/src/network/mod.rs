@@ -18,7 +18,7 @@ use cagfuzz_core::{
 };
 use tch::Tensor;
 
-use crate::backend::{OrBackend, images_to_tensor, map_chunks, tensor_to_vec};
+use crate::backend::{OrBackend, even_chunk, images_to_tensor, map_chunks, tensor_to_vec};
 use crate::formats::Export;
 use crate::{Device, Loader, Normalization};
 use saving::Origin;
@@ -145,13 +145,12 @@ impl Network {
         self.device
     }
 
-    /// How many images go through the model together. Results move with it in their last bits,
-    /// so it depends on nothing but the model, its input size and the kind of device.
-    fn chunk(&self) -> usize {
+    /// How many of `rows` images go through the model together.
+    fn chunk(&self, rows: usize) -> usize {
         let (values, most) =
             if self.device == Device::CPU { (1 << 23, 64) } else { (1 << 29, 2048) };
         let fitting: usize = values / self.body.values_per_image().max(1);
-        1 << fitting.clamp(1, most).ilog2()
+        even_chunk(rows, 1 << fitting.clamp(1, most).ilog2(), self.device)
     }
 
     /// Runs `work` on normalised chunks of `images`.
@@ -164,7 +163,7 @@ impl Network {
             let (wanted, found) = (self.input_shape(), images.shape());
             return Err(Error::invalid(format!("the model takes {wanted} images, not {found}")));
         }
-        map_chunks(images.len(), self.chunk(), |rows| {
+        map_chunks(images.len(), self.chunk(images.len()), |rows| {
             let _no_grad = tch::no_grad_guard();
             let pixels = images_to_tensor(&images.slice(rows), self.device.0).or_backend()?;
             work(&self.normalization.apply(&pixels).or_backend()?)
