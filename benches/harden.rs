@@ -31,8 +31,7 @@ fn compare(folder: &Path) -> Result<()> {
         DeepFeatures::resnet18(DeepFeatures::input_for(test.shape()), Device::CPU, &mut |_, _| {})?,
         0.772,
     )?;
-    let judge =
-        Judge::new(&original, test.as_ref(), (1000, Pick::First), 8.0 / 255.0, 0, &mut |_| {})?;
+    let judge = Judge::new(&original, test.as_ref(), &mut |_| {})?.sample(1000, Pick::First);
 
     let current = CurrentModel::new(&original);
     let hardener = || Hardener::new(&current, train.as_ref(), test.as_ref());

@@ -78,7 +78,7 @@ fn main() -> Result<()> {
             summary.generators[0].median_l2.unwrap_or(f64::NAN),
             fooled(&others[0])?,
             fooled(&others[1])?,
-            summary.seconds
+            summary.search_seconds
         );
     }
     Ok(())

@@ -88,10 +88,10 @@ fn state_stays_with_its_model() -> Result<()> {
     let tracker =
         |gain| Criteria::prepare(&specs, &model(gain), &train, &mut |_| {})?.tracker(&specs[0]);
     let saved = tracker(1.0)?.to_bytes();
-    tracker(1.0)?.restore(&saved)?;
+    tracker(1.0)?.restore_bytes(&saved)?;
     assert!(
         tracker(2.0)?
-            .restore(&saved)
+            .restore_bytes(&saved)
             .is_err_and(|error| error.to_string().contains("another model"))
     );
     Ok(())

@@ -11,7 +11,7 @@ use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use cagfuzz::data::Reader;
-use cagfuzz::robustness::{Attack, Method, Norm, Outcome};
+use cagfuzz::robustness::{Attack, AttackOutcome, Method, Norm};
 use cagfuzz::torch::{Device, Loader};
 use cagfuzz::{ImageBatch, Model, RngKey, predicted_class};
 
@@ -67,7 +67,7 @@ fn main() -> Result<()> {
                 let attacked = attack.run(&model, &images, &labels, RngKey::new(0))?;
                 seconds[side] = seconds[side].min(started.elapsed().as_secs_f64());
                 left[side] =
-                    attacked.outcomes().iter().filter(|&&is| is == Outcome::Robust).count();
+                    attacked.outcomes().iter().filter(|&&is| is == AttackOutcome::Robust).count();
             }
         }
         let [foolbox, early, full] = seconds;

@@ -40,7 +40,7 @@ fn variant<'a>(
 /// All that a run reports, but for how long it took.
 fn essence(results: &Results) -> String {
     let mut summary = results.summary().clone();
-    (summary.seconds, summary.time) = Default::default();
+    (summary.search_seconds, summary.time) = Default::default();
     format!("{summary:?} {:?}", results.findings())
 }
 

@@ -3,8 +3,10 @@
 
 mod assets;
 mod checkout;
-mod install;
+mod installation;
+mod libtorch;
 mod peers;
+mod semver;
 mod setup;
 mod slurm;
 
@@ -12,15 +14,19 @@ use std::env;
 use std::process::ExitCode;
 
 use checkout::Checkout;
+use libtorch::Build;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 const USAGE: &str = "\
 Usage: cargo xtask COMMAND
 
-  setup          find or install libtorch, and fetch the gate's weights
+  setup [--cuda] find or install libtorch, and fetch the gate's weights
+  install [ARGS] set up, then install the command with `cargo install ARGS`
   demo [ARGS]    set up, then run `cagfuzz demo ARGS`
   test [ARGS]    set up, then run `cargo test --workspace ARGS` with the hub offline
+  check-install  package the last commit, and use it from outside the checkout, as packages and by git
+  semver COMMIT  check that nothing public in that commit has been changed or removed
   peers          time the coverage kernels beside dnn-tip, numpy and PyTorch, with $PYTHON or python3
   slurm          start a Slurm of one node on loopback, run the cluster test on it, and stop it
   assets [DIR]   make the demo's sample and networks again from the Fashion-MNIST files in DIR
@@ -30,9 +36,13 @@ fn main() -> ExitCode {
     let arguments: Vec<_> = env::args_os().skip(1).collect();
     let command = arguments.first().and_then(|command| command.to_str()).unwrap_or_default();
     let checkout = Checkout::current();
-    let set_up = || setup::run(&checkout);
+    let set_up = || setup::run(&checkout, Build::Any);
     let outcome = match (command, arguments.get(1..).unwrap_or_default()) {
         ("setup", []) => set_up(),
+        ("setup", [flag]) if flag == "--cuda" => setup::run(&checkout, Build::Cuda),
+        ("install", rest) => set_up().and_then(|()| installation::install(&checkout, rest)),
+        ("check-install", []) => set_up().and_then(|()| installation::check(&checkout)),
+        ("semver", [commit]) => set_up().and_then(|()| semver::check(&checkout, commit)),
         ("peers", []) => peers::compare(&checkout),
         ("slurm", []) => set_up().and_then(|()| slurm::test(&checkout)),
         ("demo", rest) => {

@@ -5,16 +5,17 @@ use std::process::Command;
 use std::{env, fs};
 
 use cagfuzz_hub::{GATE_WEIGHTS, Hub};
-use cagfuzz_link::{check_libtorch, wanted_libtorch};
+use cagfuzz_link::{check_cuda, check_libtorch, wanted_libtorch};
 
+use crate::Result;
 use crate::checkout::{self, Checkout, output_of};
-use crate::{Result, install};
+use crate::libtorch::{self, Build};
 
 /// Finds the package without importing it, which takes seconds.
 const FIND_PYTORCH: &str =
     "import importlib.util as u; print(u.find_spec('torch').submodule_search_locations[0])";
 
-pub(crate) fn run(checkout: &Checkout) -> Result<()> {
+pub(crate) fn run(checkout: &Checkout, build: Build) -> Result<()> {
     if env::var_os("CXX").is_none() && output_of(Command::new("c++").arg("--version")).is_none() {
         return Err(
             "building against libtorch needs a C++ compiler: install g++, or set CXX".into()
@@ -24,30 +25,40 @@ pub(crate) fn run(checkout: &Checkout) -> Result<()> {
     let wanted = wanted_libtorch(&lockfile)
         .ok_or("Cargo.lock holds no tch release whose libtorch is known")?;
     let link = checkout.libtorch_link();
-    let libtorch = match find(&link, wanted) {
+    let libtorch = match find(&link, wanted, build) {
         Some(found) => found,
-        None => install::into_cache(wanted)?,
+        None => libtorch::into_cache(wanted, build)?,
     };
     let libtorch = libtorch.canonicalize()?;
-    let version = check_libtorch(&libtorch, Some(wanted))?;
+    let version = check(&libtorch, wanted, build)?;
     if link.canonicalize().ok().as_ref() != Some(&libtorch) {
         relink(checkout, &libtorch)?;
     }
-    eprintln!("Using libtorch {version} in {}", libtorch.display());
+    let kind = if check_cuda(&libtorch.join("lib")).is_ok() { ", with CUDA," } else { "" };
+    eprintln!("Using libtorch {version}{kind} in {}", libtorch.display());
     fetch_weights()
 }
 
+/// Its full version, or why it will not do.
+fn check(folder: &Path, wanted: &str, build: Build) -> std::result::Result<String, String> {
+    let version = check_libtorch(folder, Some(wanted))?;
+    if build == Build::Cuda {
+        check_cuda(&folder.join("lib"))?;
+    }
+    Ok(version)
+}
+
 /// The first of the right version among `LIBTORCH`, the last choice, and Python's PyTorch.
-fn find(link: &Path, wanted: &str) -> Option<PathBuf> {
+fn find(link: &Path, wanted: &str, build: Build) -> Option<PathBuf> {
     let suits = |folder: &PathBuf, source: &str, advice: &str| {
-        let verdict = check_libtorch(folder, Some(wanted));
+        let verdict = check(folder, wanted, build);
         verdict.inspect_err(|reason| eprintln!("Not using {source}: {reason}.{advice}")).is_ok()
     };
     // Cargo sets the variable to the link when the user has not set it.
     let given = env::var_os("LIBTORCH").map(PathBuf::from).filter(|given| given != link);
     let given = given
         .filter(|given| suits(given, "LIBTORCH", " Unset it before running plain cargo commands."));
-    let linked = || check_libtorch(link, Some(wanted)).is_ok().then(|| link.to_owned());
+    let linked = || check(link, wanted, build).is_ok().then(|| link.to_owned());
     let installed = || {
         let found = ["python3", "python"]
             .iter()

@@ -39,11 +39,15 @@ impl Machine {
 
     /// Whether set-up succeeded, and what it said. Each variable is set to a path in the machine.
     fn set_up(&self, variables: &[(&str, &str)]) -> (bool, String) {
+        self.run(&["setup"], variables)
+    }
+
+    fn run(&self, words: &[&str], variables: &[(&str, &str)]) -> (bool, String) {
         let always = [("HOME", ""), ("PATH", ""), ("CARGO_MANIFEST_DIR", "checkout/xtask")];
         let variables = always.iter().chain(variables).map(|(name, path)| (name, self.path(path)));
         let mut xtask = Command::new(env!("CARGO_BIN_EXE_xtask"));
         let output = xtask
-            .arg("setup")
+            .args(words)
             .env_clear()
             .env("HF_HUB_OFFLINE", "1")
             .envs(variables)
@@ -103,4 +107,18 @@ fn changing_libtorch_throws_away_what_was_built_against_the_old_one() {
 fn with_no_installer_it_says_which_would_do() {
     let (succeeded, said) = Machine::with(&[]).set_up(&[]);
     assert!(!succeeded && said.contains("micromamba, mamba, conda or pip"), "{said}");
+}
+
+#[test]
+fn cuda_passes_over_a_build_without_it_and_is_then_kept() {
+    let machine = Machine::with(&["pip", "conda", "ldd"]);
+    assert!(machine.set_up(&[]).0);
+    fs::create_dir(machine.path("right/lib")).unwrap();
+    fs::write(machine.path("right/lib/libtorch_cuda.so"), "").unwrap();
+    let (succeeded, said) = machine.run(&["setup", "--cuda"], &[("FAKE_MISSING", "libcudnn.so.9")]);
+    assert!(!succeeded && said.contains("libcudnn.so.9"), "{said}");
+    assert!(
+        machine.run(&["setup", "--cuda"], &[]).0 && machine.set_up(&[]).1.contains("with CUDA")
+    );
+    machine.assert_linked(".cache/cagfuzz/libtorch-2.13-cuda/torch", "conda\npip\nclean\nclean\n");
 }

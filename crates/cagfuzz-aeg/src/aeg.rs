@@ -66,8 +66,8 @@ impl Aeg {
     }
 
     /// Reads the bytes of such a file. `name` stands for it in errors.
-    pub fn parse(name: &Path, bytes: &[u8], device: Device) -> Result<Self> {
-        Self::from_file(WeightsFile::parse(name, bytes)?, device)
+    pub fn parse(name: impl AsRef<Path>, bytes: &[u8], device: Device) -> Result<Self> {
+        Self::from_file(WeightsFile::parse(name.as_ref(), bytes)?, device)
     }
 
     fn from_file(mut file: WeightsFile, device: Device) -> Result<Self> {
@@ -124,7 +124,7 @@ impl Aeg {
         let most = images_per_chunk(images.shape(), self.device);
         let chunk = even_chunk(images.len(), most, self.device);
         let batch = self.encode(images, chunk)?;
-        map_chunks(images.len(), chunk, |rows| {
+        map_chunks(self.device, images.len(), chunk, |rows| {
             let (weights, encoded) = (self.weights.handles(), batch.encoded.handles());
             let [latent, round_trip] = &encoded.as_chunks().0[rows.start / chunk];
             let pixels = self.pixels(images, rows.clone()).or_backend()?;
@@ -145,7 +145,8 @@ impl Aeg {
             let latent = back.encode(&there.translate(&pixels)?)?;
             back.decode(&latent, &pixels).map(|round_trip| [latent, round_trip])
         };
-        let encoded = map_chunks(images.len(), chunk, |rows| encode(rows).or_backend())?;
+        let encoded =
+            map_chunks(self.device, images.len(), chunk, |rows| encode(rows).or_backend())?;
         let encoded = SharedTensors::new(encoded.into_iter().flatten().collect());
         Ok(last().insert(Arc::new(Batch { images: images.clone(), encoded })).clone())
     }

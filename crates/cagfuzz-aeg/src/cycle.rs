@@ -1,8 +1,9 @@
 //! Training one CycleGAN, of either design, between two pools of crops.
 
 use cagfuzz_core::{Error, ImageBatch, Result, Rng, RngKey};
+use cagfuzz_torch::Device;
 use cagfuzz_torch::backend::{
-    Adam, OrBackend, SharedTensors, images_to_tensor, map_chunks, use_threads,
+    Adam, OrBackend, SharedTensors, images_to_tensor, map_chunks, raw_device, use_threads,
 };
 use tch::{TchError, Tensor};
 
@@ -34,7 +35,7 @@ pub(crate) struct CycleGan {
     sides: [ImageBatch; 2],
     generators: Pair,
     judges: Pair,
-    device: tch::Device,
+    device: Device,
     key: RngKey,
 }
 
@@ -43,18 +44,26 @@ impl CycleGan {
     pub(crate) fn new(
         design: Design,
         sides: [ImageBatch; 2],
-        device: tch::Device,
+        device: Device,
         key: RngKey,
     ) -> Result<Self> {
         use_threads(1);
         let (channels, mut rng) =
             (sides[0].shape().channels() as i64, key.purpose("weights").rng());
-        let generators =
-            Pair::new(&(design.generator_layers)(channels), design.gain, device, &mut rng)
-                .or_backend()?;
-        let judges =
-            Pair::new(&(design.discriminator_layers)(channels), design.gain, device, &mut rng)
-                .or_backend()?;
+        let generators = Pair::new(
+            &(design.generator_layers)(channels),
+            design.gain,
+            raw_device(device),
+            &mut rng,
+        )
+        .or_backend()?;
+        let judges = Pair::new(
+            &(design.discriminator_layers)(channels),
+            design.gain,
+            raw_device(device),
+            &mut rng,
+        )
+        .or_backend()?;
         Ok(Self { design, sides, generators, judges, device, key })
     }
 
@@ -67,8 +76,8 @@ impl CycleGan {
             .map(|side| side.select(&[(); BATCH].map(|()| rng.below(side.len()))));
         let (design, device, weights) =
             (self.design, self.device, [&self.generators.weights, &self.judges.weights]);
-        let passes = map_chunks(2, 1, |direction| {
-            Pass::new(design, direction.start, weights, &batches, device).or_backend()
+        let passes = map_chunks(device, 2, 1, |direction| {
+            Pass::new(design, direction.start, weights, &batches, raw_device(device)).or_backend()
         })?;
         if passes.iter().any(|pass| !pass.total.is_finite()) {
             return Err(Error::Backend(format!(

@@ -172,7 +172,7 @@ impl PairedAeg {
             .iter()
             .flat_map(|(&trip, rows)| rows.chunks(most).map(move |rows| (trip, rows)))
             .collect();
-        let returned = map_chunks(parties.len(), 1, |party| {
+        let returned = map_chunks(self.device, parties.len(), 1, |party| {
             let (((pair, side), checkpoint), rows) = parties[party.start];
             let all = self.weights.handles();
             let size = all.len() / self.header.pairs.len() / CHECKPOINTS;

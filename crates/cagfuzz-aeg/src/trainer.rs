@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use cagfuzz_core::{Dataset, Error, Fingerprint, ImageBatch, Result, RngKey, Skipped};
 use cagfuzz_torch::Device;
-use cagfuzz_torch::backend::{Checkpoints, raw_device};
+use cagfuzz_torch::backend::Checkpoints;
 use tch::Tensor;
 
 use crate::cycle::CycleGan;
@@ -64,7 +64,7 @@ impl AegTrainer {
 
     /// Sets the seed of the initial weights, the halves and the crops.
     #[must_use]
-    pub fn seed(self, seed: u64) -> Self {
+    pub fn random_seed(self, seed: u64) -> Self {
         Self { seed, ..self }
     }
 
@@ -100,7 +100,7 @@ impl AegTrainer {
 
         let size = crops.len() / 2;
         let halves = [0, size].map(|start| crops.slice(start..start + size));
-        let mut gan = CycleGan::new(networks::DESIGN, halves, raw_device(self.device), key)?;
+        let mut gan = CycleGan::new(networks::DESIGN, halves, self.device, key)?;
         for step in checkpoints.resume(&gan.state())?..steps {
             let cycle_error = gan.step(step, rate(step, steps))?;
             if checkpoints.is_due() {
@@ -158,8 +158,7 @@ impl AegTrainer {
             checkpoints.last()?.map_or((0, None), |(done, saved)| (done, Some(saved)));
         let mut kept: Vec<Vec<Tensor>> = Vec::new();
         for (pair, sides) in pools.into_iter().enumerate().skip(done.saturating_sub(1) / steps) {
-            let mut gan =
-                CycleGan::new(unet::DESIGN, sides, raw_device(self.device), key.index(pair))?;
+            let mut gan = CycleGan::new(unet::DESIGN, sides, self.device, key.index(pair))?;
             let state = |gan: &CycleGan, kept: &[Vec<Tensor>]| {
                 Vec::from_iter(
                     gan.state().into_iter().chain(kept.iter().flatten().map(Tensor::shallow_clone)),
@@ -212,17 +211,14 @@ impl AegTrainer {
         design: String,
         crops: impl IntoIterator<Item = &'c ImageBatch>,
     ) -> (Option<PathBuf>, Checkpoints) {
-        let settings = Fingerprint::of(format!(
-            "{} {design} {} {:?}",
-            env!("CARGO_PKG_VERSION"),
-            self.seed,
-            self.device
-        ));
+        let settings = Fingerprint::of(format!("{design} {}", self.seed));
         let all = crops
             .into_iter()
             .fold(settings, |all, crops| all.and(crops.shape().to_string()).and(crops.bytes()));
+        // Another release or device may train to other weights, though it can go on from this checkpoint.
+        let name = all.and(format!("{} {}", env!("CARGO_PKG_VERSION"), self.device));
         let in_cache =
-            |extension: &str| Some(self.cache.as_ref()?.join(format!("{all:.32}.{extension}")));
+            |extension: &str| Some(self.cache.as_ref()?.join(format!("{name:.32}.{extension}")));
         (
             in_cache("safetensors"),
             Checkpoints::new(self.checkpoint.clone().or_else(|| in_cache("checkpoint")), all),

@@ -82,7 +82,9 @@ struct Common {
     #[arg(long, global = true, value_name = "N", value_parser = args::threads)]
     threads: Option<NonZeroU16>,
     /// Where networks run: auto, cpu, cuda or cuda:N
-    #[arg(long, global = true, default_value = "auto")]
+    #[arg(long = "device", global = true, default_value = "auto", value_name = "DEVICE")]
+    device_name: String,
+    #[arg(skip = Device::CPU)]
     device: Device,
     /// Print one JSON object on standard output
     #[arg(long, global = true)]
@@ -105,6 +107,7 @@ fn main() -> ExitCode {
         args::config::expand(Cli::command(), std::env::args_os().collect()).and_then(|words| {
             let mut cli = Cli::parse_from(&words);
             cli.common.words = words;
+            cli.common.device = device(&cli)?;
             let report = run(&cli)?;
             let code = report.print(cli.common.json)?;
             // A run that a signal cut short must not pass for done, or a dependent job would start.
@@ -118,6 +121,20 @@ fn main() -> ExitCode {
             ui::say(format_args!("error: {error}"));
             ExitCode::from(2)
         }
+    }
+}
+
+fn device(Cli { command, common }: &Cli) -> Result<Device> {
+    match common.device_name.parse() {
+        // The GPU is for the jobs, and need not be where they are submitted from.
+        Ok(_) | Err(Error::Unsupported(_)) if matches!(command, Command::Slurm(_)) => {
+            Ok(Device::CPU)
+        }
+        Ok(device) if device != Device::CPU => {
+            ui::say(format_args!("Running on {device}."));
+            Ok(device)
+        }
+        other => other,
     }
 }
 

@@ -101,6 +101,7 @@ impl CellSet {
 
     /// Adds consecutive masks of 64 cells each, from `first` on. Panics if there is no room for a cell.
     #[inline(always)]
+    #[doc(hidden)]
     pub fn insert_masks(&mut self, first: usize, masks: &[u64]) {
         let whole = masks.len().min(self.cells.saturating_sub(first) / 64);
         if let Some(last) = whole.checked_sub(1) {
@@ -125,6 +126,7 @@ impl CellSet {
 
     /// The whole set as pairs of `first` and `mask`, with `first` at each multiple of 64.
     #[inline]
+    #[doc(hidden)]
     pub fn masks(&self) -> impl ExactSizeIterator<Item = (usize, u64)> {
         self.words.iter().enumerate().map(|(index, &word)| (64 * index, word))
     }
@@ -160,6 +162,7 @@ impl CellSet {
     }
 
     /// Removes cell `first + i` for each set bit `i` of `mask`.
+    #[doc(hidden)]
     pub fn remove_mask(&mut self, first: usize, mask: u64) {
         let spread = u128::from(mask) << (first % 64);
         let words = self.words.iter_mut().skip(first / 64);

@@ -59,6 +59,7 @@ impl Trials {
     }
 
     /// Puts an oracle's margins in place of the labels'.
+    #[doc(hidden)]
     pub fn judged(self, judgements: &[Judgement]) -> Result<Self> {
         if judgements.len() != self.rows.len() {
             return Err(Error::invalid(format!(

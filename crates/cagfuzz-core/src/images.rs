@@ -119,6 +119,7 @@ impl ImageBatch {
     }
 
     /// The mean absolute difference from `other`, on pixels in `[0, 1]`. Both hold as many images, and some.
+    #[doc(hidden)]
     pub fn mean_difference(&self, other: &Self) -> Result<f64> {
         if self.is_empty() || (self.shape, self.len()) != (other.shape, other.len()) {
             return Err(Error::invalid(format!("{self:?} cannot be compared with {other:?}")));
@@ -178,6 +179,7 @@ impl ImageBatch {
     }
 
     /// Windows of the given `shape`, each named by an image and its `[top, left]` corner there.
+    #[doc(hidden)]
     pub fn crop(
         &self,
         shape: ImageShape,

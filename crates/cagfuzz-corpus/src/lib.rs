@@ -1,17 +1,13 @@
 //! Seeds, the mutants kept from them, and the schedulers that choose the next parents.
 //!
 //! ```
-//! use cagfuzz_core::{ImageShape, RngKey, Scheduler};
-//! use cagfuzz_corpus::{Corpus, Seed, Uniform};
+//! use cagfuzz_core::{Candidate, RngKey, Scheduler};
+//! use cagfuzz_corpus::Uniform;
 //!
-//! let shape = ImageShape::new(1, 1, 2)?;
-//! let mut corpus = Corpus::new(shape, &[Seed::new(40, 3, &[10, 20], 2.5)])?;
-//! let key = RngKey::new(0);
-//! let picks = Uniform::default().pick(corpus.queue(), 4, &mut key.rng());
-//! let parents = corpus.visit(&picks, key)?;
-//! assert_eq!(parents.images().len(), 4);
-//! assert_eq!(corpus.queue()[0].visits, 4);
-//! # Ok::<(), cagfuzz_core::Error>(())
+//! // Images 40 and 41, as seeds with margins of 2.5 and 0.1.
+//! let queue = [Candidate::new(40, 0, 2.5), Candidate::new(41, 0, 0.1)];
+//! let picks = Uniform::default().pick(&queue, 4, &mut RngKey::new(0).rng());
+//! assert!(picks.len() == 4 && picks.iter().all(|&pick| pick < queue.len()));
 //! ```
 
 mod corpus;

@@ -61,6 +61,7 @@ impl Profile {
 
     /// Refuses `rows` more inputs if they would pass [`MAX_KEPT_VALUES`](Self::MAX_KEPT_VALUES),
     /// so that a caller can find out before running a model on them.
+    #[doc(hidden)]
     pub fn check_room(&self, rows: usize) -> Result<()> {
         for layer in self.kept.keys().map(|&index| &self.layout.layers()[index]) {
             let most = Self::MAX_KEPT_VALUES / layer.neurons().len();
@@ -204,7 +205,7 @@ impl Profile {
     }
 
     /// Reads what [`save`](Self::save) wrote, unless that is of another model or layout.
-    pub fn load(layout: &Layout, path: impl AsRef<Path>) -> Result<Self> {
+    pub fn open(layout: &Layout, path: impl AsRef<Path>) -> Result<Self> {
         stored::read_file(path.as_ref(), |bytes| Self::from_bytes(layout, bytes))
     }
 }

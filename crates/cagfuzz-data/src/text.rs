@@ -10,6 +10,7 @@ use crate::files::unreadable;
 use crate::limits;
 
 /// Reads a text file in UTF-8, UTF-16 or Windows-1252, with every line ending turned into `\n`.
+#[doc(hidden)]
 pub fn read_text(path: &Path) -> Result<String> {
     let metadata = fs::metadata(path).map_err(unreadable(path))?;
     if !metadata.is_file() {

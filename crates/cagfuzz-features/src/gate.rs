@@ -86,6 +86,7 @@ impl Gate {
 
     /// Extracts the features of `seeds` now, in one batch. Features vary in their last bits with the
     /// batch, so this makes similarities independent of when each seed is first met.
+    #[doc(hidden)]
     pub fn remember(&mut self, seeds: &ImageBatch) -> Result<()> {
         let features = unit_features(self.extractor.as_ref(), seeds)?;
         self.seed_features.extend(keys(seeds).into_iter().zip(features));

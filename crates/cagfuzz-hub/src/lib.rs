@@ -21,6 +21,7 @@ use ureq::tls::{RootCerts, TlsConfig};
 mod tests;
 
 /// The repository and file of the default gate's weights, which set-up fetches ahead of time.
+#[doc(hidden)]
 pub const GATE_WEIGHTS: (&str, &str) = ("timm/resnet18.a1_in1k", "model.safetensors");
 
 const MAX_FILE_BYTES: u64 = 8 << 30;

@@ -2,7 +2,7 @@
 //!
 //! ```
 //! use cagfuzz_core::{Cotangent, Fingerprint, ImageBatch, ImageShape, Matrix, Model, Result, RngKey};
-//! use cagfuzz_robustness::{Attack, Method, Norm, Outcome};
+//! use cagfuzz_robustness::{Attack, Method, Norm, AttackOutcome};
 //!
 //! /// Calls a one-pixel image "bright" (class 1) if it is above one half.
 //! struct Brightness(ImageShape);
@@ -25,7 +25,7 @@
 //! let images = ImageBatch::new(model.0, vec![130, 200, 20])?;
 //! let attack = Attack::new(Method::Pgd, Norm::Linf, 8.0 / 255.0)?;
 //! let attacked = attack.run(&model, &images, &[1, 1, 1], RngKey::new(0))?;
-//! assert_eq!(attacked.outcomes(), [Outcome::Broken, Outcome::Robust, Outcome::AlreadyWrong]);
+//! assert_eq!(attacked.outcomes(), [AttackOutcome::Broken, AttackOutcome::Robust, AttackOutcome::AlreadyWrong]);
 //! # Ok::<(), cagfuzz_core::Error>(())
 //! ```
 //!
@@ -40,7 +40,7 @@ mod logits;
 mod metrics;
 mod norm;
 
-pub use attack::{Attack, Attacked, Evaluation, Method, Outcome};
+pub use attack::{Attack, AttackOutcome, Attacked, Evaluation, Method};
 pub use clever::{Clever, CleverScore};
 pub use correlation::{Coefficient, Correlation, Correlator, holm};
 pub use metrics::{AttackMetrics, DefenceMetrics, Mean};

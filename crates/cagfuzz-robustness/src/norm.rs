@@ -82,6 +82,7 @@ impl FromStr for Norm {
 }
 
 /// Reads the size of a change, as `0.03` or `8/255`.
+#[doc(hidden)]
 pub fn parse_fraction(text: &str) -> Result<f32> {
     let (above, below) = text.split_once('/').unwrap_or((text, "1"));
     match [above, below].map(|part| part.trim().parse::<f32>()) {

@@ -1,3 +1,4 @@
+use std::fmt;
 use std::str::FromStr;
 
 use cagfuzz_core::{Error, Result};
@@ -28,10 +29,20 @@ impl Device {
         if i64::try_from(index).is_ok_and(|index| index < present) {
             return Ok(Self(tch::Device::Cuda(index)));
         }
-        Err(Error::invalid(format!(
+        Err(Error::Unsupported(format!(
             "there is no CUDA device {index}: this build sees {present}. It needs NVIDIA's driver, and a build \
              made after `cargo xtask setup --cuda`. Otherwise, use `cpu`"
         )))
+    }
+}
+
+/// Writes `cpu` or `cuda:N`.
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            tch::Device::Cuda(index) => write!(f, "cuda:{index}"),
+            _ => f.write_str("cpu"),
+        }
     }
 }
 

@@ -2,8 +2,6 @@
 //!
 //! The images are from Zalando Research, under the MIT licence; `assets/README.md` has the notice.
 
-use std::path::Path;
-
 use cagfuzz_aeg::Aeg;
 use cagfuzz_core::{ImageBatch, ImageShape, MemoryDataset, Result};
 use cagfuzz_torch::{Device, Loader, Network};
@@ -35,10 +33,10 @@ pub fn data() -> Result<MemoryDataset> {
 pub fn model(device: Device) -> Result<Network> {
     Loader::new()
         .device(device)
-        .parse(Path::new("the demo's model"), include_bytes!("../assets/lenet5.safetensors"))
+        .parse("the demo's model", include_bytes!("../assets/lenet5.safetensors"))
 }
 
 /// The generator.
 pub fn aeg(device: Device) -> Result<Aeg> {
-    Aeg::parse(Path::new("the demo's AEG"), include_bytes!("../assets/aeg.safetensors"), device)
+    Aeg::parse("the demo's AEG", include_bytes!("../assets/aeg.safetensors"), device)
 }

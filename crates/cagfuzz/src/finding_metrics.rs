@@ -29,8 +29,8 @@ pub fn finding_metrics(results: &Results, model: &dyn Model) -> Result<AttackMet
     let labels: Vec<usize> = findings.iter().map(|finding| finding.seed.label()).collect();
     let seeds = results.batch(&findings, |finding| finding.seed.image())?;
     let mutants = results.batch(&findings, |finding| &finding.mutant)?;
-    let time = Duration::try_from_secs_f64(summary.seconds).map_err(|_| {
-        Error::invalid(format!("a run cannot have taken {} seconds", summary.seconds))
+    let time = Duration::try_from_secs_f64(summary.search_seconds).map_err(|_| {
+        Error::invalid(format!("a run cannot have taken {} seconds", summary.search_seconds))
     })?;
     AttackMetrics::of_examples(model, &seeds, &mutants, &labels, summary.seeds, time)
 }

@@ -106,3 +106,7 @@ pub use search::{EvolutionSearch, GradientSearch, RandomSearch, SurrogateSearch}
 pub use sheet::ContactSheet;
 pub use statistics::Estimate;
 pub use survey::Survey;
+
+#[cfg(all(doctest, feature = "demo"))]
+#[doc = include_str!("../../../docs/extending.md")]
+struct ExtendingPage;

@@ -121,21 +121,21 @@ pub(crate) fn for_each_tapped(
     })
 }
 
-/// A [calibrated](Gate::calibrated) gate, from up to 500 images of `data` chosen by `seed`.
+/// A [calibrated](Gate::calibrated) gate, from up to 500 images of `data` chosen by `random_seed`.
 ///
 /// Where an image has no label, `model` says what class it is.
 pub fn calibrate_gate(
     extractor: impl FeatureExtractor + 'static,
     model: &dyn Model,
     data: &dyn Dataset,
-    seed: u64,
+    random_seed: u64,
     on_event: &mut OnEvent<'_>,
 ) -> Result<Gate> {
     check_shape(model, data)?;
     let sample = sample_images(
         data,
         CALIBRATION_IMAGES,
-        RngKey::new(seed).purpose("calibration"),
+        RngKey::new(random_seed).purpose("calibration"),
         on_event,
     )?;
     let classes = match sample.indices().iter().map(|&index| data.label(index)).collect() {

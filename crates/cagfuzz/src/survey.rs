@@ -33,6 +33,7 @@ struct Row<'a> {
 
 impl Survey {
     /// The first line of what [`write_ranking`](Self::write_ranking) writes.
+    #[doc(hidden)]
     pub const RANKING_HEADER: &str = "criterion,rank,index,predicted,gain,keep,surprise";
 
     /// Measures under each of `specs`, which `criteria` was prepared for.

@@ -138,7 +138,7 @@ impl AnyAeg {
             .map(NonZeroUsize::get)
             .into_iter()
             .fold(trainer, AegTrainer::steps)
-            .seed(common.seed)
+            .random_seed(common.seed)
             .device(common.device);
         let on_step = &mut |at: &AegStep<'_>| {
             ui.skipped(at.skipped);

@@ -3,7 +3,7 @@ use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
 use cagfuzz::data::write_png;
-use cagfuzz::robustness::{self, Attacked, Evaluation, Method, Norm, Outcome};
+use cagfuzz::robustness::{self, AttackOutcome, Attacked, Evaluation, Method, Norm};
 use cagfuzz::{Error, Loaded, Model, Result, RngKey, predicted_class};
 use clap::Args;
 use serde_json::json;
@@ -162,7 +162,7 @@ impl<'a> ExampleFolder<'a> {
     ) -> Result<()> {
         let (images, outcomes) = (attacked.images(), attacked.rounded_outcomes());
         let logits = model.logits(images)?;
-        for row in (0..images.len()).filter(|&row| outcomes[row] == Outcome::Broken) {
+        for row in (0..images.len()).filter(|&row| outcomes[row] == AttackOutcome::Broken) {
             let index = loaded.indices()[row];
             let (label, predicted) = (label(index), predicted_class(logits.row(row)));
             let file = format!("{index:05}-{label}-as-{predicted}.png");

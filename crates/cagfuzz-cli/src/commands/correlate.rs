@@ -36,10 +36,10 @@ pub(crate) struct Correlate {
 /// A value of `--by`, and the rows that have it.
 type Group<'a> = (Option<&'a str>, Vec<usize>);
 
-struct Pair<'a> {
-    group: Option<&'a str>,
-    columns: [&'a str; 2],
-    found: Correlation,
+pub(super) struct Pair<'a> {
+    pub(super) group: Option<&'a str>,
+    pub(super) columns: [&'a str; 2],
+    pub(super) found: Correlation,
 }
 
 impl Pair<'_> {
@@ -50,7 +50,7 @@ impl Pair<'_> {
 
 impl Correlate {
     pub(crate) fn run(&self, common: &Common, ui: &mut Ui) -> Result<Report> {
-        let table = Table::read(&self.table)?;
+        let table = Table::open(&self.table)?;
         table.warnings().iter().for_each(|warning| ui.warn(warning));
         let (names, groups) = (self.names(&table)?, self.groups(&table)?);
         warn_of_misspellings(&groups, ui);
@@ -73,18 +73,11 @@ impl Correlate {
                 ui.progress("Correlating", pairs.len(), total, "");
             }
         }
-        let adjusted = [0, 1, 2].map(|kind| {
-            holm(&Vec::from_iter(pairs.iter().map(|pair| Some(pair.coefficients()[kind]?.p))))
-        });
-        let mut lines = lines(&pairs, &adjusted[0]);
+        let mut lines = lines(&pairs, &adjusted(&pairs, 0));
         lines.extend(families.map(|_| {
             "The intervals allow for related rows. The p-values do not, and are too small.".into()
         }));
-        let pairs = pairs
-            .iter()
-            .enumerate()
-            .map(|(at, pair)| to_json(pair, adjusted.each_ref().map(|all| all[at])));
-        let json = json!({"rows": table.rows(), "columns": names, "pairs": Vec::from_iter(pairs)});
+        let json = json!({"rows": table.rows(), "columns": names, "pairs": pairs_json(&pairs)});
         Ok(Report { lines, json, passed: true })
     }
 
@@ -166,6 +159,17 @@ fn warn_of_misspellings(groups: &[Group<'_>], ui: &mut Ui) {
         let count = 1 + small.count();
         ui.warn(format_args!("{count} group(s), such as `{first}`, have under 3 rows and no correlations; check their spelling."));
     }
+}
+
+/// Holm's p-values for one of the three coefficients.
+fn adjusted(pairs: &[Pair<'_>], kind: usize) -> Vec<Option<f64>> {
+    holm(&Vec::from_iter(pairs.iter().map(|pair| Some(pair.coefficients()[kind]?.p))))
+}
+
+pub(super) fn pairs_json(pairs: &[Pair<'_>]) -> Value {
+    let adjusted = [0, 1, 2].map(|kind| adjusted(pairs, kind));
+    let each = pairs.iter().enumerate();
+    each.map(|(at, pair)| to_json(pair, adjusted.each_ref().map(|all| all[at]))).collect()
 }
 
 fn to_json(pair: &Pair<'_>, adjusted: [Option<f64>; 3]) -> Value {

@@ -2,7 +2,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use cagfuzz::harden::{Arm, CurrentModel, Hardener, Judge, Standing, Standings};
-use cagfuzz::torch::{Network, Tuner};
+use cagfuzz::torch::Network;
 use cagfuzz::{Error, Event, Gate, Model, Result, Results, RunFolder, write_atomically};
 use clap::Args;
 use serde_json::json;
@@ -63,8 +63,8 @@ impl Harden {
         }
         let search = self.search.over(&SearchArgs::default())?.counting_only();
         let task = Task::open(&self.task, common, ui)?;
-        let mut warnings =
-            [task.warnings.clone(), Tuner::new(task.model(), self.steps)?.warnings()].concat();
+        let current = CurrentModel::new(task.model());
+        let mut warnings = [task.warnings.clone(), current.training_warnings()?].concat();
         self.check_outputs(&task)?;
         let runs = self
             .findings
@@ -85,13 +85,12 @@ impl Harden {
             common.device,
             ui,
         )?;
-        let sample = (self.task.seeds(), self.task.pick());
         let judge =
-            Judge::new(task.model(), task.data(), sample, self.eps, common.seed, &mut |event| {
-                ui.reading("Measuring", event)
-            })?;
+            Judge::new(task.model(), task.data(), &mut |event| ui.reading("Measuring", event))?
+                .sample(self.task.seeds(), self.task.pick())
+                .eps(self.eps)?
+                .random_seed(common.seed);
         // One step is enough to refuse findings, data or settings before an AEG is trained for nothing.
-        let current = CurrentModel::new(task.model());
         runs.iter()
             .fold(self.hardener(&current, &task), Hardener::findings)
             .steps(self.steps.min(1))

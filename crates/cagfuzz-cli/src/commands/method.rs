@@ -135,7 +135,7 @@ impl Method {
             Some(folder) => {
                 let path =
                     folder.prepared(RunFolder::PROFILE, |path| profile()?.profile().save(path))?;
-                Ok(Some(Profile::load(&model.layout()?, path)?.into()))
+                Ok(Some(Profile::open(&model.layout()?, path)?.into()))
             }
             None => profile().map(Some),
         }

@@ -5,6 +5,7 @@ use cagfuzz::{Event, Result, Shard};
 use clap::Args;
 use serde_json::json;
 
+use super::correlate::{Pair, pairs_json};
 use crate::Common;
 use crate::ui::{Report, Ui, table};
 
@@ -23,7 +24,7 @@ pub(crate) struct Study {
 
 impl Study {
     pub(crate) fn run(&self, common: &Common, ui: &mut Ui) -> Result<Report> {
-        let study = study::Study::read(&self.file)?
+        let study = study::Study::open(&self.file)?
             .random_seed(common.seed)
             .device(common.device)
             .shard(self.shard.unwrap_or(Shard::WHOLE));
@@ -79,9 +80,14 @@ pub(super) fn report(results: &StudyResults, ui: &mut Ui) -> Report {
         Some(page) => format!("Page: {}", page.display()),
         None => "This is one shard; `cagfuzz merge` joins them all.".into(),
     });
+    let all = results.pairs.iter().map(|own| Pair {
+        group: Some(&own.dataset),
+        columns: [&own.x, &own.y],
+        found: own.correlation,
+    });
     let json = json!({
         "rows": results.rows,
-        "pairs": results.pairs,
+        "pairs": pairs_json(&Vec::from_iter(all)),
         "table": results.table.display().to_string(),
         "page": results.page.as_ref().map(|page| page.display().to_string()),
     });

@@ -79,7 +79,7 @@ impl Train {
     fn trainer(&self, common: &Common) -> Result<Trainer> {
         let normalization = self.normalization.over(&Normalization::default())?;
         let mut trainer = Trainer::new(self.arch)
-            .seed(common.seed)
+            .random_seed(common.seed)
             .device(common.device)
             .normalization(normalization)
             .checkpoint(args::beside(&self.out, "checkpoint"));

@@ -4,6 +4,7 @@
 mod browser;
 mod check;
 mod cluster;
+mod compat;
 mod config;
 mod coverage;
 mod fuzz;

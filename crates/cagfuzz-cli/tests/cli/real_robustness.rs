@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use approx::assert_relative_eq;
 use cagfuzz::data::Reader;
-use cagfuzz::robustness::{Attack, Method, Norm, Outcome};
+use cagfuzz::robustness::{Attack, AttackOutcome, Method, Norm};
 use cagfuzz::torch::Loader;
 use cagfuzz::{Model, RngKey};
 
@@ -44,10 +44,10 @@ fn no_attack_breaks_what_verifiers_proved_and_auto_breaks_what_they_refuted() {
             for (row, case) in cases.iter().enumerate() {
                 let outcomes = [attacked.outcomes()[row], attacked.rounded_outcomes()[row]];
                 if case["verdict"] == "holds" {
-                    assert_eq!(outcomes, [Outcome::Robust; 2], "{method}: {case:?}");
+                    assert_eq!(outcomes, [AttackOutcome::Robust; 2], "{method}: {case:?}");
                 } else if method == Method::Auto {
                     violated += 1;
-                    found += usize::from(outcomes[0] == Outcome::Broken);
+                    found += usize::from(outcomes[0] == AttackOutcome::Broken);
                 }
             }
         }

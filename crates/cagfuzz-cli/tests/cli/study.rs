@@ -87,17 +87,17 @@ fn every_value_is_what_its_own_command_gives() {
     let table = sandbox.json("correlate out/models.csv --by dataset --related model");
     let pairs = study["pairs"].as_array().unwrap();
     assert_eq!(pairs.len(), 31 * 30 / 2);
-    assert!(pairs.iter().any(|pair| pair["kendall"]["interval"].is_array()));
-    for (own, other) in pairs.iter().zip(table["pairs"].as_array().unwrap()) {
-        assert_eq!(
-            [
-                &own["x"],
-                &own["y"],
-                &own["kendall"]["value"],
-                &own["kendall"]["interval"],
-                &own["kendall_p_holm"]
-            ],
-            ["x", "y", "kendall", "kendall_interval", "kendall_p_holm"].map(|key| &other[key])
+    assert!(pairs.iter().any(|pair| pair["kendall_interval"].is_array()));
+    let mut stored = csv::Reader::from_path(sandbox.path("out/correlations.csv")).unwrap();
+    for ((own, other), line) in
+        pairs.iter().zip(table["pairs"].as_array().unwrap()).zip(stored.records())
+    {
+        assert_eq!(own, other);
+        let holm = line.unwrap()[4].parse().unwrap_or(-1.0);
+        assert_abs_diff_eq!(
+            holm,
+            other["kendall_p_holm"].as_f64().unwrap_or(-1.0),
+            epsilon = 1e-12
         );
     }
 }
@@ -119,7 +119,7 @@ fn a_killed_study_and_merged_shards_equal_a_whole_one() {
     sandbox.refuses("merge b --out merged", "no shard has finished sample/lenet5/original");
     sandbox.json("study study.toml --shard 0/2 --out a");
     sandbox.json("study study.toml --shard 2/3 --seed 1 --out other");
-    sandbox.refuses("merge a b other --out merged", "not of the same study");
+    sandbox.refuses("merge a b other --out merged", "same study as a (seed: 1, not 0)");
     let merged = sandbox.json("merge b a --out merged");
     assert_eq!(timeless(&merged), timeless(&whole));
     assert!(sandbox.path("merged/models/sample/lenet1/fgsm.safetensors").exists());
@@ -127,6 +127,19 @@ fn a_killed_study_and_merged_shards_equal_a_whole_one() {
 
     fs::write(sandbox.path("study.toml"), DESIGN.replace("epochs = 6", "epochs = 7")).unwrap();
     sandbox.refuses("study study.toml --out whole", "epochs: 6, not 7");
+    fs::write(sandbox.path("study.toml"), DESIGN.replace("lenet1", "lenet4")).unwrap();
+    sandbox.refuses("study study.toml --out whole", "holds sample/lenet1/original");
+    let inside = DESIGN.replace("\"lenet5\"", "'whole/models/sample/lenet1/fgsm.safetensors'");
+    fs::write(sandbox.path("study.toml"), inside).unwrap();
+    sandbox.refuses("study study.toml --out whole", "lies inside `--out`");
+}
+
+#[test]
+fn a_metric_that_cannot_be_had_is_left_empty_with_its_reason() {
+    let sandbox = sandbox(&DESIGN.replace("[measure]", "[measure]\nprofile_images = 3"));
+    let row = &sandbox.json("study study.toml --shard 0/2 --out out")["rows"][0];
+    assert!(row["values"]["dsc"].is_null() && row["values"]["kmnc"].is_number());
+    assert!(row["warnings"].to_string().contains("No dsc: "), "{row}");
 }
 
 #[test]
@@ -148,6 +161,9 @@ fn a_faulty_design_is_refused_before_anything_is_written() {
         ("\"16/255\"", "16", "did you mean 16/255"),
         ("test = \"test\"", "test = 'train'", "also among those"),
         ("test = \"test\"", "test = 'unlabelled'", "has no label"),
+        ("name = \"sample\"", "name = 'tiny'\nshape = [1, 2, 2]", "2x2"),
+        ("epochs = 6", "mean = [0, 0, 0]\nstd = [1, 1, 1]", "model `lenet1`"),
+        ("700", "7000000", "retraining takes 1 to"),
         ("clever_batches = 5", "clever_batches = 1", "5 to 10000 batches"),
     ] {
         fs::write(sandbox.path("study.toml"), DESIGN.replace(from, to)).unwrap();
@@ -160,7 +176,7 @@ fn a_faulty_design_is_refused_before_anything_is_written() {
 fn the_shipped_designs_can_be_read() {
     for name in ["small", "paper"] {
         let path = format!("../../studies/{name}.toml");
-        let study = Study::read(Path::new(env!("CARGO_MANIFEST_DIR")).join(path));
+        let study = Study::open(Path::new(env!("CARGO_MANIFEST_DIR")).join(path));
         assert!(study.is_ok(), "{study:?}");
     }
 }

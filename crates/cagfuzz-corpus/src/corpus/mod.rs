@@ -18,6 +18,7 @@ const LINEAGE_STEPS: usize = 64;
 /// A seed's three newest parents are queued, the seed itself being the first. A position in the
 /// queue holds from one [`advance`](Self::advance) to the next.
 #[derive(Debug)]
+#[doc(hidden)]
 pub struct Corpus {
     shape: ImageShape,
     families: Vec<Family>,
@@ -55,6 +56,7 @@ pub struct Ancestor {
 
 /// A mutant that is to join the queue.
 #[derive(Debug, Clone)]
+#[doc(hidden)]
 pub struct Offspring {
     parent: usize,
     image: Arc<[u8]>,

@@ -135,18 +135,18 @@ impl Tracker {
 
     /// Replaces its state by what [`to_bytes`](Self::to_bytes) wrote, unless that is damaged or of
     /// another criterion, [model](Layout::with_model), layout or profile.
-    pub fn restore(&mut self, bytes: &[u8]) -> Result<()> {
+    pub fn restore_bytes(&mut self, bytes: &[u8]) -> Result<()> {
         self.read(bytes, false)
     }
 
     /// Writes [`to_bytes`](Self::to_bytes) to a file, whole or not at all.
-    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+    pub fn save_to(&self, path: impl AsRef<Path>) -> Result<()> {
         stored::write_file(path.as_ref(), &self.to_bytes())
     }
 
-    /// [Restores](Self::restore) what [`save`](Self::save) wrote.
-    pub fn load(&mut self, path: impl AsRef<Path>) -> Result<()> {
-        stored::read_file(path.as_ref(), |bytes| self.restore(bytes))
+    /// [Restores](Self::restore_bytes) what [`save_to`](Self::save_to) wrote.
+    pub fn restore_from(&mut self, path: impl AsRef<Path>) -> Result<()> {
+        stored::read_file(path.as_ref(), |bytes| self.restore_bytes(bytes))
     }
 
     fn read(&mut self, bytes: &[u8], merge: bool) -> Result<()> {
@@ -207,7 +207,7 @@ impl Feedback for Tracker {
     }
 
     fn restore(&mut self, state: &cagfuzz_core::State) -> Result<()> {
-        Self::restore(self, state.bytes())
+        self.restore_bytes(state.bytes())
     }
 }
 

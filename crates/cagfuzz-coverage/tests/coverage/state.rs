@@ -28,7 +28,7 @@ fn a_gain_is_the_change_that_recording_the_row_makes() -> Result<()> {
         let in_turn = together.commit(&test)?;
         assert!(in_turn.iter().any(|&gain| gain > 0.0), "{spec}");
         let mut change = |row: usize, from: &[u8]| -> Result<_> {
-            singly.restore(from)?;
+            singly.restore_bytes(from)?;
             let before = singly.coverage().value();
             singly.add(&test.slice(row..row + 1))?;
             Ok((singly.coverage().value() - before, singly.to_bytes()))
@@ -106,10 +106,10 @@ fn a_saved_profile_and_state_go_on_as_if_never_stopped() -> Result<()> {
         profile.add(&noise(&layout, 90, 1))?;
         profile.save(&profile_path)?;
         let mut unbroken = after(text, &before)?;
-        unbroken.save(&state_path)?;
-        let mut resumed = spec.build(&Profile::load(&layout, &profile_path)?)?;
+        unbroken.save_to(&state_path)?;
+        let mut resumed = spec.build(&Profile::open(&layout, &profile_path)?)?;
         resumed.add(&later)?;
-        resumed.load(&state_path)?;
+        resumed.restore_from(&state_path)?;
         assert_abs_diff_eq!(
             &resumed.commit(&later)?[..],
             &unbroken.commit(&later)?[..],
@@ -118,10 +118,10 @@ fn a_saved_profile_and_state_go_on_as_if_never_stopped() -> Result<()> {
         assert_eq!(resumed.to_bytes(), unbroken.to_bytes(), "{text}");
     }
     assert_refused(
-        Profile::load(&layout, &state_path),
+        Profile::open(&layout, &state_path),
         "state: this is not a saved cagfuzz profile",
     );
-    assert_refused(Profile::load(&Layout::new([("a", 75)])?, &profile_path), "another layout");
+    assert_refused(Profile::open(&Layout::new([("a", 75)])?, &profile_path), "another layout");
     Ok(())
 }
 
@@ -152,7 +152,7 @@ fn state_of_anything_else_is_refused() -> Result<()> {
             let mut flipped = saved.clone();
             flipped[place] ^= 1;
             assert!(
-                own.restore(&flipped).is_err() && own.restore(&saved[..place]).is_err(),
+                own.restore_bytes(&flipped).is_err() && own.restore_bytes(&saved[..place]).is_err(),
                 "{spec}"
             );
         }

@@ -33,7 +33,7 @@ pub struct Table {
 
 impl Table {
     /// Reads the table, passing over titles, notes, repeated headers and rows of totals.
-    pub fn read(path: impl AsRef<Path>) -> Result<Self> {
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let refuse = |cause: String| Error::file(path, cause);
         let bytes = path.metadata().map_or(0, |file| file.len());

@@ -9,7 +9,7 @@ use crate::support::assert_refused;
 fn read(text: &str) -> Result<Table> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, text).unwrap();
-    Table::read(&file)
+    Table::open(&file)
 }
 
 #[test]

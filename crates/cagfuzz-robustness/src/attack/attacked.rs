@@ -7,7 +7,7 @@ use super::Method;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
-pub enum Outcome {
+pub enum AttackOutcome {
     /// The model got it wrong untouched, so it was not attacked.
     AlreadyWrong,
     /// The model still gets it right.
@@ -21,9 +21,9 @@ pub enum Outcome {
 pub struct Attacked {
     pub(super) pixels: Matrix,
     pub(super) logits: Matrix,
-    pub(super) outcomes: Vec<Outcome>,
+    pub(super) outcomes: Vec<AttackOutcome>,
     pub(super) images: ImageBatch,
-    pub(super) rounded_outcomes: Vec<Outcome>,
+    pub(super) rounded_outcomes: Vec<AttackOutcome>,
     pub(super) stages: Vec<(Method, usize)>,
     pub(super) queries: usize,
 }
@@ -41,7 +41,7 @@ impl Attacked {
     }
 
     /// What the model makes of [`pixels`](Self::pixels).
-    pub fn outcomes(&self) -> &[Outcome] {
+    pub fn outcomes(&self) -> &[AttackOutcome] {
         &self.outcomes
     }
 
@@ -51,7 +51,7 @@ impl Attacked {
     }
 
     /// What the model makes of [`images`](Self::images).
-    pub fn rounded_outcomes(&self) -> &[Outcome] {
+    pub fn rounded_outcomes(&self) -> &[AttackOutcome] {
         &self.rounded_outcomes
     }
 

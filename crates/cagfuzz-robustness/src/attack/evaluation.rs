@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use cagfuzz_core::{Dataset, Error, Loaded, Model, Result, RngKey};
 use serde::Serialize;
 
-use super::{Attack, Attacked, Method, Outcome};
+use super::{Attack, AttackOutcome, Attacked, Method};
 use crate::metrics::{AttackMetrics, Examples, Meter};
 
 /// Images attacked together: many, since the batch shrinks as they break.
@@ -68,7 +68,8 @@ impl Attack {
             time += started.elapsed();
 
             images += indices.len();
-            correct += attacked.outcomes.iter().filter(|&&is| is != Outcome::AlreadyWrong).count();
+            correct +=
+                attacked.outcomes.iter().filter(|&&is| is != AttackOutcome::AlreadyWrong).count();
             queries += attacked.queries;
             let rows = broken_rows(&attacked.outcomes);
             broken.extend(rows.iter().map(|&row| indices[row]));
@@ -114,8 +115,8 @@ fn labels_of(data: &dyn Dataset, classes: usize) -> Result<Vec<usize>> {
     Ok(labels)
 }
 
-fn broken_rows(outcomes: &[Outcome]) -> Vec<usize> {
-    (0..outcomes.len()).filter(|&row| outcomes[row] == Outcome::Broken).collect()
+fn broken_rows(outcomes: &[AttackOutcome]) -> Vec<usize> {
+    (0..outcomes.len()).filter(|&row| outcomes[row] == AttackOutcome::Broken).collect()
 }
 
 fn masking_warning(stages: &[(Method, usize)], correct: usize) -> Option<String> {

@@ -14,13 +14,15 @@ mod plan;
 mod search;
 mod square;
 
+use std::fmt;
+
 use cagfuzz_core::{Error, ImageBatch, Matrix, Model, Result, RngKey, predicted_class};
 
 use crate::{Norm, logits};
 use ball::Ball;
 use search::{Search, Victim};
 
-pub use attacked::{Attacked, Outcome};
+pub use attacked::{AttackOutcome, Attacked};
 pub use evaluation::Evaluation;
 pub use method::Method;
 
@@ -131,10 +133,10 @@ impl Attack {
 
         let (found, rounded, found_logits) = search.results()?;
         let outcomes = |logits: &Matrix| {
-            let mut outcomes = vec![Outcome::AlreadyWrong; images.len()];
+            let mut outcomes = vec![AttackOutcome::AlreadyWrong; images.len()];
             for (&row, logits) in rows.iter().zip(logits.iter()) {
                 let stands = predicted_class(logits) == labels[row];
-                outcomes[row] = if stands { Outcome::Robust } else { Outcome::Broken };
+                outcomes[row] = if stands { AttackOutcome::Robust } else { AttackOutcome::Broken };
             }
             outcomes
         };
@@ -162,4 +164,19 @@ fn replace<'a, T: Copy + 'a>(
         all[row * content.len()..][..content.len()].copy_from_slice(content);
     }
     all
+}
+
+/// Writes all of its settings, as in `pgd linf 0.1, 20 steps`.
+impl fmt::Display for Attack {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.method, self.ball.norm)?;
+        if self.ball.eps.is_finite() {
+            write!(f, " {}", self.ball.eps)?;
+        }
+        self.steps.iter().try_for_each(|steps| write!(f, ", {steps} steps"))?;
+        if self.restarts > 1 {
+            write!(f, ", {} restarts", self.restarts)?;
+        }
+        f.write_str(if self.stop_early { "" } else { ", no early stop" })
+    }
 }

@@ -1,6 +1,6 @@
 use approx::{assert_abs_diff_eq, assert_relative_eq};
 use cagfuzz_core::{MemoryDataset, Model, predicted_class};
-use cagfuzz_robustness::{Attack, Evaluation, Method, Norm, Outcome};
+use cagfuzz_robustness::{Attack, AttackOutcome, Evaluation, Method, Norm};
 use proptest::prelude::*;
 
 use crate::models::{Gradients, Linear, assert_refused, distance, key, seeded};
@@ -20,8 +20,8 @@ fn assert_matches_closed_form(model: &Linear, method: Method, norm: Norm, share:
         Attack::new(method, norm, eps).unwrap().run(model, &images, &labels, key()).unwrap();
     for (&outcome, distance) in attacked.outcomes().iter().zip(distances) {
         let case = format!("{method} in {norm}, {} classes, {distance} of {eps}", model.classes());
-        assert!(distance <= eps || outcome == Outcome::Robust, "{case}");
-        assert!(distance >= share * eps || outcome == Outcome::Broken, "{case}");
+        assert!(distance <= eps || outcome == AttackOutcome::Robust, "{case}");
+        assert!(distance >= share * eps || outcome == AttackOutcome::Broken, "{case}");
     }
 }
 
@@ -76,7 +76,7 @@ fn with_no_budget_the_change_is_the_distance_to_the_boundary() {
     for (method, norm) in cases {
         let attacked =
             Attack::unbounded(method, norm).unwrap().run(&model, &images, &labels, key()).unwrap();
-        assert_eq!(attacked.outcomes(), [Outcome::Broken; 20]);
+        assert_eq!(attacked.outcomes(), [AttackOutcome::Broken; 20]);
         for (row, exact) in model.distances(&images, norm).into_iter().enumerate() {
             let found = distance(norm, images.to_pixels().row(row), attacked.pixels().row(row));
             assert_relative_eq!(found, exact, max_relative = 0.025, epsilon = 1e-3);
@@ -102,7 +102,7 @@ fn jsma_changes_the_fewest_pairs_of_values_that_can_do_it() {
             [2, 4, 6].into_iter().find(|&count| gains[..count].iter().sum::<f32>() > margin);
         let changed = image.iter().zip(attacked.pixels().row(row)).filter(|(a, b)| a != b).count();
         assert_eq!(changed, needed.unwrap_or(6));
-        assert_eq!(attacked.outcomes()[row] == Outcome::Broken, needed.is_some());
+        assert_eq!(attacked.outcomes()[row] == AttackOutcome::Broken, needed.is_some());
     }
 }
 
@@ -234,8 +234,8 @@ proptest! {
                 let allowed = if row == 0 { 0.0 } else { eps + 1e-6 };
                 prop_assert!(distance(norm, original, pixels.row(row)) <= allowed);
                 let stands = predicted_class(&model.scores(pixels.row(row))) == labels[row];
-                let expected = if stands { Outcome::Robust } else { Outcome::Broken };
-                prop_assert_eq!(outcomes[row], if row == 0 { Outcome::AlreadyWrong } else { expected });
+                let expected = if stands { AttackOutcome::Robust } else { AttackOutcome::Broken };
+                prop_assert_eq!(outcomes[row], if row == 0 { AttackOutcome::AlreadyWrong } else { expected });
             }
         }
     }

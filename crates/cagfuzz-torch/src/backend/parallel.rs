@@ -32,19 +32,23 @@ pub fn use_threads(count: usize) {
 /// Runs `work` on runs of `chunk` rows, in parallel, with one libtorch thread each.
 ///
 /// Sums then add up in the same order for any number of threads, so results are the same too.
+/// A GPU takes them one after another, so that its memory need hold only one.
 pub fn map_chunks<T: Send>(
+    device: Device,
     rows: usize,
     chunk: usize,
     work: impl Fn(Range<usize>) -> Result<T> + Sync,
 ) -> Result<Vec<T>> {
     let (before, started) = (IN_NETWORKS.get(), Instant::now());
-    let chunks = (0..rows).into_par_iter().step_by(chunk);
-    let results: Vec<Result<T>> = chunks
-        .map(|start| {
-            use_threads(1);
-            work(start..rows.min(start + chunk))
-        })
-        .collect();
+    let run = |start: usize| {
+        use_threads(1);
+        work(start..rows.min(start + chunk))
+    };
+    let results: Vec<Result<T>> = if device == Device::CPU {
+        (0..rows).into_par_iter().step_by(chunk).map(run).collect()
+    } else {
+        (0..rows).step_by(chunk).map(run).collect()
+    };
     IN_NETWORKS.set(before + started.elapsed());
     // Collected apart so that the error reported is the first, not the fastest.
     results.into_iter().collect()

@@ -28,7 +28,7 @@ impl Network {
                 plan.graph.run(&weights, &x, tap.node, Mode::Inference, &mut |_, _| Ok(()))?;
             tap.by_position(&output)?.f_mean_dim(1, false, None)
         };
-        let chunks = map_chunks(images.len(), self.chunk(images.len()), |rows| {
+        let chunks = map_chunks(self.device, images.len(), self.chunk(images.len()), |rows| {
             let _no_grad = tch::no_grad_guard();
             tensor_to_vec(&pooled(&images.slice(rows)).or_backend()?)
         })?;

@@ -34,7 +34,7 @@ pub(super) fn of_pixels(
         )));
     }
     let kept_rows = kept_values / network.body.values_per_image().max(1);
-    let passes = map_chunks(pixels.rows(), chunk, |rows| {
+    let passes = map_chunks(network.device, pixels.rows(), chunk, |rows| {
         let keep = rows.end <= kept_rows;
         let tape = Tape::record(network, pixels, rows)?;
         Ok((tensor_to_vec(&tape.logits)?, Mutex::new(keep.then_some(tape))))
@@ -51,7 +51,7 @@ pub(super) fn of_pixels(
         )));
     }
 
-    let gradients = map_chunks(pixels.rows(), chunk, |rows| {
+    let gradients = map_chunks(network.device, pixels.rows(), chunk, |rows| {
         let kept = tapes[rows.start / chunk].lock().unwrap_or_else(PoisonError::into_inner).take();
         let tape = kept.map_or_else(|| Tape::record(network, pixels, rows.clone()), Ok)?;
         let weights = rows_to_tensor(&weights, rows, network.device.0).or_backend()?;

@@ -163,7 +163,7 @@ impl Network {
             let (wanted, found) = (self.input_shape(), images.shape());
             return Err(Error::invalid(format!("the model takes {wanted} images, not {found}")));
         }
-        map_chunks(images.len(), self.chunk(images.len()), |rows| {
+        map_chunks(self.device, images.len(), self.chunk(images.len()), |rows| {
             let _no_grad = tch::no_grad_guard();
             let pixels = images_to_tensor(&images.slice(rows), self.device.0).or_backend()?;
             work(&self.normalization.apply(&pixels).or_backend()?)

@@ -28,6 +28,8 @@ pub(crate) type Shape = Vec<i64>;
 type Computed = Result<Tensor, TchError>;
 
 /// What a node computes from its inputs.
+///
+/// Its JSON goes into a model's fingerprint, so a renamed variant or a new field would disown stored runs.
 #[derive(Debug, Clone, Serialize)]
 pub(crate) enum Op {
     /// The normalised image, as `[1, channels, height, width]`.

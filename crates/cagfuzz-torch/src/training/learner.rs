@@ -136,7 +136,7 @@ impl Learner {
             vec![share(0..images.len())?]
         } else {
             use_threads(1);
-            map_chunks(images.len(), CHUNK, share)?
+            map_chunks(*device, images.len(), CHUNK, share)?
         };
         let (mut loss, mut gradients) = shares.remove(0);
         for (more_loss, more) in shares {

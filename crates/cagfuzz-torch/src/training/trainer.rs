@@ -70,7 +70,7 @@ impl Trainer {
     }
 
     /// Sets the seed of the first weights, the order of images, and dropout.
-    pub fn seed(self, seed: u64) -> Self {
+    pub fn random_seed(self, seed: u64) -> Self {
         Self { seed, ..self }
     }
 
@@ -108,10 +108,10 @@ impl Trainer {
             self.normalization.clone(),
             self.device,
         )?;
-        let settings =
-            format!("{:?}", Self { checkpoint: None, device: Device::CPU, ..self.clone() });
-        let mut checkpoints =
-            Checkpoints::new(self.checkpoint.clone(), data_fingerprint(data)?.and(settings));
+        let Self { architecture, epochs, batch, learning_rate, seed, .. } = self;
+        let settings = format!("{architecture} {epochs} {batch} {learning_rate} {seed}");
+        let training = data_fingerprint(data)?.and(settings).and(self.normalization.to_bytes());
+        let mut checkpoints = Checkpoints::new(self.checkpoint.clone(), training);
         let (done, per_epoch) = (checkpoints.resume(&learner.state())?, steps / self.epochs);
 
         let mut progress = TrainingStep { step: done, steps, loss: 0.0, skipped: Vec::new() };

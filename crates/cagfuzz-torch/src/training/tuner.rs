@@ -14,6 +14,7 @@ const SMALL_MODEL: usize = 1_000_000;
 /// Trains a copy of a network further, a batch at a time, with Adam and a one-cycle learning rate.
 ///
 /// BatchNorm and dropout run as in training. The result can be [saved](Network::save) in the format that it came in.
+#[doc(hidden)]
 pub struct Tuner {
     original: Network,
     learner: Learner,

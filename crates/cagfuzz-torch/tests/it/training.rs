@@ -29,7 +29,7 @@ fn a_network_with_batch_norm_is_right_on_its_running_statistics() {
 fn the_seed_alone_decides_the_weights() {
     let data = brightness_task(shape(1, 16, 16), 100);
     let train = |seed, threads| {
-        let trainer = Trainer::new(Architecture::LeNet1).epochs(2).seed(seed);
+        let trainer = Trainer::new(Architecture::LeNet1).epochs(2).random_seed(seed);
         on_threads(threads, || trainer.train(&data, &mut |_| {})).unwrap().fingerprint()
     };
     assert_eq!(train(1, 1), train(1, 3));

@@ -69,7 +69,7 @@ impl Campaign<'_> {
         search.results.record.summary.finished = false;
         loop {
             search.results.record.summary.time.add(self.clock.read());
-            let spent = Duration::from_secs_f64(search.results.summary().seconds);
+            let spent = Duration::from_secs_f64(search.results.summary().search_seconds);
             let out_of_time = search.rounds > 0 && self.time.is_some_and(|time| spent >= time);
             let finished = out_of_time || self.plan(search).is_empty();
             if finished || self.stop.is_some_and(|stop| stop.load(Ordering::Relaxed)) {

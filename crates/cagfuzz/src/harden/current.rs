@@ -1,7 +1,7 @@
 use std::sync::{PoisonError, RwLock};
 
 use cagfuzz_core::{Cotangent, Fingerprint, ImageBatch, ImageShape, Matrix, Model, Result};
-use cagfuzz_torch::Network;
+use cagfuzz_torch::{Network, Tuner};
 
 /// A model whose weights follow a [`Hardener`](super::Hardener)'s training, for searches that take its gradients.
 #[derive(Debug)]
@@ -14,6 +14,11 @@ impl CurrentModel {
     /// One that starts as `original`, which is never changed.
     pub fn new(original: &Network) -> Self {
         Self { original: original.clone(), current: RwLock::new(original.clone()) }
+    }
+
+    /// What its user should know about how it will train, a sentence each, or why it cannot be trained.
+    pub fn training_warnings(&self) -> Result<Vec<String>> {
+        Ok(Tuner::new(&self.original, 1)?.warnings())
     }
 
     pub(super) fn set(&self, network: Network) {

@@ -8,7 +8,8 @@ mod verdict;
 use std::path::PathBuf;
 
 use cagfuzz_core::{
-    Dataset, Error, Fingerprint, Generator, ImageBatch, Result, RngKey, State, data_fingerprint,
+    Dataset, Error, Fingerprint, Generator, ImageBatch, ImageShape, Result, RngKey, State,
+    data_fingerprint,
 };
 use cagfuzz_robustness::Attack;
 use cagfuzz_torch::{Network, Tuner};
@@ -20,7 +21,7 @@ use supply::Supply;
 pub use verdict::{Arm, Judge, Measured, Standing, Standings};
 #[cfg(feature = "store")]
 pub(crate) use {
-    supply::check_held_out,
+    supply::overlap,
     verdict::{all_logits, sample::Sample},
 };
 
@@ -116,7 +117,7 @@ impl<'a> Hardener<'a> {
         Self { tries, ..self }
     }
 
-    /// Sets the peak of the learning rate, in place of the [`Tuner`]'s own.
+    /// Sets the peak of the learning rate. The default is 0.002, or 0.0001 with over a million weights.
     pub fn learning_rate(self, learning_rate: f64) -> Self {
         Self { learning_rate: Some(learning_rate), ..self }
     }
@@ -193,12 +194,7 @@ impl<'a> Hardener<'a> {
             Vec::from_iter(findings.map(|own| (own.as_found().into(), own.seed.label())));
         let Some((attack, total)) = &self.attack else { return Ok(stored) };
         let (shape, total) = (self.train.shape(), *total);
-        let most = MAX_EXAMPLE_BYTES / shape.values();
-        if !(1..=most).contains(&total) {
-            return Err(Error::invalid(format!(
-                "retraining takes 1 to {most} examples of {shape}, not {total}"
-            )));
-        }
+        check_examples(shape, total)?;
         for done in (0..total).step_by(shape.batch_len()) {
             on_event(Event::Reading { done, total });
             let key = RngKey::new(self.random_seed).purpose("examples").index(done);
@@ -268,7 +264,8 @@ impl<'a> Hardener<'a> {
         let sources = names
             .chain(self.runs.iter().map(|results| results.summary().digest.as_str()))
             .fold(Fingerprint::of(settings), Fingerprint::and);
-        let sources = self.attack.iter().fold(sources, |all, own| all.and(format!("{own:?}")));
+        let sources =
+            self.attack.iter().fold(sources, |all, own| all.and(format!("{} {}", own.0, own.1)));
         let data = [data_fingerprint(self.train)?, data_fingerprint(self.judged_on)?];
         tuner.resuming(
             path,
@@ -278,4 +275,14 @@ impl<'a> Hardener<'a> {
             )),
         )
     }
+}
+
+pub(crate) fn check_examples(shape: ImageShape, count: usize) -> Result<()> {
+    let most = MAX_EXAMPLE_BYTES / shape.values();
+    if !(1..=most).contains(&count) {
+        return Err(Error::invalid(format!(
+            "retraining takes 1 to {most} examples of {shape}, not {count}"
+        )));
+    }
+    Ok(())
 }

@@ -17,10 +17,11 @@ pub(super) struct Supply<'a> {
     held_out: HashSet<Fingerprint>,
 }
 
-/// Refuses a training set that is mostly among the images to be judged on.
+/// How many of a sample of training images are also to be judged on, and its size. If most are, that is an error.
 #[cfg(feature = "store")]
-pub(crate) fn check_held_out(train: &dyn Dataset, judged_on: &dyn Dataset) -> Result<()> {
-    Supply::new(train, judged_on, &mut |_| {}).map(drop)
+pub(crate) fn overlap(train: &dyn Dataset, judged_on: &dyn Dataset) -> Result<[usize; 2]> {
+    let quiet = &mut |_: Event<'_>| {};
+    Supply::new(train, judged_on, quiet)?.overlap(quiet)
 }
 
 impl<'a> Supply<'a> {
@@ -41,17 +42,19 @@ impl<'a> Supply<'a> {
             on_event(Event::Reading { done: indices[0] + indices.len(), total: judged_on.len() });
         }
         let supply = Self { train, held_out };
-        let sample = sample_images(train, OVERLAP_SAMPLE, RngKey::new(0), on_event)?;
-        let (shared, seen) = (
-            sample.images().iter().filter(|image| supply.is_held_out(image)).count(),
-            sample.images().len(),
-        );
+        let [shared, seen] = supply.overlap(on_event)?;
         if 2 * shared >= seen {
             return Err(Error::invalid(format!(
                 "{shared} of {seen} readable training images are also among those that the result is judged on; train on other images"
             )));
         }
         Ok(supply)
+    }
+
+    fn overlap(&self, on_event: &mut OnEvent<'_>) -> Result<[usize; 2]> {
+        let sample = sample_images(self.train, OVERLAP_SAMPLE, RngKey::new(0), on_event)?;
+        let images = sample.images();
+        Ok([images.iter().filter(|image| self.is_held_out(image)).count(), images.len()])
     }
 
     fn is_held_out(&self, image: &[u8]) -> bool {

@@ -72,6 +72,7 @@ impl Finding {
     }
 
     /// The name of its PNG file, if it is at position `number` among a run's findings.
+    #[doc(hidden)]
     pub fn file_name(&self, number: usize) -> String {
         format!(
             "{number:05}-seed{}-{}-as-{}.png",

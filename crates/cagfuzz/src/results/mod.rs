@@ -153,7 +153,7 @@ impl Results {
         feedbacks: impl Iterator<Item = &'f (dyn Feedback + 'f)>,
     ) {
         let Record { summary, timeline, .. } = &mut self.record;
-        summary.seconds += took.as_secs_f64();
+        summary.search_seconds += took.as_secs_f64();
         if timeline.len() >= 2 * TIMELINE_POINTS {
             let spacing = summary.queries.div_ceil(TIMELINE_POINTS);
             timeline.dedup_by(|later, earlier| later.queries - earlier.queries < spacing);

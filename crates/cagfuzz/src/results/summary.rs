@@ -28,7 +28,7 @@ pub struct Summary {
     /// Passes of one image through a surrogate, forward or backward.
     pub surrogate_passes: usize,
     /// How long searching and shrinking took, summed over resumptions and shards.
-    pub seconds: f64,
+    pub search_seconds: f64,
     /// Where the time went.
     pub time: TimeSpent,
     /// Seeds that at least one mutant was made from. A small budget does not reach them all.

@@ -140,7 +140,7 @@ fn join(parts: &[Part]) -> Result<Results> {
         all.queries += own.queries;
         all.shrink_queries += own.shrink_queries;
         all.surrogate_passes += own.surrogate_passes;
-        all.seconds += own.seconds;
+        all.search_seconds += own.search_seconds;
         all.time.add(own.time);
         for (all, own) in all.generators.iter_mut().zip(&own.generators) {
             all.queries += own.queries;
@@ -179,12 +179,12 @@ fn joint_coverage(parts: &[Part], guide: usize, name: &str) -> Result<Option<Tra
     };
     let profile = match parts[0].path.join(PREPARED).join(RunFolder::PROFILE) {
         _ if !spec.needs_training_data() => Profile::new(layout),
-        path if path.exists() => Profile::load(layout, path)?,
+        path if path.exists() => Profile::open(layout, path)?,
         _ => return Ok(None),
     };
     let (mut joint, mut own) = (spec.build(&profile)?, spec.build(&profile)?);
     for part in parts {
-        own.restore(&part.guides[guide]).map_err(|cause| Error::file(&part.path, cause))?;
+        own.restore_bytes(&part.guides[guide]).map_err(|cause| Error::file(&part.path, cause))?;
         joint.merge(&own)?;
     }
     Ok(Some(joint))

@@ -1,7 +1,6 @@
 //! A study's TOML file.
 
 use std::collections::HashSet;
-use std::fmt::Display;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -84,6 +83,9 @@ pub(super) struct Model {
     pub(super) file: Option<PathBuf>,
     pub(super) mean: Option<Vec<f32>>,
     pub(super) std: Option<Vec<f32>>,
+    #[serde(default)]
+    pub(super) bgr: bool,
+    pub(super) output: Option<usize>,
     pub(super) epochs: Option<NonZeroUsize>,
     pub(super) learning_rate: Option<f64>,
 }
@@ -220,26 +222,14 @@ impl Default for Measure {
 }
 
 impl AttackSettings {
-    fn norm(&self) -> Norm {
-        self.norm.map_or(self.method.0.usual_norm(), |norm| norm.0)
-    }
-
     pub(super) fn build(&self) -> Result<Attack> {
+        let norm = self.norm.map_or(self.method.0.usual_norm(), |norm| norm.0);
         let attack = match self.eps {
-            Some(Parsed(Fraction(eps))) => Attack::new(self.method.0, self.norm(), eps),
-            None => Attack::unbounded(self.method.0, self.norm()),
+            Some(Parsed(Fraction(eps))) => Attack::new(self.method.0, norm, eps),
+            None => Attack::unbounded(self.method.0, norm),
         }?;
         let attack = self.steps.into_iter().fold(attack, |own, steps| own.steps(steps.get()));
         Ok(attack.stop_early(!self.all_steps))
-    }
-}
-
-impl Display for AttackSettings {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} in {}", self.method.0, self.norm())?;
-        self.eps.iter().try_for_each(|eps| write!(f, ", eps {}", eps.0.0))?;
-        self.steps.iter().try_for_each(|steps| write!(f, ", {steps} steps"))?;
-        f.write_str(if self.all_steps { ", no early stop" } else { "" })
     }
 }
 
@@ -254,12 +244,14 @@ impl Model {
         self.file.as_ref()?.to_str()?.strip_prefix("hf:")
     }
 
-    pub(super) fn normalization(&self) -> Result<Option<Normalization>> {
-        match (&self.mean, &self.std) {
-            (None, None) => Ok(None),
-            (Some(mean), Some(std)) => Normalization::new(mean, std).map(Some),
-            _ => Err(Error::invalid("give both `mean` and `std`, or neither")),
-        }
+    /// `own`, with whatever the study changes.
+    pub(super) fn normalization(&self, own: &Normalization) -> Result<Normalization> {
+        let chosen = match (&self.mean, &self.std) {
+            (None, None) => own.clone(),
+            (Some(mean), Some(std)) => Normalization::new(mean, std)?,
+            _ => return Err(Error::invalid("give both `mean` and `std`, or neither")),
+        };
+        Ok(if self.bgr { chosen.bgr() } else { chosen })
     }
 
     fn usual_name(&self) -> String {
@@ -278,6 +270,12 @@ impl Model {
         if self.file.is_some() && (self.epochs.is_some() || self.learning_rate.is_some()) {
             return Err(Error::invalid(format!(
                 "model `{}` has a `file`, so it is not trained and takes no `epochs` or `learning_rate`",
+                self.name
+            )));
+        }
+        if self.file.is_none() && self.output.is_some() {
+            return Err(Error::invalid(format!(
+                "model `{}` has no `file`, so it takes no `output`",
                 self.name
             )));
         }

@@ -31,14 +31,17 @@ pub(super) struct Entry {
     pub(super) dataset: String,
     pub(super) model: String,
     pub(super) variant: String,
-    pub(super) settings: Settings,
+    /// What decides its weights.
+    pub(super) making: Settings,
+    pub(super) measuring: Settings,
 }
 
 /// Written before a model is made, so that its weights are known by their settings, and again with its row.
 #[derive(Serialize, Deserialize)]
 struct Record {
     format: u32,
-    settings: Settings,
+    making: Settings,
+    measuring: Settings,
     row: Option<Row>,
 }
 
@@ -54,6 +57,21 @@ impl Plan {
 
     pub(super) fn entries(&self) -> impl Iterator<Item = &Entry> {
         self.families.iter().flatten()
+    }
+
+    fn find(&self, other: &Entry) -> Option<&Entry> {
+        self.entries().find(|own| {
+            (&own.dataset, &own.model, &own.variant)
+                == (&other.dataset, &other.model, &other.variant)
+        })
+    }
+
+    /// The first way in which it lacks, or has changed, a model of `other`.
+    fn shortfall(&self, other: &Self) -> Option<String> {
+        other.entries().find_map(|entry| match self.find(entry) {
+            Some(own) => entry.differences_from(&own.making, &own.measuring),
+            None => Some(format!("only one has {entry}")),
+        })
     }
 
     fn read(folder: &Path) -> Result<Self> {
@@ -79,13 +97,17 @@ impl Entry {
         family.join(format!("{}.{ending}", self.variant))
     }
 
+    fn differences_from(&self, making: &Settings, measuring: &Settings) -> Option<String> {
+        making.differences(&self.making).or_else(|| measuring.differences(&self.measuring))
+    }
+
     /// Its row, if `folder` holds one. One that was measured otherwise is an error.
     fn row_in(&self, folder: &Path) -> Result<Option<Row>> {
         let path = self.file(folder, "json");
-        let Some(Record { settings, row: Some(row), .. }) = read_json(&path)? else {
+        let Some(Record { making, measuring, row: Some(row), .. }) = read_json(&path)? else {
             return Ok(None);
         };
-        if let Some(differences) = settings.differences(&self.settings) {
+        if let Some(differences) = self.differences_from(&making, &measuring) {
             return Err(Error::file(
                 path,
                 format!(
@@ -116,7 +138,18 @@ impl Folder {
             ));
         }
         let lock = lock_folder(path, LOCK)?;
-        read_json::<Plan>(&path.join(PLAN))?;
+        if path.join(PLAN).exists() {
+            for old in Plan::read(path)?.entries().filter(|old| plan.find(old).is_none()) {
+                if old.row_in(path)?.is_some() {
+                    return Err(Error::file(
+                        path,
+                        format!(
+                            "holds {old}, which this study lacks, and is left as it is; give another `--out`, or remove that model's folder"
+                        ),
+                    ));
+                }
+            }
+        }
         plan.entries().try_for_each(|entry| entry.row_in(path).map(drop))?;
         write_json(&path.join(PLAN), plan)?;
         Ok(Self { path: path.into(), _lock: lock })
@@ -135,8 +168,9 @@ impl Folder {
             return Ok(row);
         }
         let path = self.file(entry, "json");
-        let mut record = Record { format: FORMAT, settings: entry.settings.clone(), row: None };
-        if read_json::<Record>(&path)?.is_none_or(|begun| begun.settings != entry.settings) {
+        let Entry { making, measuring, .. } = entry.clone();
+        let mut record = Record { format: FORMAT, making, measuring, row: None };
+        if read_json::<Record>(&path)?.is_none_or(|begun| begun.making != entry.making) {
             // Nothing has been measured, so corrected settings may start again.
             for ending in WEIGHTS.into_iter().chain(["checkpoint"]) {
                 let stale = self.file(entry, ending);
@@ -158,9 +192,15 @@ impl Folder {
         let first = shards.first().ok_or_else(|| Error::invalid("there are no shards to merge"))?;
         let plan = Plan::read(first)?;
         for shard in &shards {
-            if Plan::read(shard)?.families != plan.families {
-                let first = first.display();
-                return Err(Error::file(shard, format!("is not of the same study as {first}")));
+            let own = Plan::read(shard)?;
+            if let Some(how) = own.shortfall(&plan).or_else(|| plan.shortfall(&own)) {
+                return Err(Error::file(
+                    shard,
+                    format!(
+                        "is not of the same study as {} ({how}); run every shard with one file and seed",
+                        first.display()
+                    ),
+                ));
             }
         }
         let mut found = Vec::new();

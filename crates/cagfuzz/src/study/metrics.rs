@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use cagfuzz_core::{Dataset, Error, Model, Result, RngKey, predicted_class};
+use cagfuzz_core::{Dataset, Error, Result, RngKey, predicted_class};
 use cagfuzz_coverage::CriterionSpec;
 use cagfuzz_robustness::{Attack, DefenceMetrics, Mean};
 use cagfuzz_torch::Network;
@@ -11,8 +11,8 @@ use super::Row;
 use super::design::Measure;
 use super::folder::Entry;
 use crate::harden::{Sample, all_logits};
-use crate::measure::{check_fit, load};
-use crate::{Criteria, Event, OnEvent, Pick, Survey};
+use crate::measure::{check_fit, for_each_tapped, load};
+use crate::{Criteria, Event, OnEvent, Pick};
 
 /// The criteria's own defaults are Dong et al.'s settings.
 pub(super) const COVERAGE: [&str; 8] = ["nc", "kmnc", "nbc", "snac", "tknc", "tknp", "lsc", "dsc"];
@@ -93,14 +93,25 @@ impl Meter<'_> {
     }
 
     fn coverage(&self, model: &Network, row: &mut Row, on_event: &mut OnEvent<'_>) -> Result<()> {
-        model.layout()?;
         let specs = COVERAGE.map(str::parse).into_iter().collect::<Result<Vec<CriterionSpec>>>()?;
         let train = self.sample(self.train, self.measure.profile_images);
         let criteria = Criteria::prepare(&specs, model, &train, on_event)?;
-        let survey = Survey::new(&criteria, &specs)?.of_model(model, self.test, on_event)?;
-        for (name, tracker) in COVERAGE.into_iter().zip(survey.trackers()) {
+        let mut trackers = Vec::new();
+        for (name, spec) in COVERAGE.into_iter().zip(&specs) {
+            // Surprise needs several answers of several classes, which one weak model must not stop a study over.
+            match criteria.tracker(spec) {
+                Ok(tracker) => trackers.push((name, tracker)),
+                Err(cause) => row.warnings.push(format!("No {name}: {cause}.")),
+            }
+        }
+        let mut images = 0;
+        for_each_tapped(model, self.test, on_event, |indices, batch| {
+            images += indices.len();
+            trackers.iter_mut().try_for_each(|(_, tracker)| tracker.add(batch))
+        })?;
+        for (name, tracker) in trackers {
             let coverage = tracker.coverage();
-            row.set(name, coverage.ratio().unwrap_or(coverage.value()), survey.inputs());
+            row.set(name, coverage.ratio().unwrap_or(coverage.value()), images);
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 //! ```no_run
 //! use cagfuzz::study::Study;
 //!
-//! let results = Study::read("studies/small.toml")?.run("runs/study", &mut |_| {})?;
+//! let results = Study::open("studies/small.toml")?.run("runs/study", &mut |_| {})?;
 //! for pair in results.pairs.iter().filter(|pair| pair.x == "nc" && pair.y == "mr") {
 //!     println!("{}: {:?}", pair.dataset, pair.correlation.kendall);
 //! }
@@ -41,7 +41,7 @@ pub struct Study {
 
 impl Study {
     /// Reads a study's TOML file. Paths in it are taken from its own folder.
-    pub fn read(path: impl Into<PathBuf>) -> Result<Self> {
+    pub fn open(path: impl Into<PathBuf>) -> Result<Self> {
         let path = path.into();
         let design = Design::read(&path)?;
         Ok(Self { path, design, random_seed: 0, device: Device::CPU, shard: Shard::WHOLE })
@@ -69,7 +69,11 @@ impl Study {
         let mut plan = Plan::new(self.random_seed);
         for (done, model) in self.design.models.iter().enumerate() {
             on_event(Event::Reading { done, total: self.design.models.len() });
-            plan.families.push(self.family(model)?.entries()?);
+            let checked = Family::open(self, model)
+                .and_then(|family| family.check(out.as_ref()).and_then(|()| family.entries()));
+            plan.families.push(checked.map_err(|cause| {
+                Error::file(&self.path, format!("model `{}`: {cause}", model.name))
+            })?);
         }
         let folder = Folder::open(out.as_ref(), &plan)?;
         let families = self.design.models.iter().zip(&plan.families);
@@ -78,7 +82,14 @@ impl Study {
 
         let mut rows = Vec::new();
         for (model, entries) in own {
-            let family = self.family(model)?;
+            let family = Family::open(self, model)?;
+            if family.entries()? != *entries {
+                let cause = format!(
+                    "the files of model `{}` have changed since the study began",
+                    model.name
+                );
+                return Err(Error::file(&self.path, cause));
+            }
             for entry in entries {
                 let name = &entry.to_string();
                 on_event(Event::Studying { name, done: rows.len(), total });
@@ -98,10 +109,5 @@ impl Study {
     /// Whether a study, or a shard of one, has been run in `folder`.
     pub fn is_in(folder: impl AsRef<Path>) -> bool {
         folder.as_ref().join(folder::PLAN).is_file()
-    }
-
-    fn family<'a>(&'a self, model: &'a design::Model) -> Result<Family<'a>> {
-        Family::open(self, model)
-            .map_err(|cause| Error::file(&self.path, format!("model `{}`: {cause}", model.name)))
     }
 }

@@ -47,7 +47,7 @@ fn section(results: &StudyResults, plan: &Plan, dataset: &str) -> Value {
         "name": dataset,
         "models": rows.len(),
         "families": BTreeSet::from_iter(rows.iter().map(|row| &row.model)).len(),
-        "attack": first.and_then(|entry| entry.settings.0.get("attack")),
+        "attack": first.and_then(|entry| entry.measuring.0.get("attack")),
         "fits": [fits("clever_good_fits"), 3 * fits("clever_l2")],
         "headline": grid(&COVERAGE, &[&ROBUSTNESS[..], &["mr"]].concat()),
         "heat": grid(&columns, &columns),

@@ -30,7 +30,7 @@ pub struct Row {
 }
 
 /// How two metrics go together over the models of one data set.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Pair {
     /// The name of the data set.
@@ -40,7 +40,6 @@ pub struct Pair {
     /// The later one.
     pub y: String,
     /// Its intervals resample whole families.
-    #[serde(flatten)]
     pub correlation: Correlation,
     /// Kendall's p-value, with Holm's correction for all pairs.
     pub kendall_p_holm: Option<f64>,

@@ -6,12 +6,12 @@ mod standings;
 use std::collections::BTreeSet;
 
 use cagfuzz_core::{Dataset, Error, Matrix, Model, Result, RngKey, predicted_class};
-use cagfuzz_robustness::{Attack, DefenceMetrics, Mean, Method, Norm, Outcome};
+use cagfuzz_robustness::{Attack, AttackOutcome, DefenceMetrics, Mean, Method, Norm};
 use serde::Serialize;
 
 use crate::measure::{check_fit, load, run_model};
 use crate::statistics::wilson_interval;
-use crate::{Estimate, Event, OnEvent, Pick, Results};
+use crate::{Campaign, Estimate, Event, OnEvent, Pick, Results};
 use sample::Sample;
 pub use standings::Standings;
 
@@ -75,34 +75,48 @@ pub struct Standing {
 }
 
 /// Measures models on the same held-out images.
+#[must_use]
 pub struct Judge<'a> {
     data: &'a dyn Dataset,
-    sample: Sample<'a>,
+    images: usize,
+    pick: Pick,
     attack: Attack,
-    key: RngKey,
+    random_seed: u64,
     labels: Vec<usize>,
     before: Matrix,
 }
 
 impl<'a> Judge<'a> {
-    /// Clean accuracy is taken on all of `data`. Campaigns, and PGD within `eps` of each pixel, see a
-    /// sample of `images`, which does not depend on any model.
+    /// Takes clean accuracy on all of `data`. Campaigns, and PGD within 8/255 of each pixel, see a
+    /// stratified sample of 1,000 images, which does not depend on any model.
     pub fn new(
         original: &dyn Model,
         data: &'a dyn Dataset,
-        (images, pick): (usize, Pick),
-        eps: f32,
-        random_seed: u64,
         on_event: &mut OnEvent<'_>,
     ) -> Result<Self> {
         check_fit(original, data)?;
-        let (key, attack) =
-            (RngKey::new(random_seed).purpose("judge"), Attack::new(Method::Pgd, Norm::Linf, eps)?);
         let (before, labels) = all_logits(original, data, on_event)?;
-        if labels.is_empty() || images == 0 {
+        if labels.is_empty() {
             return Err(Error::invalid("there are no readable images to judge on"));
         }
-        Ok(Self { data, sample: Sample::new(data, images, pick, key), attack, key, labels, before })
+        let attack = Attack::new(Method::Pgd, Norm::Linf, 8.0 / 255.0)?;
+        let (images, pick) = (Campaign::DEFAULT_SEEDS, Pick::Stratified);
+        Ok(Self { data, images, pick, attack, random_seed: 0, labels, before })
+    }
+
+    /// Sets the size of the sample, at least 1, and how it is picked.
+    pub fn sample(self, images: usize, pick: Pick) -> Self {
+        Self { images: images.max(1), pick, ..self }
+    }
+
+    /// Sets how far PGD may move each pixel.
+    pub fn eps(self, eps: f32) -> Result<Self> {
+        Ok(Self { attack: Attack::new(Method::Pgd, Norm::Linf, eps)?, ..self })
+    }
+
+    /// Sets the number that every random choice derives from.
+    pub fn random_seed(self, random_seed: u64) -> Self {
+        Self { random_seed, ..self }
     }
 
     /// Measures `model`. `campaign` runs a new campaign against it, with all of the given images as its data.
@@ -119,25 +133,26 @@ impl<'a> Judge<'a> {
                 "the images to judge on have changed while they were being read",
             ));
         }
+        let key = RngKey::new(self.random_seed).purpose("judge");
+        let sample = Sample::new(self.data, self.images, self.pick, key);
         let (mut sampled, mut right, mut robust) = (0, 0, 0);
-        for indices in Vec::from_iter(0..self.sample.len()).chunks(self.data.shape().batch_len()) {
-            let loaded = load(&self.sample, indices, on_event)?;
-            let labels = Vec::from_iter(
-                loaded.indices().iter().filter_map(|&index| self.sample.label(index)),
-            );
+        for indices in Vec::from_iter(0..sample.len()).chunks(self.data.shape().batch_len()) {
+            let loaded = load(&sample, indices, on_event)?;
+            let labels =
+                Vec::from_iter(loaded.indices().iter().filter_map(|&index| sample.label(index)));
             let attacked =
-                self.attack.run(model, loaded.images(), &labels, self.key.index(indices[0]))?;
+                self.attack.run(model, loaded.images(), &labels, key.index(indices[0]))?;
             let count =
                 |wanted| attacked.outcomes().iter().filter(|&&outcome| outcome == wanted).count();
             (sampled, right, robust) = (
                 sampled + labels.len(),
-                right + labels.len() - count(Outcome::AlreadyWrong),
-                robust + count(Outcome::Robust),
+                right + labels.len() - count(AttackOutcome::AlreadyWrong),
+                robust + count(AttackOutcome::Robust),
             );
         }
         let (mut survived, mut untried, mut warnings) = (BTreeSet::new(), 0, Vec::new());
         if right > 0 {
-            let results = campaign(&self.sample, on_event)?;
+            let results = campaign(&sample, on_event)?;
             let summary = results.summary();
             (untried, warnings) = (summary.seeds - summary.tried_seeds, summary.warnings.clone());
             survived.extend(results.seeds().iter().map(|seed| seed.index()));

@@ -86,6 +86,7 @@ impl Standings {
     }
 
     /// A row of names, and then a row for each measure, with its interval.
+    #[doc(hidden)]
     pub fn table(&self) -> Vec<Vec<String>> {
         type Cell = fn(&Standing) -> String;
         let rows: [(&str, Cell); 9] = [

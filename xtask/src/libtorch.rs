@@ -10,8 +10,15 @@ use crate::checkout::{output_of, run};
 /// Written last, so that an install that was cut short is made again.
 const COMPLETE: &str = "cagfuzz-complete";
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Build {
+    /// Any will do, so the smallest is installed.
+    Any,
+    Cuda,
+}
+
 /// A folder that holds libtorch of the given release, such as `2.13`.
-pub(crate) fn into_cache(release: &str) -> Result<PathBuf> {
+pub(crate) fn into_cache(release: &str, build: Build) -> Result<PathBuf> {
     let cache = dirs::cache_dir()
         .ok_or("there is no cache folder to install libtorch in: set HOME")?
         .join("cagfuzz");
@@ -21,12 +28,13 @@ pub(crate) fn into_cache(release: &str) -> Result<PathBuf> {
     let lock = File::create(cache.join("libtorch.lock")).map_err(unwritable)?;
     lock.lock()?;
 
-    let prefix = cache.join(format!("libtorch-{release}"));
+    let ending = if build == Build::Cuda { "-cuda" } else { "" };
+    let prefix = cache.join(format!("libtorch-{release}{ending}"));
     if !prefix.join(COMPLETE).exists() {
         if prefix.exists() {
             fs::remove_dir_all(&prefix)?;
         }
-        let (name, mut installer) = installer(release, &prefix)?;
+        let (name, mut installer) = installer(release, &prefix, build)?;
         eprintln!("Installing libtorch {release} with {name} into {}", prefix.display());
         // Standard output is kept for `demo --json`.
         run(installer.stdin(Stdio::null()).stdout(std::io::stderr())).map_err(|cause| {
@@ -38,11 +46,13 @@ pub(crate) fn into_cache(release: &str) -> Result<PathBuf> {
     Ok(if wheel.is_dir() { wheel } else { prefix })
 }
 
-fn installer(release: &str, prefix: &Path) -> Result<(&'static str, Command)> {
+fn installer(release: &str, prefix: &Path, build: Build) -> Result<(&'static str, Command)> {
     let works = |words: &[&str]| {
         output_of(Command::new(words[0]).args(&words[1..]).arg("--version")).is_some()
     };
-    if let Some(name) = ["micromamba", "mamba", "conda"].into_iter().find(|name| works(&[name])) {
+    // conda picks a CUDA build only where it sees a driver, which a cluster's login node lacks.
+    let mut condas = ["micromamba", "mamba", "conda"].into_iter().filter(|_| build == Build::Any);
+    if let Some(name) = condas.find(|name| works(&[name])) {
         let build = if cfg!(target_arch = "x86_64") { "cpu_mkl*" } else { "cpu_generic*" };
         let mut conda = Command::new(name);
         conda.args([
@@ -60,20 +70,24 @@ fn installer(release: &str, prefix: &Path) -> Result<(&'static str, Command)> {
     let pips: [&[&str]; 4] =
         [&["python3", "-m", "pip"], &["python", "-m", "pip"], &["pip3"], &["pip"]];
     let words = pips.into_iter().find(|words| works(words));
-    let words = words
-        .ok_or("libtorch is installed with micromamba, mamba, conda or pip, and none is on PATH")?;
+    let words = words.ok_or(match build {
+        Build::Any => {
+            "libtorch is installed with micromamba, mamba, conda or pip, and none is on PATH"
+        }
+        Build::Cuda => "libtorch for CUDA is installed with pip, which is not on PATH",
+    })?;
     let mut pip = Command::new(words[0]);
-    // Only the C++ libraries are used, so the wheel need not suit this Python. Of its gigabytes of
-    // CUDA dependencies, they cannot load without these two.
+    // Only the C++ libraries are used, so the wheel need not suit this Python.
     pip.args(&words[1..]).args([
         "install",
-        "--no-deps",
         "--only-binary=:all:",
         "--python-version=3.12",
         "--target",
     ]);
-    pip.arg(prefix)
-        .arg(format!("torch=={release}.0"))
-        .args(["nvidia-cuda-runtime==13.0.*", "nvidia-cuda-cupti==13.0.*"]);
+    pip.arg(prefix).arg(format!("torch=={release}.0"));
+    if build == Build::Any {
+        // Of its gigabytes of CUDA dependencies, it cannot load without these two.
+        pip.args(["--no-deps", "nvidia-cuda-runtime==13.0.*", "nvidia-cuda-cupti==13.0.*"]);
+    }
     Ok(("pip", pip))
 }

@@ -1,0 +1,34 @@
+//! The command's share of what `tests/compat` keeps: its flags, and going on with a stored run.
+
+use std::fs;
+use std::path::Path;
+
+use crate::sandbox::{Sandbox, count};
+
+const FILES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/compat/files");
+
+#[test]
+fn every_released_flag_is_still_there() {
+    let sandbox = Sandbox::new();
+    for line in fs::read_to_string(Path::new(FILES).join("flags.txt")).unwrap().lines() {
+        let (command, flags) = line.split_once(": ").unwrap();
+        let help = String::from_utf8(sandbox.run(&format!("{command} --help")).stdout).unwrap();
+        let listed = help.lines().filter_map(|line| line.split_whitespace().next());
+        let listed = Vec::from_iter(listed);
+        for flag in flags.split(' ') {
+            assert!(listed.contains(&flag), "{command} {flag}");
+        }
+    }
+}
+
+#[test]
+fn a_stored_run_is_extended_from_its_stored_flags() {
+    let sandbox = Sandbox::new();
+    assert!(sandbox.program("cp").args(["-R", FILES, "old"]).status().unwrap().success());
+    assert!(sandbox.program("gunzip").arg("old/aeg.safetensors.gz").status().unwrap().success());
+    let before = sandbox.json("report old/run");
+    let after = sandbox.json("fuzz --config old/fuzz.toml --queries 400 --out old/run");
+    assert!(count(&after, "queries") > count(&before, "queries"));
+    assert!(count(&after, "findings") >= count(&before, "findings"));
+    assert_eq!(after["seed_queries"], before["seed_queries"]);
+}
