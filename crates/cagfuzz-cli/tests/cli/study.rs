@@ -187,6 +187,8 @@ fn the_page_plots_every_model_against_the_chosen_metric() {
     const PROBE: &str = r#"<script>
     const dots = () => document.querySelector("svg").querySelectorAll("path").length;
     const seen = { all: dots(), cells: document.querySelectorAll(".heat td").length };
+    const colours = [...document.querySelectorAll(".heat td")].map((cell) => getComputedStyle(cell).backgroundColor);
+    seen.colours = new Set(colours).size;
     const select = document.querySelector("select");
     select.value = "cos";
     select.dispatchEvent(new Event("change"));
@@ -200,4 +202,5 @@ fn the_page_plots_every_model_against_the_chosen_metric() {
         ["all", "cells", "retrained", "plots"].map(|key| count(&seen, key)),
         [4, 31 * 31, 2, 30]
     );
+    assert!(count(&seen, "colours") > 4, "{seen}");
 }
