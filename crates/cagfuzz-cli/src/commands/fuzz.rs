@@ -78,7 +78,6 @@ impl Fuzz {
             ui,
         )?;
         let mut report = campaign::report(&results, &folder, ui);
-        report.json["preparation_seconds"] = json!(preparation);
         if let Some(line) = report.lines.iter_mut().find(|line| line.starts_with("Time: ")) {
             *line += &format!(" Preparing took {preparation:.1} s more.");
         }

@@ -162,7 +162,7 @@ fn a_faulty_design_is_refused_before_anything_is_written() {
         ("test = \"test\"", "test = 'train'", "also among those"),
         ("test = \"test\"", "test = 'unlabelled'", "has no label"),
         ("name = \"sample\"", "name = 'tiny'\nshape = [1, 2, 2]", "2x2"),
-        ("epochs = 6", "mean = [0, 0, 0]\nstd = [1, 1, 1]", "model `lenet1`"),
+        ("epochs = 6", "mean = [0, 0.1, 0.2]\nstd = [1, 1, 1]", "model `lenet1`"),
         ("700", "7000000", "retraining takes 1 to"),
         ("clever_batches = 5", "clever_batches = 1", "5 to 10000 batches"),
     ] {

@@ -51,7 +51,7 @@ fn contents(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
 }
 
 fn essence(mut summary: Value) -> Value {
-    for varying in ["search_seconds", "time", "preparation_seconds", "out"] {
+    for varying in ["search_seconds", "time", "out"] {
         summary[varying] = Value::Null;
     }
     summary
