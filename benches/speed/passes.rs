@@ -20,7 +20,7 @@ pub(crate) fn beside_pytorch(subjects: &[Subject], python: &OsStr) -> Result<()>
     for (subject, count) in subjects.iter().zip([2048, 256, 16]) {
         let (model, loaded) = (&subject.model, subject.data.load(&Vec::from_iter(0..count))?);
         let mut peer = Command::new(python);
-        peer.args(["-c", include_str!("peer.py")]).arg(&subject.file);
+        peer.args(["-c", include_str!("eager.py")]).arg(&subject.file);
         peer.arg(format!("{count}x{}", model.input_shape()));
         let mut peer = peer.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let mut requests = peer.stdin.take().ok_or("PyTorch has no input")?;
