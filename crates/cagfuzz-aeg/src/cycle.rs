@@ -50,20 +50,11 @@ impl CycleGan {
         use_threads(1);
         let (channels, mut rng) =
             (sides[0].shape().channels() as i64, key.purpose("weights").rng());
-        let generators = Pair::new(
-            &(design.generator_layers)(channels),
-            design.gain,
-            raw_device(device),
-            &mut rng,
-        )
-        .or_backend()?;
-        let judges = Pair::new(
-            &(design.discriminator_layers)(channels),
-            design.gain,
-            raw_device(device),
-            &mut rng,
-        )
-        .or_backend()?;
+        let mut pair = |layers: Vec<Convolution>| {
+            Pair::new(&layers, design.gain, raw_device(device), &mut rng).or_backend()
+        };
+        let generators = pair((design.generator_layers)(channels))?;
+        let judges = pair((design.discriminator_layers)(channels))?;
         Ok(Self { design, sides, generators, judges, device, key })
     }
 

@@ -60,10 +60,7 @@ impl Plan {
     }
 
     fn find(&self, other: &Entry) -> Option<&Entry> {
-        self.entries().find(|own| {
-            (&own.dataset, &own.model, &own.variant)
-                == (&other.dataset, &other.model, &other.variant)
-        })
+        self.entries().find(|own| own.names() == other.names())
     }
 
     /// The first way in which it lacks, or has changed, a model of `other`.
@@ -82,16 +79,18 @@ impl Plan {
                 format!("is not a study: it holds no {PLAN}; give the folder that was `--out`"),
             )
         })?;
-        let mut names = plan.entries().flat_map(|own| [&own.dataset, &own.model, &own.variant]);
-        if !names.all(|name| is_plain(name)) {
+        if !plan.entries().flat_map(Entry::names).all(is_plain) {
             return Err(Error::file(path, "is damaged: it holds a name that no study can have"));
         }
-        drop(names);
         Ok(plan)
     }
 }
 
 impl Entry {
+    fn names(&self) -> [&str; 3] {
+        [&self.dataset, &self.model, &self.variant]
+    }
+
     fn file(&self, folder: &Path, ending: &str) -> PathBuf {
         let family = folder.join("models").join(&self.dataset).join(&self.model);
         family.join(format!("{}.{ending}", self.variant))
@@ -214,8 +213,7 @@ impl Folder {
         }
         let (folder, mut rows) = (Self::open(out, &plan)?, Vec::new());
         for (entry, shard, row) in found {
-            let is_own = shard.canonicalize().ok() == out.canonicalize().ok();
-            rows.push(if is_own { row } else { folder.adopt(entry, shard, row)? });
+            rows.push(folder.adopt(entry, shard, row)?);
         }
         Ok((folder, plan, rows))
     }
