@@ -3,7 +3,10 @@
 mod plan;
 mod rebatch;
 mod run;
+mod shortcut;
 mod taps;
+
+use std::sync::Arc;
 
 use cagfuzz_core::{Error, ImageShape, Result};
 use serde::Serialize;
@@ -12,6 +15,7 @@ use crate::limits;
 use crate::ops::{Op, Shape};
 
 pub(crate) use plan::Plan;
+use shortcut::Shortcut;
 pub(crate) use taps::Tap;
 
 /// The position of a node, which also stands for its one output.
@@ -33,6 +37,9 @@ pub(crate) struct Node {
     /// How many times other nodes take it as an input.
     #[serde(skip)]
     reads: usize,
+    /// Only the nodes of a [`Plan`] have one.
+    #[serde(skip)]
+    shortcut: Option<Arc<Shortcut>>,
 }
 
 /// Nodes in an order that they can run in. The first is the image and the last gives the logits.
@@ -89,7 +96,7 @@ impl Graph {
         self.check_limits()?;
         inputs.iter().for_each(|&input| self.nodes[input].reads += 1);
         let (inputs, name) = (inputs.to_vec(), String::new());
-        self.nodes.push(Node { op, inputs, name, shape, varies, reads: 0 });
+        self.nodes.push(Node { op, inputs, name, shape, varies, reads: 0, shortcut: None });
         Ok(self.nodes.len() - 1)
     }
 

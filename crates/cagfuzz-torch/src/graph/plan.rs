@@ -1,9 +1,12 @@
 //! Rewrites a graph for inference. The original stays as it is, for training and saving.
 
+use std::sync::Arc;
+
 use cagfuzz_core::Result;
+use cagfuzz_kernels::Kernels;
 use tch::{Device, TchError, Tensor};
 
-use super::{Graph, Id, Node, Tap, taps};
+use super::{Graph, Id, Node, Shortcut, Tap, taps};
 use crate::backend::{OrBackend, SharedTensors};
 use crate::ops::{Mode, Norm, Op};
 
@@ -13,6 +16,8 @@ pub(crate) struct Plan {
     pub(crate) graph: Graph,
     pub(crate) weights: SharedTensors,
     pub(crate) taps: Vec<Tap>,
+    /// Ours, where they are quicker than libtorch's.
+    pub(crate) kernels: Option<Kernels>,
 }
 
 impl Plan {
@@ -34,9 +39,15 @@ impl Plan {
             }
         }
         let output = planner.input(source.output())?;
-        let graph = planner.graph.ending_at(output)?;
+        let mut graph = planner.graph.ending_at(output)?;
+        let kernels = Kernels::detect().filter(|_| device == Device::Cpu);
+        for id in 0..graph.nodes.len() {
+            let shortcut =
+                kernels.and_then(|kernels| Shortcut::for_node(&graph, &graph.nodes[id], kernels));
+            graph.nodes[id].shortcut = shortcut.map(Arc::new);
+        }
         let taps = taps::find(&graph);
-        Ok(Self { graph, weights: SharedTensors::new(planner.weights), taps })
+        Ok(Self { graph, weights: SharedTensors::new(planner.weights), taps, kernels })
     }
 }
 

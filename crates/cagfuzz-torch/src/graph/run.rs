@@ -36,9 +36,12 @@ impl Graph {
         for (id, node) in nodes.iter().enumerate() {
             let inputs: Vec<&Tensor> =
                 node.inputs.iter().filter_map(|&input| outputs[input].as_ref()).collect();
-            let output = match node.op {
-                Op::Input(_) => images.f_unsqueeze(1)?,
-                Op::Unary(Unary::Relu) if self.may_overwrite(node, inputs[0]) => {
+            let output = match (&node.op, &node.shortcut) {
+                (Op::Input(_), _) => images.f_unsqueeze(1)?,
+                (_, Some(shortcut)) if !images.requires_grad() => {
+                    shortcut.run(&inputs, &node.shape)?
+                }
+                (Op::Unary(Unary::Relu), _) if self.may_overwrite(node, inputs[0]) => {
                     inputs[0].shallow_clone().f_relu_()?
                 }
                 _ => node.compute(&inputs, weights, images.device(), &mut mode)?,

@@ -1,8 +1,9 @@
 use cagfuzz_core::{Error, Fingerprint, ImageShape, Layout, Result};
+use cagfuzz_kernels::Kernels;
 use tch::{TchError, Tensor};
 
 use super::Body;
-use crate::backend::{OrBackend, SharedTensors, tensor_to_vec, use_threads};
+use crate::backend::{OrBackend, SharedTensors, filled, tensor_to_vec, use_threads, with_values};
 use crate::graph::{Graph, Plan};
 use crate::ops::Mode;
 use crate::{Architecture, Device};
@@ -65,33 +66,53 @@ impl Layered {
 
     /// Runs normalised `images`, reducing each tap on the device while its output is still in cache.
     pub(super) fn tapped(&self, images: &Tensor, every_element: bool) -> Result<Tapped> {
-        let Plan { graph, weights, taps } = &self.plan;
-        let mut reduced: Vec<Option<[Tensor; 3]>> = taps.iter().map(|_| None).collect();
+        let Plan { graph, weights, taps, kernels } = &self.plan;
+        let mut reduced: Vec<Option<[Tensor; 2]>> = taps.iter().map(|_| None).collect();
         let mut visit = |id, output: &Tensor| {
             if let Some(index) = taps.iter().position(|tap| tap.node == id) {
                 let values = taps[index].by_position(output)?;
-                let (least, most) = (values.f_amin([1, 2], false)?, values.f_amax([1, 2], false)?);
-                let neurons = if every_element {
-                    // Copied, because a later operator may overwrite the output.
-                    let by_channel = values.f_transpose(1, 2)?.f_flatten(1, 2)?;
-                    Tensor::f_cat(&[by_channel], 1)?
-                } else {
-                    values.f_mean_dim(1, false, None)?
-                };
-                reduced[index] = Some([neurons, least, most]);
+                reduced[index] = Some(match kernels {
+                    Some(kernels) if !every_element => summarise(*kernels, &values)?,
+                    _ => reduce(&values, every_element)?,
+                });
             }
             Ok(())
         };
         let logits = graph.logits(&weights.handles(), images, Mode::Inference, &mut visit);
-        let logits = logits.or_backend()?;
-        let neurons: Vec<_> = reduced.iter().flatten().map(|[neurons, ..]| neurons).collect();
-        let extremes: Vec<_> = reduced.iter().flatten().flat_map(|[_, both @ ..]| both).collect();
-        Ok(Tapped {
-            logits: tensor_to_vec(&logits)?,
-            neurons: tensor_to_vec(&Tensor::f_cat(&neurons, 1).or_backend()?)?,
-            extremes: tensor_to_vec(&Tensor::f_stack(&extremes, 1).or_backend()?)?,
-        })
+        let logits = tensor_to_vec(&logits.or_backend()?)?;
+        let joined = |part: usize| {
+            let parts = Vec::from_iter(reduced.iter().flatten().map(|both| &both[part]));
+            tensor_to_vec(&Tensor::f_cat(&parts, 1).or_backend()?)
+        };
+        Ok(Tapped { logits, neurons: joined(0)?, extremes: joined(1)? })
     }
+}
+
+/// Each image's neurons, and its least and greatest value, from a tap's `values` by position.
+fn reduce(values: &Tensor, every_element: bool) -> Result<[Tensor; 2], TchError> {
+    let extremes = [values.f_amin([1, 2], false)?, values.f_amax([1, 2], false)?];
+    let neurons = if every_element {
+        // Copied, because a later operator may overwrite the output.
+        Tensor::f_cat(&[values.f_transpose(1, 2)?.f_flatten(1, 2)?], 1)?
+    } else {
+        values.f_mean_dim(1, false, None)?
+    };
+    Ok([neurons, Tensor::f_stack(&extremes, 1)?])
+}
+
+/// As [`reduce`] to means, in one reading and not three.
+fn summarise(kernels: Kernels, values: &Tensor) -> Result<[Tensor; 2], TchError> {
+    let (count, positions, width) = values.size3()?;
+    let mut extremes = Vec::new();
+    let means = with_values(values, |values| {
+        filled(&[count, width], |means| {
+            let images = values.chunks((positions * width) as usize);
+            for (image, means) in images.zip(means.chunks_mut(width as usize)) {
+                extremes.extend(kernels.summarise(image, means));
+            }
+        })
+    })??;
+    Ok([means, Tensor::f_from_slice(&extremes)?.f_view([count, 2])?])
 }
 
 impl Body for Layered {

@@ -148,7 +148,7 @@ impl Network {
     /// How many of `rows` images go through the model together.
     fn chunk(&self, rows: usize) -> usize {
         let (values, most) =
-            if self.device == Device::CPU { (1 << 23, 64) } else { (1 << 29, 2048) };
+            if self.device == Device::CPU { (1 << 24, 64) } else { (1 << 29, 2048) };
         let fitting: usize = values / self.body.values_per_image().max(1);
         even_chunk(rows, 1 << fitting.clamp(1, most).ilog2(), self.device)
     }

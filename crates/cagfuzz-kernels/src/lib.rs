@@ -1,0 +1,40 @@
+//! Kernels for `cagfuzz-torch`'s forward passes on the processor. Nothing here is public API.
+//!
+//! They beat libtorch's by packing weights once and not at each call, by leaving out products with
+//! padding, and by Winograd's transform. Images are interleaved: by row, then column, then channel.
+//! An image's result does not depend on the batch that it is in. Slices of the wrong length panic.
+
+mod convolution;
+mod direct;
+mod pool;
+mod product;
+mod summary;
+#[cfg(test)]
+mod tests;
+mod winograd;
+
+use fearless_simd::Level;
+
+#[doc(hidden)]
+pub use convolution::{Convolution, Geometry};
+
+/// The processor's SIMD level, where the kernels are worth using.
+#[doc(hidden)]
+#[derive(Debug, Clone, Copy)]
+pub struct Kernels {
+    level: Level,
+    /// The most vectors of filters whose sums its registers hold.
+    widest: usize,
+}
+
+impl Kernels {
+    /// They lose to libtorch unless they were optimised, and are laid out for the registers of AVX2 and AVX-512.
+    pub fn detect() -> Option<Self> {
+        let level = Level::new();
+        #[cfg(target_arch = "x86_64")]
+        let widest = level.as_avx512().map(|_| 4).or(level.as_avx2().map(|_| 1));
+        #[cfg(not(target_arch = "x86_64"))]
+        let widest = None;
+        widest.filter(|_| cfg!(optimised)).map(|widest| Self { level, widest })
+    }
+}

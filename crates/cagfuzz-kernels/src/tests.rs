@@ -1,0 +1,144 @@
+//! Each kernel against a naive twin in 64 bits, in each layout and on every SIMD level that this processor has.
+
+use fearless_simd::Level;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use crate::{Geometry, Kernels};
+
+fn levels() -> Vec<Kernels> {
+    let best = Level::new();
+    let mut levels = vec![best, Level::baseline()];
+    #[cfg(target_arch = "x86_64")]
+    levels.extend(best.as_avx2().map(Level::Avx2));
+    levels.into_iter().flat_map(|level| [1, 4].map(|widest| Kernels { level, widest })).collect()
+}
+
+/// Values between -1 and 1.
+fn noise(count: usize, mut state: u32) -> Vec<f32> {
+    let mut next = || {
+        state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
+        (state >> 8) as f32 / (1 << 23) as f32 - 1.0
+    };
+    (0..count).map(|_| next()).collect()
+}
+
+/// For each output position of each image, the index in the window and in `images` of each pixel that it covers.
+fn windows(geometry: &Geometry, count: usize) -> Vec<Vec<(usize, usize)>> {
+    let Geometry { image, window, stride, padding, .. } = *geometry;
+    let starts =
+        |axis: usize| (0..=image[axis] + 2 * padding[axis] - window[axis]).step_by(stride[axis]);
+    let mut all = Vec::new();
+    for n in 0..count {
+        for (top, left) in starts(0).flat_map(|top| starts(1).map(move |left| (top, left))) {
+            let pixel = |point: usize| {
+                let y = (top + point / window[1]).checked_sub(padding[0])?;
+                let x = (left + point % window[1]).checked_sub(padding[1])?;
+                (y < image[0] && x < image[1]).then(|| (point, (n * image[0] + y) * image[1] + x))
+            };
+            all.push((0..window[0] * window[1]).filter_map(pixel).collect());
+        }
+    }
+    all
+}
+
+fn check_convolution(geometry: Geometry, filters: usize, count: usize, seed: u32) {
+    let channels = geometry.channels;
+    let depth = geometry.window[0] * geometry.window[1] * channels;
+    let images = noise(count * geometry.image_values(), seed);
+    let (weights, bias) = (noise(filters * depth, seed ^ 0x5555_5555), noise(filters, !seed));
+    let mut expected = Vec::new();
+    for window in windows(&geometry, count) {
+        for (weights, &bias) in weights.chunks(depth).zip(&bias) {
+            let terms = window.iter().flat_map(|&(point, pixel)| {
+                weights[point * channels..][..channels].iter().zip(&images[pixel * channels..])
+            });
+            expected.push(terms.map(|(&w, &x)| f64::from(w * x)).sum::<f64>() + f64::from(bias));
+        }
+    }
+    for kernels in levels() {
+        let convolution = kernels.convolution(geometry, &weights, &bias);
+        let mut found = vec![f32::NAN; expected.len()];
+        convolution.run(&images, &mut found);
+        for (&found, expected) in found.iter().zip(&expected) {
+            let error = (f64::from(found) - expected).abs();
+            assert!(error < 6e-6 * (depth as f64).sqrt(), "{found} is not {expected}");
+        }
+        let mut alone = vec![f32::NAN; expected.len() / count];
+        convolution.run(&images[(count - 1) * geometry.image_values()..], &mut alone);
+        assert!(found.ends_with(&alone), "the batch has changed an image's result");
+    }
+}
+
+fn geometries() -> impl Strategy<Value = Geometry> {
+    let axis = || {
+        (1..9usize, 1..6usize, 1..4usize, 0..5usize).prop_map(|(side, window, stride, padding)| {
+            let padding = padding % window;
+            (side.max(window.saturating_sub(2 * padding)), window, stride, padding)
+        })
+    };
+    (axis(), axis(), 1..20usize).prop_map(|(y, x, channels)| Geometry {
+        image: [y.0, x.0],
+        channels,
+        window: [y.1, x.1],
+        stride: [y.2, x.2],
+        padding: [y.3, x.3],
+    })
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 96, rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn any_window_gives_the_sum_of_its_products(geometry in geometries(), filters in 1..140usize, count in 1..4usize, seed: u32) {
+        check_convolution(geometry, filters, count, seed);
+    }
+
+    #[test]
+    fn winograd_s_transform_gives_the_same(
+        image in [6..15usize, 6..15usize], padding in [0..3usize, 0..3usize],
+        channels in 1..4usize, filters in 1..9usize, count in 1..4usize, seed: u32,
+    ) {
+        let geometry = Geometry { image, channels: 16 * channels, window: [3, 3], stride: [1, 1], padding };
+        prop_assert!(crate::winograd::suits(&geometry, 16 * filters));
+        check_convolution(geometry, 16 * filters, count, seed);
+    }
+
+    #[test]
+    fn a_pool_takes_each_window_s_largest_value_or_its_nan(geometry in geometries(), count in 1..4usize, seed: u32) {
+        let (channels, mut images) = (geometry.channels, noise(count * geometry.image_values(), seed));
+        let spoilt = seed as usize % images.len();
+        images[spoilt] = f32::NAN;
+        let mut expected = Vec::new();
+        for window in windows(&geometry, count) {
+            // A positive NaN is the greatest in this order.
+            let values = |channel| Vec::from_iter(window.iter().map(|(_, pixel)| images[pixel * channels + channel]));
+            expected.extend((0..channels).filter_map(|channel| values(channel).into_iter().max_by(f32::total_cmp)));
+        }
+        for kernels in levels() {
+            let mut found = vec![0.0; expected.len()];
+            kernels.max_pool(&geometry, &images, &mut found);
+            prop_assert!(found.iter().zip(&expected).all(|(a, b)| a.to_bits() == b.to_bits()));
+        }
+    }
+
+    #[test]
+    fn a_summary_has_the_means_and_extremes(channels in 1..70usize, positions in 1..1200usize, seed: u32) {
+        let mut image = noise(channels * positions, seed);
+        let extremes = [f32::min, f32::max].map(|pick| image.iter().copied().reduce(pick).unwrap());
+        let mut means = vec![f32::NAN; channels];
+        for kernels in levels() {
+            prop_assert_eq!(kernels.summarise(&image, &mut means), extremes);
+            for (channel, &mean) in means.iter().enumerate() {
+                let sum: f64 = image[channel..].iter().step_by(channels).copied().map(f64::from).sum();
+                prop_assert!((f64::from(mean) - sum / positions as f64).abs() < 1e-6);
+            }
+        }
+        let spoilt = seed as usize % image.len();
+        image[spoilt] = f32::NAN;
+        for kernels in levels() {
+            kernels.summarise(&image, &mut means);
+            prop_assert!(means[spoilt % channels].is_nan());
+        }
+    }
+}
