@@ -32,6 +32,8 @@ pub(crate) fn beside_pytorch(subjects: &[Subject], python: &OsStr) -> Result<()>
                 for _ in 0..ROUNDS {
                     writeln!(requests, "{threads}")?;
                     let theirs = answers.next().ok_or("PyTorch has stopped")??.parse()?;
+                    // A pass to warm up, as PyTorch has in the first of its two.
+                    model.logits(loaded.images())?;
                     let tapped = seconds(|| model.tapped(loaded.images()))?;
                     let round = [theirs, tapped, seconds(|| model.logits(loaded.images()))?];
                     best = [0, 1, 2].map(|side| best[side].min(round[side]));

@@ -140,8 +140,9 @@ impl AegTrainer {
             });
             pools.push([a?, b?]);
         }
+        let classes = String::from_iter(pairs.iter().map(|[a, b]| format!("{a}-{b} ")));
         let (cached, mut checkpoints) =
-            self.files(format!("pairs {pairs:?} {steps}"), pools.iter().flatten());
+            self.files(format!("pairs {classes}{steps}"), pools.iter().flatten());
         if let Some(path) = cached.as_ref().filter(|path| path.exists()) {
             return PairedAeg::open(path, self.device);
         }

@@ -69,14 +69,20 @@ pub(super) fn show(event: Event<'_>, queries: Option<usize>, which: &str, ui: &m
     }
 }
 
-pub(super) fn report(results: &Results, folder: &RunFolder, ui: &mut Ui) -> Report {
+/// `preparation` is the seconds that passed before the campaign, where they are known.
+pub(super) fn report(
+    results: &Results,
+    folder: &RunFolder,
+    preparation: Option<f64>,
+    ui: &mut Ui,
+) -> Report {
     results.summary().warnings.iter().for_each(|warning| ui.warn(warning));
     let mut json = json!(results.summary());
     json["out"] = json!(folder.path().display().to_string());
-    Report { lines: describe(results, folder), json, passed: true }
+    Report { lines: describe(results, folder, preparation), json, passed: true }
 }
 
-fn describe(results: &Results, folder: &RunFolder) -> Vec<String> {
+fn describe(results: &Results, folder: &RunFolder, preparation: Option<f64>) -> Vec<String> {
     let summary = results.summary();
     let [low, high] = summary.broken_interval.map(|share| 100.0 * share);
     let mut lines = vec![format!(
@@ -109,7 +115,8 @@ fn describe(results: &Results, folder: &RunFolder) -> Vec<String> {
         summary.similarity_threshold
     ));
     lines.extend(summary.guides.iter().filter_map(coverage));
-    lines.push(time(summary.time));
+    let more = preparation.map(|seconds| format!(" Preparing took {seconds:.1} s more."));
+    lines.push(time(summary.time) + &more.unwrap_or_default());
     lines.push(String::new());
     lines.push(format!("Report, with pictures: {}", folder.report_html().display()));
     lines.push(format!("All {} findings: {}", summary.findings, folder.findings_csv().display()));

@@ -51,8 +51,12 @@ impl Demo {
             .seeds(SEEDS)
             .queries(QUERIES)
             .random_seed(common.seed);
-        let mut report =
-            campaign::report(&campaign::run(campaign, Some(QUERIES), &folder, ui)?, &folder, ui);
+        let mut report = campaign::report(
+            &campaign::run(campaign, Some(QUERIES), &folder, ui)?,
+            &folder,
+            None,
+            ui,
+        );
         report
             .lines
             .insert(0, "Fuzzed a LeNet-5 on Fashion-MNIST (images: Zalando Research).".into());

@@ -77,10 +77,7 @@ impl Fuzz {
             &folder,
             ui,
         )?;
-        let mut report = campaign::report(&results, &folder, ui);
-        if let Some(line) = report.lines.iter_mut().find(|line| line.starts_with("Time: ")) {
-            *line += &format!(" Preparing took {preparation:.1} s more.");
-        }
+        let report = campaign::report(&results, &folder, Some(preparation), ui);
         Ok(self.verdict.judge(report, &results))
     }
 

@@ -145,7 +145,7 @@ impl Harden {
         let current = CurrentModel::new(task.model());
         let hardener = self
             .hardener(&current, task)
-            .checkpoint(self.checkpoint(arm), format!("{:?}", method.settings()?));
+            .checkpoint(self.checkpoint(arm), json!(method.settings()?).to_string());
         let (hardener, generators, stage) = match arm {
             Arm::Hardened => {
                 let generators = if self.no_search {

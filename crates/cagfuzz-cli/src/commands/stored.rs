@@ -32,7 +32,7 @@ impl Rewrite {
         let folder = RunFolder::reopen(&self.run)?;
         let results = folder.results()?;
         folder.write_report(&results)?;
-        Ok(campaign::report(&results, &folder, ui))
+        Ok(campaign::report(&results, &folder, None, ui))
     }
 }
 
@@ -47,6 +47,6 @@ impl Merge {
             return Ok(super::study::report(&Study::merge(&self.shards, &self.out)?, ui));
         }
         let (folder, results) = RunFolder::merge(&self.shards, &self.out)?;
-        Ok(self.verdict.judge(campaign::report(&results, &folder, ui), &results))
+        Ok(self.verdict.judge(campaign::report(&results, &folder, None, ui), &results))
     }
 }

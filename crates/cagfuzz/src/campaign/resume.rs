@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use cagfuzz_core::{Error, Result, State};
 
 use super::rounds::Search;
-use super::{Campaign, Clock};
+use super::{Campaign, Clock, Pick};
 use crate::run::{Settings, Store};
 use crate::{OnEvent, Results, RunFolder, Setup, data_fingerprint};
 
@@ -81,7 +81,13 @@ impl Campaign<'_> {
         settings.set("watched", list(&mut self.watched.iter().map(|watched| watched.name())));
         settings.set("oracle", self.oracle.name());
         settings.set("seeds", self.seeds);
-        settings.set("pick", format!("{:?}", self.pick).to_lowercase());
+        settings.set(
+            "pick",
+            match self.pick {
+                Pick::Stratified => "stratified",
+                Pick::First => "first",
+            },
+        );
         settings.set("random seed", self.random_seed);
         settings.set("round queries", self.round_queries);
         settings.set("shrinking", self.shrink);

@@ -9,6 +9,8 @@ use crate::{Finding, Unshrunk};
 
 /// The most recipes tried in one descent.
 const MAX_TRIES: usize = 120;
+/// The tries that a gated descent makes at once. Such descents are few, and the gate is slow on single images.
+const GATED_TRIES: usize = 4;
 
 /// One finding on its way down.
 struct Descent {
@@ -22,14 +24,30 @@ impl Descent {
     fn next(&mut self) -> Option<Recipe> {
         while self.tried.len() < MAX_TRIES {
             let recipe = self.untried.pop()?;
-            let genes: Vec<u8> =
-                recipe.genome().iter().flat_map(|gene| gene.to_le_bytes()).collect();
-            if self.tried.insert(Fingerprint::of(genes)) {
+            if self.tried.insert(genes(&recipe)) {
                 return Some(recipe);
             }
         }
         None
     }
+}
+
+fn genes(recipe: &Recipe) -> Fingerprint {
+    Fingerprint::of(Vec::from_iter(recipe.genome().iter().flat_map(|gene| gene.to_le_bytes())))
+}
+
+/// The next `each` tries of every descent, with its place. An odd number would leave a second thread
+/// idle, so one descent then looks further ahead.
+fn next_tries(descents: &mut [Descent], each: usize) -> Vec<(usize, Recipe)> {
+    let mut tries = Vec::new();
+    for (place, descent) in descents.iter_mut().enumerate() {
+        tries.extend(std::iter::from_fn(|| Some((place, descent.next()?))).take(each));
+    }
+    if tries.len() % 2 == 1 {
+        let mut descents = descents.iter_mut().enumerate();
+        tries.extend(descents.find_map(|(place, descent)| Some((place, descent.next()?))));
+    }
+    tries
 }
 
 impl Campaign<'_> {
@@ -69,7 +87,7 @@ impl Campaign<'_> {
         Ok(queries)
     }
 
-    /// All descents move together, a try each at a time, so that the model sees batches.
+    /// All descents move together, so that the model sees batches. Each takes its first try that still fails.
     fn descend(
         &mut self,
         generator: usize,
@@ -88,11 +106,8 @@ impl Campaign<'_> {
         };
         let mut descents: Vec<_> = findings.into_iter().map(start).collect();
         loop {
-            let tries = descents
-                .iter_mut()
-                .enumerate()
-                .filter_map(|(place, descent)| Some((place, descent.next()?)));
-            let (places, recipes): (Vec<_>, Vec<_>) = tries.unzip();
+            let tries = next_tries(&mut descents, if gated { GATED_TRIES } else { 1 });
+            let (places, recipes): (Vec<_>, Vec<_>) = tries.into_iter().unzip();
             if places.is_empty() {
                 return Ok(descents.into_iter().map(|descent| descent.best).collect());
             }
@@ -111,7 +126,7 @@ impl Campaign<'_> {
             let mut smaller: Vec<_> = failed
                 .map(|row| {
                     (
-                        places[row],
+                        row,
                         descents[places[row]].best.remade(
                             &trials,
                             row,
@@ -129,7 +144,14 @@ impl Campaign<'_> {
                     .for_each(|((_, finding), similarity)| finding.similarity = similarity);
                 smaller.retain(|(_, finding)| self.gate.passes(finding.similarity));
             }
-            for (place, finding) in smaller {
+            let mut moved = HashSet::new();
+            for (row, finding) in smaller.into_iter().filter(|&(row, _)| moved.insert(places[row]))
+            {
+                let place = places[row];
+                // Its later tries are forgotten, so that it ends where single tries would.
+                for later in (row + 1..places.len()).filter(|&later| places[later] == place) {
+                    descents[place].tried.remove(&genes(&mutants.recipes()[later]));
+                }
                 descents[place].untried = simpler(self, &finding.recipe);
                 descents[place].best = finding;
             }

@@ -165,6 +165,7 @@ impl Summary {
             .map(|((label, predicted), findings)| Confusion { label, predicted, findings })
             .collect();
 
+        // A stored run is checked against its digest, so none of these texts may change.
         let mut digest = Fingerprint::of("findings");
         for Finding { seed, predicted, generator, mutant, .. } in findings {
             digest = digest

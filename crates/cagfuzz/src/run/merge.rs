@@ -77,7 +77,7 @@ impl Part {
             common.set("shards", results.record.shard.count());
             let limits = [
                 (queries < usize::MAX).then(|| format!("{queries} queries")),
-                time.map(|time| format!("{time:?}")),
+                time.map(|time| format!("{} s", time.as_secs_f64())),
             ];
             common.set("budget", limits.into_iter().flatten().collect::<Vec<_>>().join(" and "));
             let guide = |place| Ok(store.state(&format!("guide {place}"))?.bytes().to_vec());

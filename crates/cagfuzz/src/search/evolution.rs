@@ -94,7 +94,7 @@ impl<P: Parametric> EvolutionSearch<P> {
             genome: genome.clone(),
             score: score - usual(genome),
         });
-        let own = Forecast::fit(surprises.collect(), SEED_NOISE);
+        let own = Forecast::fit(&Vec::from_iter(surprises), SEED_NOISE);
 
         let mut rng = visit.key.rng();
         let brood = (0..BROOD).map(|child| {
@@ -103,7 +103,7 @@ impl<P: Parametric> EvolutionSearch<P> {
             } else {
                 self.near(shape, parent, &mut rng)
             };
-            let hope = own.as_ref().map_or(0.0, |own| own.expected(&genome) - own.doubt(&genome));
+            let hope = own.as_ref().map_or(0.0, |own| own.hoped(&genome));
             (usual(&genome) + hope, genome)
         });
         brood.min_by(|a, b| a.0.total_cmp(&b.0)).map_or(itself.genome, |(_, genome)| genome)
@@ -145,7 +145,7 @@ impl<P: Parametric> Generator for EvolutionSearch<P> {
         } else {
             let labels: BTreeSet<_> = parents.visits().iter().map(|visit| visit.label).collect();
             let fit = |label| {
-                Some((label, Forecast::fit(self.memory.classes.get(&label)?.clone(), CLASS_NOISE)?))
+                Some((label, Forecast::fit(self.memory.classes.get(&label)?, CLASS_NOISE)?))
             };
             let classes: BTreeMap<_, _> = labels.into_par_iter().filter_map(fit).collect();
             rows.map(|(parent, visit)| {
