@@ -12,8 +12,10 @@ use cagfuzz::{
 };
 
 fn main() -> Result<()> {
-    let folder =
-        std::env::args_os().nth(1).map(|path| RunFolder::open(path, Setup::new())).transpose()?;
+    let folder = std::env::args_os()
+        .nth(1)
+        .map(|path| RunFolder::create_or_resume(path, Setup::new()))
+        .transpose()?;
     let device = Device::auto();
     let (model, data) = (demo::model(device)?, demo::data()?);
 

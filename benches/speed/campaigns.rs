@@ -19,7 +19,7 @@ fn run(subject: &Subject, seeds: usize) -> Result<(Summary, f64)> {
         .guide(MarginGuide::default())
         .seeds(seeds)
         .queries(20 * seeds)
-        .run_in(&RunFolder::open(out.path(), Setup::new())?, &mut |_| {})?;
+        .run_in(&RunFolder::create_or_resume(out.path(), Setup::new())?, &mut |_| {})?;
     Ok((results.summary().clone(), started.elapsed().as_secs_f64()))
 }
 

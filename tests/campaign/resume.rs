@@ -52,8 +52,10 @@ fn a_run_stopped_after_every_round_ends_as_an_unbroken_one() -> Result<()> {
         let temporary = tempfile::tempdir().unwrap();
         let mut stops = 0;
         let resumed = loop {
-            let (stop, folder) =
-                (AtomicBool::new(false), RunFolder::open(temporary.path(), Setup::new())?);
+            let (stop, folder) = (
+                AtomicBool::new(false),
+                RunFolder::create_or_resume(temporary.path(), Setup::new())?,
+            );
             let on_event = &mut |event: Event<'_>| {
                 stop.store(matches!(event, Event::Round(_)), Ordering::Relaxed)
             };
@@ -78,7 +80,9 @@ fn shard(folder: &Path, shard: &str, data: &MemoryDataset, queries: usize) -> Re
         .build(&Profile::new(&model.layout()?))?;
     let campaign =
         campaign(&model, data, 0.9)?.generator(RandomSearch::new(Nudge)).watch(above).shard(shard);
-    campaign.queries(queries).run_in(&RunFolder::open(folder, Setup::new())?, &mut |_| {})
+    campaign
+        .queries(queries)
+        .run_in(&RunFolder::create_or_resume(folder, Setup::new())?, &mut |_| {})
 }
 
 #[test]

@@ -12,7 +12,7 @@ const HOSTILE: &str = "=1+1 </script><img src=x> & \"\u{1}";
 fn drift(path: &Path, threshold: f32) -> Result<Results> {
     let (model, data) =
         (Brighter::default(), data(&[([100, 50], 0)])?.with_class_names([HOSTILE, "other"]));
-    let folder = RunFolder::open(
+    let folder = RunFolder::create_or_resume(
         path,
         Setup::new().command(HOSTILE).warning(HOSTILE).setting(HOSTILE, HOSTILE),
     )?;
@@ -134,7 +134,7 @@ fn a_guide_that_cannot_be_saved_is_refused_and_not_resumed_without_its_state() -
         (Brighter::default(), data(&[([100, 50], 0)])?, tempfile::tempdir().unwrap());
     let campaign = campaign(&model, &data, 0.9)?.generator(Drift("drift")).guide(Forgetful);
     let refusal = campaign
-        .run_in(&RunFolder::open(temporary.path(), Setup::new())?, &mut |_| {})
+        .run_in(&RunFolder::create_or_resume(temporary.path(), Setup::new())?, &mut |_| {})
         .unwrap_err();
     assert!(refusal.to_string().contains("`forgetful` cannot be checkpointed"), "{refusal}");
     assert!(RunFolder::read(temporary.path()).unwrap_err().to_string().contains("no results yet"));

@@ -53,7 +53,10 @@ fn campaigns_and_what_is_made_of_their_results() -> Result<()> {
 
     let shards = [0, 1].map(|index| folder.path().join(index.to_string()));
     for (index, path) in shards.iter().enumerate() {
-        let run = RunFolder::open(path, Setup::new().setting("limit", 0.4).command("compat"))?;
+        let run = RunFolder::create_or_resume(
+            path,
+            Setup::new().setting("limit", 0.4).command("compat"),
+        )?;
         let shard = campaign(&model, data)?
             .shard(Shard::new(index, 2)?)
             .seeds(12)

@@ -78,7 +78,7 @@ fn a_profile_and_each_kind_of_coverage() -> Result<()> {
 fn a_run_and_a_study() -> Result<()> {
     let folder = io(tempfile::tempdir())?;
     io(fs::copy(file("run/run.sqlite"), folder.path().join("run.sqlite")))?;
-    let run = RunFolder::reopen(folder.path())?;
+    let run = RunFolder::open(folder.path())?;
     let (results, model) = (run.results()?, Loader::new().open(file("model.safetensors"))?);
     assert_eq!(results.summary().digest, expected("digest")?);
     assert!(replay(&results, &model)?.findings.iter().all(|finding| finding.fails));

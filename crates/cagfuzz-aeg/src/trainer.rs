@@ -49,7 +49,7 @@ impl AegTrainer {
     /// The steps taken unless [`steps`](Self::steps) says otherwise.
     pub const DEFAULT_STEPS: usize = 1500;
     /// The same for each pair of classes in [`train_paired`](Self::train_paired).
-    pub const DEFAULT_PAIRED_STEPS: usize = 400;
+    const DEFAULT_PAIRED_STEPS: usize = 400;
 
     /// The default settings: seed 0, on the processor.
     pub fn new() -> Self {

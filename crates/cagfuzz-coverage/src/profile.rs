@@ -31,7 +31,7 @@ pub struct Profile {
 
 impl Profile {
     /// The most values kept of one layer: 1 GiB.
-    pub const MAX_KEPT_VALUES: usize = 1 << 28;
+    const MAX_KEPT_VALUES: usize = 1 << 28;
 
     /// A profile that has seen nothing.
     pub fn new(layout: &Layout) -> Self {
@@ -59,7 +59,7 @@ impl Profile {
         Ok(self)
     }
 
-    /// Refuses `rows` more inputs if they would pass [`MAX_KEPT_VALUES`](Self::MAX_KEPT_VALUES),
+    /// Refuses `rows` more inputs if they would pass the limit on kept values,
     /// so that a caller can find out before running a model on them.
     #[doc(hidden)]
     pub fn check_room(&self, rows: usize) -> Result<()> {

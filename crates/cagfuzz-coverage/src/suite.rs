@@ -49,7 +49,7 @@ pub struct Ranked {
 
 impl Suite {
     /// The most inputs, and the most cells summed over inputs. Ranking takes 16 bytes for each.
-    pub const MAX_HITS: usize = 1 << 27;
+    const MAX_HITS: usize = 1 << 27;
 
     /// Ranks by coverage: next comes the input that adds most, then that which covers most alone,
     /// then the earliest. What `tracker` has already covered counts for nothing.

@@ -13,13 +13,13 @@ const NAME_HEADINGS: &[&str] =
 const NUMBER_HEADINGS: &[&str] = &["id", "index", "classid"];
 const COMMENT_MARKS: [&str; 3] = ["# ", "// ", "```"];
 
-/// Reads class names in the order of the model's outputs, for [`Reader::classes`].
+/// Reads class names in the order of the model's outputs, for [`Reader::class_names`].
 ///
 /// The file holds one name a line (each may follow its number, as in `0 cat`), one line of names
 /// between commas, a table of numbers and names, or JSON: a list, or an object from numbers to
 /// names or from names to numbers.
 ///
-/// [`Reader::classes`]: crate::Reader::classes
+/// [`Reader::class_names`]: crate::Reader::class_names
 pub fn read_class_names(path: impl AsRef<Path>) -> Result<Vec<String>> {
     let path = path.as_ref();
     parse(&read_text(path)?).map_err(|cause| Error::file(path, cause))

@@ -42,7 +42,7 @@ impl Reader {
     ///
     /// Each label becomes the position of its name in this list, even if the name is a numeral.
     /// Labels that are numbers and not in the list stay as they are, and the list only names them.
-    pub fn classes(mut self, names: Vec<String>) -> Self {
+    pub fn class_names(mut self, names: Vec<String>) -> Self {
         self.classes = Some(names);
         self
     }

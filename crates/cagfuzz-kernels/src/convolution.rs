@@ -21,6 +21,16 @@ pub struct Geometry {
 }
 
 impl Geometry {
+    /// The most values that the packed weights of so many `filters` take.
+    pub fn most_packed(&self, filters: usize) -> usize {
+        let points = if winograd::suits(self, filters) {
+            winograd::POINTS
+        } else {
+            self.window[0] * self.window[1]
+        };
+        filters.next_multiple_of(LANES) * points * self.channels
+    }
+
     pub(crate) fn output(&self) -> [usize; 2] {
         [0, 1].map(|axis| {
             (self.image[axis] + 2 * self.padding[axis] - self.window[axis]) / self.stride[axis] + 1
@@ -59,7 +69,9 @@ impl Kernels {
         assert_eq!(weights.len(), filters * depth);
         let vectors = filters.div_ceil(LANES);
         let wide = self.widest.min(1 << vectors.trailing_zeros());
-        let by_winograd = winograd::suits(&geometry, filters);
+        // With no bias, a window of zeros must give exactly 0, or a dead neuron would seem to fire.
+        let by_winograd =
+            winograd::suits(&geometry, filters) && bias.iter().any(|&bias| bias != 0.0);
 
         let mut packed = Vec::new();
         for block in weights.chunks(wide * LANES * depth) {

@@ -70,6 +70,19 @@ fn check_convolution(geometry: Geometry, filters: usize, count: usize, seed: u32
     }
 }
 
+#[test]
+fn with_no_bias_a_window_of_zeros_gives_exactly_zero() {
+    let geometry =
+        Geometry { image: [8, 8], channels: 16, window: [3, 3], stride: [1, 1], padding: [1, 1] };
+    let mut image = noise(16, 0);
+    image.resize(geometry.image_values(), 0.0);
+    for kernels in levels() {
+        let mut output = vec![f32::NAN; image.len()];
+        kernels.convolution(geometry, &noise(16 * 9 * 16, 1), &[0.0; 16]).run(&image, &mut output);
+        assert_eq!(output.iter().filter(|&&value| value != 0.0).count(), 4 * 16);
+    }
+}
+
 fn geometries() -> impl Strategy<Value = Geometry> {
     let axis = || {
         (1..9usize, 1..6usize, 1..4usize, 0..5usize).prop_map(|(side, window, stride, padding)| {

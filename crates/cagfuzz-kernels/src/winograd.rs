@@ -13,7 +13,7 @@ const FAR: f32 = 1.5;
 /// The side of a tile of outputs, and that of the inputs which it needs.
 const TILE: usize = 4;
 const SPAN: usize = 6;
-const POINTS: usize = SPAN * SPAN;
+pub(crate) const POINTS: usize = SPAN * SPAN;
 /// With more pairs of channel and filter, and few tiles an image, reading four times the weights costs more than it saves.
 const MANY_PAIRS: usize = 1 << 16;
 const FEW_TILES: usize = 4;

@@ -35,7 +35,7 @@ impl DataArgs {
             reader = reader.shape(shape);
         }
         if let Some(classes) = &self.classes {
-            reader = reader.classes(class_names(classes)?);
+            reader = reader.class_names(class_names(classes)?);
         }
         Ok(reader)
     }
@@ -43,7 +43,7 @@ impl DataArgs {
     /// Numbers classes by `names`, if there are any and `--classes` does not overrule them. A test set
     /// that lacks a class would otherwise number the rest differently from the training set.
     pub(crate) fn numbered_by(&self, reader: Reader, names: Vec<String>) -> Reader {
-        if self.classes.is_none() && !names.is_empty() { reader.classes(names) } else { reader }
+        if self.classes.is_none() && !names.is_empty() { reader.class_names(names) } else { reader }
     }
 
     pub(crate) fn open(&self, reader: &Reader) -> Result<Box<dyn Dataset>> {

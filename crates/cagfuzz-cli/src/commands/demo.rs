@@ -39,7 +39,8 @@ impl Demo {
             .command(common.line())
             .with_remark(MODEL_REMARK, DEMO_MODEL)
             .setting("features", extractor.fingerprint());
-        let folder = RunFolder::open(self.out.clone().unwrap_or_else(unused_folder), setup)?;
+        let folder =
+            RunFolder::create_or_resume(self.out.clone().unwrap_or_else(unused_folder), setup)?;
         let gate = calibrate_gate(extractor, &model, &data, common.seed, &mut |event| {
             ui.reading("Calibrating the gate", event)
         })?;

@@ -46,7 +46,7 @@ impl Fuzz {
     pub(crate) fn run(&self, common: &Common, ui: &mut Ui) -> Result<Report> {
         let started = Instant::now();
         let ready = self.open(common, ui)?;
-        let folder = RunFolder::open(&self.out, self.setup(&ready, ui)?)?;
+        let folder = RunFolder::create_or_resume(&self.out, self.setup(&ready, ui)?)?;
         if let Some(other) = &self.prepared {
             folder.share_preparation(other)?;
         }

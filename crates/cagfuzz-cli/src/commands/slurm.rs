@@ -58,7 +58,7 @@ impl Slurm {
         let ready = fuzz.open(common, ui)?;
         let (out, work) = self.folders()?;
         if work.join("prepared").exists() {
-            RunFolder::open(work.join("prepared"), fuzz.setup(&ready, ui)?)?;
+            RunFolder::create_or_resume(work.join("prepared"), fuzz.setup(&ready, ui)?)?;
         }
 
         let (mut lines, mut ids) = (Vec::new(), serde_json::Map::new());

@@ -29,7 +29,7 @@ pub(crate) struct Merge {
 
 impl Rewrite {
     pub(crate) fn run(&self, ui: &mut Ui) -> Result<Report> {
-        let folder = RunFolder::reopen(&self.run)?;
+        let folder = RunFolder::open(&self.run)?;
         let results = folder.results()?;
         folder.write_report(&results)?;
         Ok(campaign::report(&results, &folder, None, ui))

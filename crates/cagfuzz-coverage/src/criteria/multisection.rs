@@ -23,7 +23,7 @@ pub struct MultisectionCoverage {
 
 impl MultisectionCoverage {
     /// The most cells, `k` times the neurons: a table of 256 MiB.
-    pub const MAX_CELLS: usize = 1 << 31;
+    const MAX_CELLS: usize = 1 << 31;
 
     /// Cuts the ranges in `profile` into `k` sections each. `k` is at most 2^24.
     pub fn new(profile: &Profile, k: usize) -> Result<Self> {

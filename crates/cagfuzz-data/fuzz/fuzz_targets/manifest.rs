@@ -16,7 +16,7 @@ libfuzzer_sys::fuzz_target!(|text: &[u8]| {
     }
     // With a shape given and nothing loaded, no path that the fuzzer makes up is ever opened.
     let plain = Reader::new().shape(ImageShape::new(1, 1, 1).unwrap());
-    let with_classes = read_class_names(&manifest).map(|names| plain.clone().classes(names));
+    let with_classes = read_class_names(&manifest).map(|names| plain.clone().class_names(names));
     for reader in with_classes.into_iter().chain([plain]) {
         if let Ok(data) = reader.open(&manifest) {
             assert!(!data.is_empty());

@@ -85,7 +85,7 @@ pub(crate) fn open(path: impl AsRef<Path>) -> Box<dyn Dataset> {
 }
 
 pub(crate) fn with_classes(names: &[&str]) -> Reader {
-    Reader::new().classes(names.iter().map(|&name| name.into()).collect())
+    Reader::new().class_names(names.iter().map(|&name| name.into()).collect())
 }
 
 pub(crate) fn load_all(data: &dyn Dataset) -> Loaded {

@@ -37,7 +37,7 @@ pub(crate) struct Node {
     /// How many times other nodes take it as an input.
     #[serde(skip)]
     reads: usize,
-    /// Only the nodes of a [`Plan`] have one.
+    /// Only the nodes of [`Plan::quick`] have one.
     #[serde(skip)]
     shortcut: Option<Arc<Shortcut>>,
 }

@@ -1,12 +1,10 @@
 //! Rewrites a graph for inference. The original stays as it is, for training and saving.
 
-use std::sync::Arc;
-
 use cagfuzz_core::Result;
 use cagfuzz_kernels::Kernels;
 use tch::{Device, TchError, Tensor};
 
-use super::{Graph, Id, Node, Shortcut, Tap, taps};
+use super::{Graph, Id, Node, Tap, taps};
 use crate::backend::{OrBackend, SharedTensors};
 use crate::ops::{Mode, Norm, Op};
 
@@ -14,6 +12,8 @@ use crate::ops::{Mode, Norm, Op};
 #[derive(Debug)]
 pub(crate) struct Plan {
     pub(crate) graph: Graph,
+    /// The same with shortcuts, which give no gradients.
+    pub(crate) quick: Graph,
     pub(crate) weights: SharedTensors,
     pub(crate) taps: Vec<Tap>,
     /// Ours, where they are quicker than libtorch's.
@@ -39,15 +39,11 @@ impl Plan {
             }
         }
         let output = planner.input(source.output())?;
-        let mut graph = planner.graph.ending_at(output)?;
+        let graph = planner.graph.ending_at(output)?;
         let kernels = Kernels::detect().filter(|_| device == Device::Cpu);
-        for id in 0..graph.nodes.len() {
-            let shortcut =
-                kernels.and_then(|kernels| Shortcut::for_node(&graph, &graph.nodes[id], kernels));
-            graph.nodes[id].shortcut = shortcut.map(Arc::new);
-        }
+        let quick = kernels.map_or_else(|| graph.clone(), |kernels| graph.with_shortcuts(kernels));
         let taps = taps::find(&graph);
-        Ok(Self { graph, weights: SharedTensors::new(planner.weights), taps, kernels })
+        Ok(Self { graph, quick, weights: SharedTensors::new(planner.weights), taps, kernels })
     }
 }
 

@@ -38,9 +38,7 @@ impl Graph {
                 node.inputs.iter().filter_map(|&input| outputs[input].as_ref()).collect();
             let output = match (&node.op, &node.shortcut) {
                 (Op::Input(_), _) => images.f_unsqueeze(1)?,
-                (_, Some(shortcut)) if !images.requires_grad() => {
-                    shortcut.run(&inputs, &node.shape)?
-                }
+                (_, Some(shortcut)) => shortcut.run(&inputs, &node.shape)?,
                 (Op::Unary(Unary::Relu), _) if self.may_overwrite(node, inputs[0]) => {
                     inputs[0].shallow_clone().f_relu_()?
                 }

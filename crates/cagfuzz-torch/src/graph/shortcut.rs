@@ -1,6 +1,6 @@
 //! Hands operators to `cagfuzz-kernels`, in passes on the processor that need no gradient.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use cagfuzz_kernels::{Convolution, Geometry, Kernels};
 use tch::{TchError, Tensor};
@@ -8,6 +8,27 @@ use tch::{TchError, Tensor};
 use super::{Graph, Node};
 use crate::backend::{filled, with_values};
 use crate::ops::{Conv, Op, Pool, Window};
+
+/// The most values that packed weights may add to a model: 1 GiB.
+const PACKED_VALUES: usize = 1 << 28;
+
+impl Graph {
+    /// A copy that uses `kernels` where it can. Its weights must never change afterwards.
+    pub(super) fn with_shortcuts(&self, kernels: Kernels) -> Self {
+        let (mut quick, mut room) = (self.clone(), PACKED_VALUES);
+        for node in &mut quick.nodes {
+            let Some(shortcut) = Shortcut::for_node(self, node, kernels) else { continue };
+            let packed = match node.op {
+                Op::Conv(_) => shortcut.geometry.most_packed(node.shape[1] as usize),
+                _ => 0,
+            };
+            if let Some(left) = room.checked_sub(packed) {
+                (node.shortcut, room) = (Some(Arc::new(shortcut)), left);
+            }
+        }
+        quick
+    }
+}
 
 /// A quicker way to one node's output.
 #[derive(Debug)]
@@ -19,8 +40,7 @@ pub(crate) struct Shortcut {
 }
 
 impl Shortcut {
-    /// Its weights must never change afterwards.
-    pub(super) fn for_node(graph: &Graph, node: &Node, kernels: Kernels) -> Option<Self> {
+    fn for_node(graph: &Graph, node: &Node, kernels: Kernels) -> Option<Self> {
         let (Op::Conv(Conv { window, groups: 1 }) | Op::Pool(Pool::Max(window))) = node.op else {
             return None;
         };
@@ -61,5 +81,61 @@ impl Shortcut {
             })
         })??;
         output.f_permute([0, 3, 1, 2])?.f_unsqueeze(1)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use approx::assert_abs_diff_eq;
+    use cagfuzz_core::{ImageBatch, ImageShape, Model, RngKey};
+
+    use super::*;
+    use crate::backend::uniform;
+    use crate::network::Layered;
+    use crate::{Device, Network, Normalization};
+
+    /// Adds a padded convolution whose weight and bias are numbered from `first`.
+    fn conv(graph: &mut Graph, size: [i64; 4], first: usize) {
+        let input = graph.output();
+        let kernel = graph.add(Op::Weight(first, size.into()), &[]).unwrap();
+        let bias = graph.add(Op::Weight(first + 1, vec![size[0]]), &[]).unwrap();
+        let conv = Conv { window: Window::square(size[2], 1, size[2] / 2), groups: 1 };
+        graph.add(Op::Conv(conv), &[input, kernel, bias]).unwrap();
+    }
+
+    #[test]
+    fn an_element_depends_on_its_own_window_alone() {
+        let shape = ImageShape::new(1, 8, 8).unwrap();
+        let (mut graph, mut rng) = (Graph::new(shape).unwrap(), RngKey::new(0).rng());
+        let mut weights = Vec::new();
+        for size in [[16, 1, 1, 1], [16, 16, 3, 3]] {
+            conv(&mut graph, size, weights.len());
+            weights.extend([&size[..], &[16]].map(|size| uniform(size, 1.0, &mut rng).unwrap()));
+        }
+        let body = Layered::new(graph, weights, None, Device::CPU).unwrap();
+        let network =
+            Network::new(body, Normalization::default(), Device::CPU, Vec::new()).unwrap();
+        // The second image differs in its first pixel, which only four windows hold.
+        let mut bytes = vec![90; 2 * shape.values()];
+        bytes[shape.values()] = 255;
+        let images = ImageBatch::new(shape, bytes).unwrap();
+
+        let outputs = network.with_every_element().tapped(&images).unwrap();
+
+        let rows = Vec::from_iter(outputs.activations().unwrap().iter());
+        let changed = rows[0].iter().zip(rows[1]).filter(|(a, b)| a != b).count();
+        assert_eq!(changed, 16 + 4 * 16);
+        let quick = network.logits(&images).unwrap();
+        assert_abs_diff_eq!(quick.values(), outputs.logits().values(), epsilon = 1e-4);
+    }
+
+    #[test]
+    fn weights_that_would_swell_past_the_limit_are_left_to_libtorch() {
+        let Some(kernels) = Kernels::detect() else { return };
+        for (side, packed) in [(5, true), (5001, false)] {
+            let mut graph = Graph::new(ImageShape::new(1, 1, 1).unwrap()).unwrap();
+            conv(&mut graph, [1, 1, side, side], 0);
+            assert_eq!(graph.with_shortcuts(kernels).nodes[3].shortcut.is_some(), packed);
+        }
     }
 }

@@ -25,7 +25,7 @@ impl Network {
             let pixels = fitted(images, self.input_shape(), self.device.0)?;
             let (weights, x) = (plan.weights.handles(), self.normalization.apply(&pixels)?);
             let output =
-                plan.graph.run(&weights, &x, tap.node, Mode::Inference, &mut |_, _| Ok(()))?;
+                plan.quick.run(&weights, &x, tap.node, Mode::Inference, &mut |_, _| Ok(()))?;
             tap.by_position(&output)?.f_mean_dim(1, false, None)
         };
         let chunks = map_chunks(self.device, images.len(), self.chunk(images.len()), |rows| {

@@ -66,14 +66,16 @@ impl Layered {
 
     /// Runs normalised `images`, reducing each tap on the device while its output is still in cache.
     pub(super) fn tapped(&self, images: &Tensor, every_element: bool) -> Result<Tapped> {
-        let Plan { graph, weights, taps, kernels } = &self.plan;
+        let Plan { graph, quick, weights, taps, kernels } = &self.plan;
+        // Winograd's rounding reaches past a window, and would make a constant element seem to vary.
+        let (graph, kernels) = if every_element { (graph, None) } else { (quick, *kernels) };
         let mut reduced: Vec<Option<[Tensor; 2]>> = taps.iter().map(|_| None).collect();
         let mut visit = |id, output: &Tensor| {
             if let Some(index) = taps.iter().position(|tap| tap.node == id) {
                 let values = taps[index].by_position(output)?;
                 reduced[index] = Some(match kernels {
-                    Some(kernels) if !every_element => summarise(*kernels, &values)?,
-                    _ => reduce(&values, every_element)?,
+                    Some(kernels) => summarise(kernels, &values)?,
+                    None => reduce(&values, every_element)?,
                 });
             }
             Ok(())
@@ -117,7 +119,8 @@ fn summarise(kernels: Kernels, values: &Tensor) -> Result<[Tensor; 2], TchError>
 
 impl Body for Layered {
     fn logits(&self, images: &Tensor) -> Result<Tensor> {
-        let Plan { graph, weights, .. } = &self.plan;
+        let Plan { graph, quick, weights, .. } = &self.plan;
+        let graph = if images.requires_grad() { graph } else { quick };
         graph.logits(&weights.handles(), images, Mode::Inference, &mut |_, _| Ok(())).or_backend()
     }
 

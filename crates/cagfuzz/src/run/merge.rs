@@ -40,7 +40,7 @@ impl RunFolder {
             .settings
             .0
             .extend(first.common.0.clone().into_iter().filter(|(name, _)| name != "budget"));
-        let folder = Self::open(out, setup)?;
+        let folder = Self::create_or_resume(out, setup)?;
         for (name, source) in prepared_in(&first.path)? {
             folder.prepared(&name, |path| link_or_copy(&source, path))?;
         }

@@ -46,7 +46,7 @@ impl RunFolder {
     pub const PROFILE: &str = "profile";
 
     /// Takes a new or empty folder, or one whose run has the same settings. Any other is refused and left as it is.
-    pub fn open(path: impl Into<PathBuf>, setup: Setup) -> Result<Self> {
+    pub fn create_or_resume(path: impl Into<PathBuf>, setup: Setup) -> Result<Self> {
         let path = path.into();
         if !path.join(DATABASE).exists()
             && entries(&path)?
@@ -75,7 +75,7 @@ impl RunFolder {
     }
 
     /// Takes the folder of a run that exists, whatever its settings.
-    pub fn reopen(path: impl Into<PathBuf>) -> Result<Self> {
+    pub fn open(path: impl Into<PathBuf>) -> Result<Self> {
         let path = path.into();
         database_in(&path)?;
         Self::lock(path, false)

@@ -39,12 +39,12 @@ impl<'a> Family<'a> {
         let own_names = given.as_ref().map(|network| network.class_names().to_vec());
         let names = data.classes.clone().or(own_names).filter(|names| !names.is_empty());
         let train =
-            names.iter().cloned().fold(reader.clone(), Reader::classes).open(&data.train)?;
+            names.iter().cloned().fold(reader.clone(), Reader::class_names).open(&data.train)?;
         // A test set that lacks a class would otherwise number the rest differently.
         let of_train =
             Vec::from_iter((0..).map_while(|class| Some(train.class_name(class)?.into())));
         let names = names.or(Some(of_train)).filter(|names| !names.is_empty());
-        let reader = names.into_iter().fold(reader.shape(train.shape()), Reader::classes);
+        let reader = names.into_iter().fold(reader.shape(train.shape()), Reader::class_names);
         let test = reader.open(&data.test)?;
         Ok(Self { study, model, data, train, test, loader, given })
     }
