@@ -44,7 +44,9 @@ impl Checkout {
     /// The `cagfuzz` binary, built if need be.
     pub(crate) fn cagfuzz(&self) -> Command {
         let mut cargo = self.cargo("run");
-        cargo.arg("--manifest-path").arg(self.root.join("Cargo.toml")).args(["--release", "--"]);
+        cargo.arg("--manifest-path").arg(self.root.join("Cargo.toml"));
+        // This package alone has the features that `cargo install` picks, so the two share a build.
+        cargo.args(["--package", "cagfuzz-cli", "--release", "--"]);
         cargo
     }
 }
