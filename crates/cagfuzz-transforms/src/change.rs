@@ -1,5 +1,6 @@
 use cagfuzz_core::{Fingerprint, ImageShape, Result, RngKey};
 
+use crate::bilinear::Bordered;
 use crate::jpeg;
 
 /// The amounts of every transform for one image. The default changes nothing.
@@ -56,31 +57,47 @@ impl Change {
         // The pattern belongs to the seed, so that a recipe need hold only its strength.
         let mut noise = (self.noise != 0.0)
             .then(|| RngKey::new(0).purpose(&Fingerprint::of(seed).to_string()).rng());
-        let mut columns = vec![0.0; line];
+        // Each step is a loop of its own with no branch, so that it is vectorised.
+        let offsets = offsets[..channels].repeat(shape.width());
+        let (mut columns, mut values) = (vec![0.0; line + 2 * channels], vec![0.0; line]);
         for (y, output) in mutant.chunks_mut(line).enumerate() {
-            let [above, here, below] = [y.saturating_sub(1), y, (y + 1).min(shape.height() - 1)]
-                .map(|y| &warped[y * line..][..line]);
-            for (i, column) in columns.iter_mut().enumerate() {
-                *column = above[i] + 2.0 * here[i] + below[i];
-            }
-            for ((i, output), offset) in
-                output.iter_mut().enumerate().zip(offsets[..channels].iter().cycle())
-            {
-                let left = columns[i.checked_sub(channels).unwrap_or(i)];
-                let right = columns.get(i + channels).unwrap_or(&columns[i]);
-                let blurred = (left + 2.0 * columns[i] + right) / 16.0;
-                let mut value = here[i] + self.blur * (blurred - here[i]);
-                if self.log_gamma != 0.0 {
-                    value = 255.0 * (value.max(0.0) / 255.0).powf(gamma);
+            let lines = [y.saturating_sub(1), y, (y + 1).min(shape.height() - 1)];
+            self.blur_line(lines.map(|y| &warped[y * line..][..line]), &mut columns, &mut values);
+            if self.log_gamma != 0.0 {
+                for value in &mut values {
+                    *value = 255.0 * (value.max(0.0) / 255.0).powf(gamma);
                 }
-                let speck =
-                    noise.as_mut().map_or(0.0, |rng| self.noise * rng.uniform(-255.0, 255.0));
-                *output = (value * (1.0 + self.gain) + offset + speck) as u8;
             }
+            for (value, offset) in values.iter_mut().zip(&offsets) {
+                *value = *value * (1.0 + self.gain) + offset;
+            }
+            if let Some(rng) = &mut noise {
+                for value in &mut values {
+                    *value += self.noise * rng.uniform(-255.0, 255.0);
+                }
+            }
+            output.iter_mut().zip(&values).for_each(|(byte, &value)| *byte = value as u8);
         }
         match self.quality_lost {
             0 => Ok(()),
             lost => jpeg::round_trip(shape, 100 - lost, mutant),
+        }
+    }
+
+    /// `columns` is room for a line and one more pixel at each end.
+    fn blur_line(&self, [above, here, below]: [&[f32]; 3], columns: &mut [f32], out: &mut [f32]) {
+        let (line, channels) = (here.len(), (columns.len() - here.len()) / 2);
+        for (i, column) in columns[channels..][..line].iter_mut().enumerate() {
+            *column = above[i] + 2.0 * here[i] + below[i];
+        }
+        for channel in 0..channels {
+            columns[channel] = columns[channel + channels];
+            columns[line + channels + channel] = columns[line + channel];
+        }
+        let [left, middle, right] = [0, 1, 2].map(|pixel| &columns[pixel * channels..][..line]);
+        for (i, value) in out[..line].iter_mut().enumerate() {
+            let blurred = (left[i] + 2.0 * middle[i] + right[i]) / 16.0;
+            *value = here[i] + self.blur * (blurred - here[i]);
         }
     }
 
@@ -91,41 +108,29 @@ impl Change {
         let slope = [0, 1].map(|axis| self.tilt[axis] / centre[axis].max(0.5));
         let (sin, cos) = self.degrees.to_radians().sin_cos();
         let shrink = 1.0 / (1.0 + self.growth);
-        let mut warped = vec![0.0; seed.len()];
+        let from_centre =
+            Vec::from_iter((0..width).map(|across| across as f32 - centre[0] - self.shift[0]));
+        let (source, mut warped) = (Bordered::new(shape, seed), vec![0.0; seed.len()]);
+        let (mut xs, mut ys) = (vec![0.0; width], vec![0.0; width]);
         for (down, line) in warped.chunks_mut(width * channels).enumerate() {
-            for (across, pixel) in line.chunks_mut(channels).enumerate() {
-                let x = across as f32 - centre[0] - self.shift[0];
-                let y = down as f32 - centre[1] - self.shift[1];
+            let y = down as f32 - centre[1] - self.shift[1];
+            for ((from_x, from_y), x) in xs.iter_mut().zip(&mut ys).zip(&from_centre) {
                 let (x, y) = (cos * x + sin * y, cos * y - sin * x);
                 let (x, y) = ((x - self.shear * y) * shrink, y * shrink);
                 // Beyond the horizon there is nothing to see.
                 let nearness = (1.0 - slope[0] * x - slope[1] * y).max(1e-6);
-                let (x, y) = (x / nearness + centre[0], y / nearness + centre[1]);
-                for (row, row_weight) in neighbours(y, height) {
-                    for (column, column_weight) in neighbours(x, width) {
-                        let source = &seed[(row * width + column) * channels..][..channels];
-                        for (value, &byte) in pixel.iter_mut().zip(source) {
-                            *value += row_weight * column_weight * f32::from(byte);
-                        }
-                    }
-                }
-                if self.patch.side > 0.0 {
+                (*from_x, *from_y) = (x / nearness + centre[0], y / nearness + centre[1]);
+            }
+            source.sample(&xs, &ys, line);
+            if self.patch.side > 0.0 {
+                for (across, pixel) in line.chunks_mut(channels).enumerate() {
                     let cover = self.patch.cover(across, down);
-                    pixel
-                        .iter_mut()
-                        .for_each(|value| *value += cover * (self.patch.shade - *value));
+                    for value in pixel {
+                        *value += cover * (self.patch.shade - *value);
+                    }
                 }
             }
         }
         warped
     }
-}
-
-/// The pixels on either side of `position` that lie within `0..size`, with their linear weights.
-fn neighbours(position: f32, size: usize) -> impl Iterator<Item = (usize, f32)> {
-    let floor = position.floor();
-    let pair = [(floor, 1.0 - (position - floor)), (floor + 1.0, position - floor)];
-    pair.into_iter()
-        .filter(move |(at, _)| (0.0..size as f32).contains(at))
-        .map(|(at, weight)| (at as usize, weight))
 }

@@ -13,6 +13,7 @@
 //! # Ok::<(), cagfuzz_core::Error>(())
 //! ```
 
+mod bilinear;
 mod change;
 mod deephunter;
 mod jpeg;
