@@ -16,10 +16,11 @@ pub(crate) fn check(checkout: &Checkout, commit: &OsStr) -> Result<()> {
     let host = output_of(Command::new("rustc").args(["--print", "host-tuple"]))
         .ok_or("rustc does not run")?;
     // Nothing is linked, so these settings stand in for the build scripts that compile C and C++.
+    // SQLite's must run, because it also writes the bindings.
     let folder = checkout.root.join("target/semver");
     fs::create_dir_all(folder.join(".cargo"))?;
-    let overrides = ["tch", "sqlite3", "zstd"]
-        .map(|library| format!("[target.{host}.{library}]\nrustc-link-lib = []\n"));
+    let overrides =
+        ["tch", "zstd"].map(|library| format!("[target.{host}.{library}]\nrustc-link-lib = []\n"));
     fs::write(folder.join(".cargo/config.toml"), overrides.concat())?;
 
     let mut cargo = checkout.cargo("semver-checks");
