@@ -1,6 +1,8 @@
+use std::path::PathBuf;
+
 use serde::Serialize;
 
-use crate::{Error, ImageBatch, ImageShape, Result};
+use crate::{Error, Fingerprint, ImageBatch, ImageShape, Result};
 
 /// Numbered images of one shape, usually with labels, which may be read only when asked for.
 pub trait Dataset: Send + Sync {
@@ -21,6 +23,36 @@ pub trait Dataset: Send + Sync {
     /// The name of a class, if it has one.
     fn class_name(&self, _class: usize) -> Option<&str> {
         None
+    }
+
+    /// How the data itself spells a class: a folder's name, say, or a stored number.
+    fn stored_label(&self, class: usize) -> String {
+        self.class_name(class).map_or_else(|| class.to_string(), str::to_owned)
+    }
+
+    /// Where an image lies in the whole data, of which this may be a part.
+    fn position(&self, index: usize) -> usize {
+        index
+    }
+
+    /// The files and folders that it is read from, which no result may be written over or into.
+    fn paths(&self) -> Vec<PathBuf> {
+        Vec::new()
+    }
+
+    /// What its user should know about how it was read, a sentence each.
+    fn notes(&self) -> &[String] {
+        &[]
+    }
+
+    /// Changes if any image does, and not if the data moves. Labels are no part of it.
+    fn contents(&self) -> Result<Fingerprint> {
+        let indices = Vec::from_iter(0..self.len());
+        indices.chunks(self.shape().batch_len()).try_fold(Fingerprint::of([]), |all, indices| {
+            let loaded = self.load(indices)?;
+            let read = loaded.indices().iter().flat_map(|&index| (index as u64).to_le_bytes());
+            Ok(all.and(Vec::from_iter(read)).and(loaded.images().bytes()))
+        })
     }
 
     /// Whether these are a campaign's findings, on which a sound model is expected to fail.
