@@ -25,6 +25,7 @@
 
 mod class_names;
 mod dataset;
+mod depth;
 mod files;
 mod forms;
 mod labels;
@@ -32,12 +33,14 @@ mod limits;
 mod measurements;
 mod pixels;
 mod reader;
+mod selection;
 mod source;
 mod table;
 mod text;
 
 pub use class_names::read_class_names;
 pub use forms::npz::activations::{ActivationReader, Channels};
+pub use labels::ClassOrder;
 pub use measurements::Table;
 pub use pixels::{Filter, Resize, write_png};
 pub use reader::Reader;

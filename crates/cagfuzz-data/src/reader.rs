@@ -1,11 +1,16 @@
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use cagfuzz_core::{Dataset, Error, ImageShape, Result};
 
 use crate::dataset::{LazyDataset, own_shape};
-use crate::labels::Labels;
+use crate::forms::Choices;
+use crate::labels::{Labels, Numbering};
 use crate::source::Source;
-use crate::{Resize, forms, limits};
+use crate::{ClassOrder, Resize, depth, forms, limits, selection};
+
+/// How many images are decoded on opening, so that a wrong bit depth shows before any work is done.
+const PROBED_IMAGES: usize = 8;
 
 /// Opens data sets, and says how their images are to be delivered.
 #[derive(Debug, Clone, Default)]
@@ -13,7 +18,8 @@ use crate::{Resize, forms, limits};
 pub struct Reader {
     shape: Option<ImageShape>,
     limit: Option<usize>,
-    classes: Option<Vec<String>>,
+    numbering: Numbering,
+    choices: Choices,
     resize: Resize,
     unlabelled: bool,
 }
@@ -32,7 +38,8 @@ impl Reader {
         self
     }
 
-    /// Keeps the first `images` images. Class numbers stay those of the whole data set.
+    /// Keeps the first `images` images or, if the data is sorted by class, that many spread evenly
+    /// over the classes. Class numbers stay those of the whole data set.
     pub fn limit(mut self, images: usize) -> Self {
         self.limit = Some(images);
         self
@@ -43,7 +50,47 @@ impl Reader {
     /// Each label becomes the position of its name in this list, even if the name is a numeral.
     /// Labels that are numbers and not in the list stay as they are, and the list only names them.
     pub fn class_names(mut self, names: Vec<String>) -> Self {
-        self.classes = Some(names);
+        self.numbering.list = Some(names);
+        self
+    }
+
+    /// Numbers the classes that are present from 0, and names each by its label.
+    ///
+    /// Labels that [`class_names`](Self::class_names) lists take their order from there instead.
+    pub fn class_order(mut self, order: ClassOrder) -> Self {
+        self.numbering.order = Some(order);
+        self
+    }
+
+    /// Adds `offset` to every class number, after all other numbering. Names move with their classes.
+    ///
+    /// The class names of data that was read with this offset may be given to
+    /// [`class_names`](Self::class_names): they are not moved twice. Nor does a list move that only
+    /// names numbers, since it follows the model's outputs, unless it would be too short.
+    pub fn label_offset(mut self, offset: isize) -> Self {
+        self.numbering.offset = offset;
+        self
+    }
+
+    /// Takes the labels from this column of a table, or from this NumPy array.
+    ///
+    /// `FIRST..LAST` stands for one-hot columns, and `none` for no column.
+    pub fn label_column(mut self, name: impl Into<String>) -> Self {
+        self.choices.label_column = Some(name.into());
+        self
+    }
+
+    /// Says which folder the paths or ids in a manifest start from.
+    pub fn image_folder(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.choices.image_folder = Some(folder.into());
+        self
+    }
+
+    /// Says how many bits, from 8 to 16, are in use in 16-bit images and arrays.
+    ///
+    /// Without it, data whose values all fit in 14 bits is refused, since it would come out dark.
+    pub fn bit_depth(mut self, bits: u8) -> Self {
+        self.choices.bit_depth = Some(bits);
         self
     }
 
@@ -62,15 +109,16 @@ impl Reader {
     /// Opens the data set at `path`, telling its form from its content:
     ///
     /// - a folder of class folders, or of unlabelled images;
-    /// - a CSV or TSV manifest of paths and labels;
+    /// - a CSV, TSV or JSON Lines manifest of paths or ids, and labels;
     /// - an IDX images file, gzipped or not, with its labels beside it;
     /// - a CIFAR-10 or CIFAR-100 binary batch;
     /// - a NumPy `.npz` archive, or one array of it, as in `mnist.npz:x_test`;
+    /// - an `.npy` file of images, with its labels beside it;
     /// - a Parquet file as Hugging Face stores image sets;
     /// - several such files, as in `data_batch_*.bin`.
     ///
-    /// Image files are decoded only by [`Dataset::load`], which reports damaged ones as skipped.
-    /// A data set with no images is an error.
+    /// But for a few, image files are decoded only by [`Dataset::load`], which reports damaged ones
+    /// as skipped. A data set with no images is an error.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Box<dyn Dataset>> {
         let path = path.as_ref();
         let refuse = |cause: String| Error::file(path, cause);
@@ -78,21 +126,43 @@ impl Reader {
         if limit == 0 {
             return Err(Error::invalid("--limit 0 leaves no images; pass 1 or more"));
         }
-        let Source { images, labels } = forms::open(path, limit)?;
-        let len = images.count().min(limit);
-        if len == 0 {
+        let bit_depth = self.choices.bit_depth;
+        if let Some(bits) = bit_depth.filter(|bits| !depth::DEPTHS.contains(bits)) {
+            return Err(Error::invalid(format!("--bit-depth is from 8 to 16, not {bits}")));
+        }
+        let Source { mut images, labels, paths, notes } = forms::open(path, &self.choices)?;
+        let count = images.count();
+        if count == 0 {
             return Err(Error::file(path, "holds no images"));
         }
-        limits::check_count(len).map_err(refuse)?;
+        limits::check_count(count.min(limit)).map_err(refuse)?;
+        let groups = if limit < count { labels.groups() } else { Vec::new() };
+        let positions = selection::choose(count, limit, &groups);
+        images.keep(&positions)?;
+
         let findings = matches!(labels, Labels::Final(_));
         let labels = if self.unlabelled { Labels::none() } else { labels };
-        let mut classes = labels.number(self.classes.as_deref()).map_err(refuse)?;
-        classes.of_image.truncate(len);
-        classes.of_image.shrink_to_fit();
+        let classes = self.numbering.apply(labels).map_err(refuse)?;
         let shape = match self.shape {
             Some(shape) => shape,
-            None => own_shape(&*images, len).map_err(refuse)?,
+            None => own_shape(&*images, &positions).map_err(refuse)?,
         };
-        Ok(Box::new(LazyDataset { images, len, classes, shape, resize: self.resize, findings }))
+        let data = LazyDataset {
+            path: path.into(),
+            images,
+            positions,
+            classes,
+            shape,
+            resize: self.resize,
+            bit_depth: bit_depth.map_or_else(OnceLock::new, OnceLock::from),
+            findings,
+            paths,
+            notes,
+            contents: OnceLock::new(),
+        };
+        if bit_depth != Some(depth::FULL) {
+            data.load(&Vec::from_iter(selection::spread(data.len(), PROBED_IMAGES)))?;
+        }
+        Ok(Box::new(data))
     }
 }

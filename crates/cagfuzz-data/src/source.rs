@@ -1,23 +1,30 @@
 //! What every form of data set is read into.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use cagfuzz_core::{ImageBatch, ImageShape};
+use cagfuzz_core::{ImageBatch, ImageShape, Result};
 use rayon::prelude::*;
 
 use crate::labels::Labels;
 
-/// A data set as it is stored, before the reader's settings apply.
+/// A whole data set as it is stored, before the reader's settings apply.
 pub(crate) struct Source {
-    /// May end early, at the reader's limit.
     pub(crate) images: Box<dyn Images>,
-    /// Never ends early, so that a limit cannot change how classes are numbered.
     pub(crate) labels: Labels,
+    /// What it is read from.
+    pub(crate) paths: Vec<PathBuf>,
+    pub(crate) notes: Vec<String>,
 }
 
 /// Where the images of a data set are.
 pub(crate) trait Images: Send + Sync {
     fn count(&self) -> usize;
+
+    /// Gets ready to fetch the images at these ascending positions.
+    fn keep(&mut self, _positions: &[usize]) -> Result<()> {
+        Ok(())
+    }
 
     /// One entry for each of `indices`, which are all below the count.
     fn fetch(&self, indices: &[usize]) -> Vec<Stored<'_>>;
@@ -29,11 +36,20 @@ pub(crate) enum Stored<'a> {
     File(&'a Path),
     Pixels(ImageShape, &'a [u8]),
     /// An image file inside another file, or why it could not be taken out.
-    #[cfg(feature = "parquet")]
     Encoded {
         name: String,
-        bytes: Result<std::sync::Arc<[u8]>, String>,
+        bytes: Result<Arc<[u8]>, String>,
     },
+}
+
+impl Stored<'_> {
+    pub(crate) fn name(&self) -> String {
+        match self {
+            Self::File(path) => path.display().to_string(),
+            Self::Pixels(..) => "an array".into(),
+            Self::Encoded { name, .. } => name.clone(),
+        }
+    }
 }
 
 /// Fetches from consecutive parts that stop at `ends`, asking each part once.
@@ -68,12 +84,39 @@ impl Images for Vec<PathBuf> {
     }
 }
 
-impl Images for ImageBatch {
+/// Pixels in one big file, of which only those of the kept images are held in memory.
+pub(crate) struct Held<Read> {
+    count: usize,
+    read: Read,
+    positions: Vec<usize>,
+    kept: ImageBatch,
+}
+
+impl<Read: FnMut(&[usize]) -> Result<Vec<u8>>> Held<Read> {
+    /// `read` gives the pixels of the images at some ascending positions.
+    pub(crate) fn new(count: usize, shape: ImageShape, read: Read) -> Box<Self> {
+        Box::new(Self { count, read, positions: Vec::new(), kept: ImageBatch::empty(shape) })
+    }
+}
+
+impl<Read: FnMut(&[usize]) -> Result<Vec<u8>> + Send + Sync> Images for Held<Read> {
     fn count(&self) -> usize {
-        self.len()
+        self.count
+    }
+
+    fn keep(&mut self, positions: &[usize]) -> Result<()> {
+        self.kept = ImageBatch::new(self.kept.shape(), (self.read)(positions)?)?;
+        self.positions = positions.to_vec();
+        Ok(())
     }
 
     fn fetch(&self, indices: &[usize]) -> Vec<Stored<'_>> {
-        indices.iter().map(|&index| Stored::Pixels(self.shape(), self.image(index))).collect()
+        let stored = |index| match self.positions.binary_search(index) {
+            Ok(at) => Stored::Pixels(self.kept.shape(), self.kept.image(at)),
+            Err(_) => {
+                Stored::Encoded { name: format!("image {index}"), bytes: Err("is not kept".into()) }
+            }
+        };
+        indices.iter().map(stored).collect()
     }
 }

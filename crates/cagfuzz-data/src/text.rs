@@ -65,6 +65,14 @@ pub(crate) fn listed<S: AsRef<str>>(values: impl IntoIterator<Item = S>) -> Stri
     shown.join(", ") + if values.next().is_some() { ", ..." } else { "" }
 }
 
+/// A value for a flag that is meant to be pasted.
+pub(crate) fn for_shell(word: &str) -> String {
+    if word.chars().all(|c| c.is_alphanumeric() || "-_./".contains(c)) {
+        return word.to_owned();
+    }
+    format!("'{}'", word.replace(char::is_control, " ").replace('\'', r"'\''"))
+}
+
 /// Lower-case letters and digits only, so that `File name` and `file_name` are one heading.
 pub(crate) fn simplified(heading: &str) -> String {
     heading.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()

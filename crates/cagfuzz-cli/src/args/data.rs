@@ -1,6 +1,6 @@
 use std::path::{Path, PathBuf};
 
-use cagfuzz::data::{Reader, Resize, read_class_names};
+use cagfuzz::data::{ClassOrder, Reader, Resize, read_class_names};
 use cagfuzz::{Dataset, Error, ImageShape, Result};
 use clap::Args;
 
@@ -17,6 +17,21 @@ pub(crate) struct DataArgs {
     /// The model's class names, in the order of its outputs: a file, or a list such as cat,dog
     #[arg(long, value_name = "NAMES")]
     classes: Option<String>,
+    /// Number the classes that are present from 0: numeric (by value) or text (as torchvision does)
+    #[arg(long, value_name = "ORDER")]
+    class_order: Option<ClassOrder>,
+    /// Add N to every class number, after all other numbering: -1 for labels that start at 1
+    #[arg(long, value_name = "N", allow_hyphen_values = true)]
+    label_offset: Option<isize>,
+    /// The column or array that holds the labels; FIRST..LAST for one-hot columns, or none
+    #[arg(long, value_name = "NAME")]
+    label_column: Option<String>,
+    /// The folder that the paths or ids in a manifest start from
+    #[arg(long, value_name = "DIR")]
+    image_folder: Option<PathBuf>,
+    /// How many bits are in use in 16-bit images and arrays, such as 12
+    #[arg(long, value_name = "N")]
+    bit_depth: Option<u8>,
     /// How images of another size are made to fit: crop, crop=FRACTION or stretch, then
     /// optionally ,bilinear or ,bicubic [default: crop, or what the hub's config says]
     #[arg(long, value_name = "HOW")]
@@ -37,7 +52,11 @@ impl DataArgs {
         if let Some(classes) = &self.classes {
             reader = reader.class_names(class_names(classes)?);
         }
-        Ok(reader)
+        reader = self.class_order.into_iter().fold(reader, Reader::class_order);
+        reader = self.label_offset.into_iter().fold(reader, Reader::label_offset);
+        reader = self.label_column.iter().fold(reader, Reader::label_column);
+        reader = self.image_folder.iter().fold(reader, Reader::image_folder);
+        Ok(self.bit_depth.into_iter().fold(reader, Reader::bit_depth))
     }
 
     /// Numbers classes by `names`, if there are any and `--classes` does not overrule them. A test set

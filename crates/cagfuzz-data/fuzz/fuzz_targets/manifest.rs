@@ -14,8 +14,8 @@ libfuzzer_sys::fuzz_target!(|text: &[u8]| {
     for name in ["a", "b.png"] {
         fs::write(folder.path().join(name), []).unwrap();
     }
-    // With a shape given and nothing loaded, no path that the fuzzer makes up is ever opened.
-    let plain = Reader::new().shape(ImageShape::new(1, 1, 1).unwrap());
+    // With shape and depth given and nothing loaded, no file that the fuzzer names is ever opened.
+    let plain = Reader::new().shape(ImageShape::new(1, 1, 1).unwrap()).bit_depth(16);
     let with_classes = read_class_names(&manifest).map(|names| plain.clone().class_names(names));
     for reader in with_classes.into_iter().chain([plain]) {
         if let Ok(data) = reader.open(&manifest) {

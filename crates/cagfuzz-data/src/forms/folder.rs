@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use cagfuzz_core::{Error, Result};
 
+use super::splits;
 use crate::files::{name_of, start_of, unreadable};
-use crate::labels::{Classes, Labels};
+use crate::labels::{Classes, Labels, several_in_one};
 use crate::pixels::{has_image_extension, starts_like_image};
 use crate::source::Source;
 use crate::text::{listed, quoted};
@@ -21,7 +22,6 @@ const LITTER: [&str; 6] = [
     "lost+found",
     "System Volume Information",
 ];
-const SPLITS: [&str; 7] = ["train", "training", "test", "testing", "val", "valid", "validation"];
 
 /// What a folder holds, less hidden entries and litter, sorted by name.
 #[derive(Default)]
@@ -56,9 +56,14 @@ pub(super) fn open(root: &Path) -> Result<Option<Source>> {
     let by_class: Vec<_> =
         folders.iter().map(|folder| images_under(folder, root)).collect::<Result<_>>()?;
     let in_classes: usize = by_class.iter().map(Vec::len).sum();
+    let source = |files: Vec<PathBuf>, labels| Source {
+        images: Box::new(files),
+        labels,
+        paths: vec![root.into()],
+        notes: Vec::new(),
+    };
     if in_classes == 0 {
-        let found = !loose.is_empty();
-        return Ok(found.then(|| Source { images: Box::new(loose), labels: Labels::none() }));
+        return Ok((!loose.is_empty()).then(|| source(loose, Labels::none())));
     }
     // A preview beside the class folders is a stray file. Most of the images cannot be.
     if loose.len() >= in_classes {
@@ -72,50 +77,57 @@ pub(super) fn open(root: &Path) -> Result<Option<Source>> {
             ),
         ));
     }
-    if are_splits(&names) {
+    if splits::are_named_as_splits(&names) {
         let cause = format!("holds splits ({}), not classes; pass one of them", listed(&names));
         return Err(Error::file(root, cause));
     }
     let labels = labels(&folders, names, &by_class)?;
-    let files: Vec<_> = by_class.into_iter().flatten().collect();
-    Ok(Some(Source { images: Box::new(files), labels }))
-}
-
-/// It takes two different words, since `bullet_train` and `freight_train` are classes.
-fn are_splits(names: &[String]) -> bool {
-    let split_of = |name: &String| {
-        let name = name.to_lowercase();
-        SPLITS.into_iter().find(|&split| name.split(['_', '-', ' ']).any(|word| word == split))
-    };
-    let splits: Option<HashSet<_>> = names.iter().map(split_of).collect();
-    let exact = names.iter().filter(|name| SPLITS.contains(&name.to_lowercase().as_str()));
-    exact.count() > 1 || splits.is_some_and(|splits| splits.len() > 1)
+    Ok(Some(source(by_class.into_iter().flatten().collect(), labels)))
 }
 
 fn labels(folders: &[PathBuf], names: Vec<String>, by_class: &[Vec<PathBuf>]) -> Result<Labels> {
     let positions = || by_class.iter().enumerate().flat_map(|(at, files)| vec![at; files.len()]);
+    let mut doubt = splits::doubt(folders, by_class);
     // Only folders with images count here, so `logs` beside `0` to `11` changes nothing.
-    let numbers: Option<Vec<usize>> = positions().map(|at| names[at].parse().ok()).collect();
-    if let Some(numbers) = numbers {
-        return Ok(Labels::numbers(numbers, Vec::new()));
-    }
-    // An empty folder is a class with no images here. One with other files may be no class at all.
-    let mut doubt = None;
-    for (folder, _) in folders.iter().zip(by_class).filter(|(_, images)| images.is_empty()) {
-        let Listing { folders, files } = list(folder)?;
-        if !folders.is_empty() || !files.is_empty() {
-            doubt = Some(format!(
-                "its folder {} holds no images, so it may not be a class; \
-                 move it away, or pass --classes",
-                quoted(&name_of(folder))
-            ));
+    let numbers: Option<Vec<_>> = positions().map(|at| names[at].parse().ok().map(Some)).collect();
+    let classes = if let Some(of_image) = numbers {
+        let numerals = names.into_iter().filter_map(|name| Some((name.parse().ok()?, name)));
+        Classes { of_image, names: Vec::new(), numerals: numerals.collect() }
+    } else {
+        if doubt.is_none() {
+            doubt = doubt_about_names(folders, &names, by_class)?;
         }
-    }
-    let classes = Classes { of_image: positions().map(Some).collect(), names };
+        Classes { of_image: positions().map(Some).collect(), names, ..Classes::default() }
+    };
     Ok(match doubt {
         Some(doubt) => Labels::Doubtful { classes, doubt },
         None => Labels::Numbered(classes),
     })
+}
+
+/// Why one of the folders may be no class, and so shift the numbers of the others.
+fn doubt_about_names(
+    folders: &[PathBuf],
+    names: &[String],
+    by_class: &[Vec<PathBuf>],
+) -> Result<Option<String>> {
+    const WAY_OUT: &str = "move it away, or list every class in --classes";
+    // An empty folder is a class with no images here. One with other files may be no class at all.
+    for (folder, _) in folders.iter().zip(by_class).filter(|(_, images)| images.is_empty()) {
+        let Listing { folders, files } = list(folder)?;
+        if !folders.is_empty() || !files.is_empty() {
+            let name = quoted(&name_of(folder));
+            let cause = format!("its folder {name} holds no images, so it may not be a class");
+            return Ok(Some(format!("{cause}; {WAY_OUT}")));
+        }
+    }
+    Ok(several_in_one(&names.iter().map(String::as_str).collect()).map(|name| {
+        format!(
+            "its folder {} looks like a list of classes, and multi-label data is not supported; \
+             {WAY_OUT}",
+            quoted(name)
+        )
+    }))
 }
 
 /// The images at any depth. Links are followed, but never into a folder already seen.

@@ -4,21 +4,21 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
-use cagfuzz_core::{Error, ImageBatch, ImageShape, Result};
+use cagfuzz_core::{Error, ImageShape, Result};
 use flate2::bufread::MultiGzDecoder;
 
 use super::folder::list;
 use crate::files::{folder_of, name_of, start_of, unreadable};
 use crate::labels::Labels;
 use crate::limits;
-use crate::source::Source;
+use crate::source::{Held, Source};
 use crate::text::{listed, simplified};
 
 const UNSIGNED_BYTE: u8 = 0x08;
 const BEST_DEFLATE_RATIO: u64 = 1032;
 pub(super) const GZIP_MAGIC: &[u8] = &[0x1F, 0x8B];
 
-pub(super) fn open(path: &Path, limit: usize) -> Result<Source> {
+pub(super) fn open(path: &Path) -> Result<Source> {
     let refuse = |cause: String| Error::file(path, cause);
     let file = IdxFile::open(path)?;
     let (count, shape) = match file.sizes[..] {
@@ -27,21 +27,27 @@ pub(super) fn open(path: &Path, limit: usize) -> Result<Source> {
         _ => return Err(refuse(format!("holds an array of sizes {:?}, not images", file.sizes))),
     };
     let shape = shape.map_err(|cause| refuse(format!("has a damaged IDX header: {cause}")))?;
-    let bytes_of = |images: usize| images as u64 * shape.values() as u64;
-    let (stored, kept) = (bytes_of(count), bytes_of(count.min(limit)));
+    let stored = count as u64 * shape.values() as u64;
     if stored > file.most_bytes {
         return Err(refuse(format!(
             "is cut short: its header promises {count} images of {shape}, more than the file can \
              hold; copy or download it again"
         )));
     }
-    limits::check_array(count, stored, kept).map_err(refuse)?;
-    let images = ImageBatch::new(shape, file.read_values(stored, kept)?)?;
-    let labels = match labels_beside(path)? {
-        Some(labels) => read_labels(&labels, count)?,
-        None => Labels::none(),
-    };
-    Ok(Source { images: Box::new(images), labels })
+    limits::check_array(count, stored, 0).map_err(refuse)?;
+    let beside = labels_beside(path)?;
+    let labels = beside.as_ref().map_or(Ok(Labels::none()), |file| read_labels(file, count))?;
+    let paths = [path.into()].into_iter().chain(beside).collect();
+
+    let path = path.to_owned();
+    let images = Held::new(count, shape, move |positions| {
+        let size = shape.values() as u64;
+        limits::check_array(count, stored, positions.len() as u64 * size)
+            .map_err(|cause| Error::file(&path, cause))?;
+        let kept = positions.iter().map(|&at| (at as u64 * size, size));
+        IdxFile::open(&path)?.read_values(stored, kept)
+    });
+    Ok(Source { images, labels, paths, notes: Vec::new() })
 }
 
 /// The rank, if the file is IDX once any gzip is undone.
@@ -60,7 +66,7 @@ fn read_labels(path: &Path, images: usize) -> Result<Labels> {
         let cause = format!("has {sizes} labels for {images} images; put the matching file here");
         return Err(Error::file(path, cause));
     }
-    let labels = file.read_values(images as u64, images as u64)?;
+    let labels = file.read_values(images as u64, [(0, images as u64)])?;
     Ok(Labels::numbers(labels.into_iter().map(usize::from), Vec::new()))
 }
 
@@ -128,12 +134,26 @@ impl<'a> IdxFile<'a> {
         Ok(Self { path, sizes, most_bytes, values })
     }
 
-    /// The first `kept` of `stored` bytes. The rest is read too, to check length and checksum.
-    fn read_values(mut self, stored: u64, kept: u64) -> Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        self.values.by_ref().take(kept).read_to_end(&mut bytes).map_err(unreadable(self.path))?;
-        let rest = io::copy(&mut self.values.take(stored - kept + 1), &mut io::sink());
-        let found = bytes.len() as u64 + rest.map_err(unreadable(self.path))?;
+    /// The `kept` parts of `stored` bytes, each a start and a length, in ascending order.
+    ///
+    /// The rest is read too, to check length and checksum.
+    fn read_values(
+        self,
+        stored: u64,
+        kept: impl IntoIterator<Item = (u64, u64)>,
+    ) -> Result<Vec<u8>> {
+        let (mut values, mut bytes) = (self.values.take(stored + 1), Vec::new());
+        let read = || {
+            let mut next = 0;
+            for (start, length) in kept {
+                io::copy(&mut values.by_ref().take(start - next), &mut io::sink())?;
+                values.by_ref().take(length).read_to_end(&mut bytes)?;
+                next = start + length;
+            }
+            io::copy(&mut values, &mut io::sink())
+        };
+        read().map_err(unreadable(self.path))?;
+        let found = stored + 1 - values.limit();
         if found == stored {
             return Ok(bytes);
         }

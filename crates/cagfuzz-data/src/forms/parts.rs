@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use cagfuzz_core::{Error, Result};
 
 use super::folder::{Listing, list};
-use super::open_file;
 use super::sniff::{Form, sniff};
+use super::{Choices, npz, open_file};
 use crate::files::{folder_of, name_of};
 use crate::labels::Labels;
 use crate::source::{Images, Source, Stored, fetch_by_part};
@@ -39,6 +39,7 @@ pub(super) fn in_folder(folder: &Path) -> Result<Vec<PathBuf>> {
         .iter()
         .filter_map(|file| Some((sniff(file).ok()?, file.clone())))
         .filter(|(form, _)| !matches!(form, Form::Manifest | Form::IdxLabels))
+        .filter(|(form, file)| *form != Form::Npy || npz::may_hold_images(file))
         .unzip();
     let series = |file: &PathBuf| name_of(file).replace(|c: char| c.is_ascii_digit(), "");
     let cause = match (&forms[..], parts.first()) {
@@ -76,13 +77,20 @@ fn in_numeric_order(mut files: Vec<PathBuf>) -> Vec<PathBuf> {
 }
 
 /// Reads the files one after another as one data set.
-pub(super) fn join(files: &[PathBuf], limit: usize) -> Result<Source> {
+pub(super) fn join(files: &[PathBuf], choices: &Choices) -> Result<Source> {
     let mut joined = Joined::default();
-    let mut labels: Option<Labels> = None;
+    let (mut labels, mut paths, mut notes) = (None::<Labels>, Vec::new(), Vec::new());
     for file in files {
-        let part = open_file(file, limit.saturating_sub(joined.count()))?;
+        let mut part = open_file(file, choices)?;
         joined.ends.push(joined.count() + part.images.count());
         joined.parts.push(part.images);
+        part.paths.retain(|path| !paths.contains(path));
+        paths.extend(part.paths);
+        part.notes.retain(|note| !notes.contains(note));
+        notes.extend(part.notes);
+        if let Labels::Refused(cause) = &mut part.labels {
+            *cause = format!("{}: {cause}", name_of(file));
+        }
         labels = Some(match labels {
             None => part.labels,
             Some(earlier) => earlier.followed_by(part.labels).ok_or_else(|| {
@@ -91,7 +99,8 @@ pub(super) fn join(files: &[PathBuf], limit: usize) -> Result<Source> {
             })?,
         });
     }
-    Ok(Source { images: Box::new(joined), labels: labels.unwrap_or_else(Labels::none) })
+    let labels = labels.unwrap_or_else(Labels::none);
+    Ok(Source { images: Box::new(joined), labels, paths, notes })
 }
 
 #[derive(Default)]
@@ -103,6 +112,16 @@ struct Joined {
 impl Images for Joined {
     fn count(&self) -> usize {
         self.ends.last().copied().unwrap_or(0)
+    }
+
+    fn keep(&mut self, mut positions: &[usize]) -> Result<()> {
+        for (part, &end) in self.parts.iter_mut().zip(&self.ends) {
+            let (own, later) = positions.split_at(positions.partition_point(|&at| at < end));
+            let start = end - part.count();
+            part.keep(&Vec::from_iter(own.iter().map(|at| at - start)))?;
+            positions = later;
+        }
+        Ok(())
     }
 
     fn fetch(&self, indices: &[usize]) -> Vec<Stored<'_>> {

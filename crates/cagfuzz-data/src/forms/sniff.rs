@@ -17,6 +17,7 @@ pub(super) enum Form {
     IdxLabels,
     Cifar(cifar::Variant),
     Npz,
+    Npy,
     Parquet,
 }
 
@@ -27,7 +28,6 @@ const NEAR_MISSES: &[(usize, &[u8], &str)] = &[
     (0, LFS_MAGIC, LFS_POINTER),
     (0, idx::GZIP_MAGIC, UNPACK),
     (257, b"ustar", UNPACK),
-    (0, b"\x93NUMPY", "is one NumPy array; save it with `np.savez(file, images=x, labels=y)`"),
     (0, b"\x89HDF", "is HDF5; save its arrays with `np.savez(file, images=x, labels=y)`"),
     (0, b"\x80\x02", "is a Python pickle; use CIFAR's binary version, or save it with `np.savez`"),
     (0, b"\x80\x03", "is a Python pickle; save its arrays with `np.savez`"),
@@ -50,6 +50,9 @@ pub(super) fn sniff(path: &Path) -> Result<Form> {
     if start.starts_with(b"PK\x03\x04") || start.starts_with(b"PK\x05\x06") {
         return Ok(Form::Npz);
     }
+    if start.starts_with(b"\x93NUMPY") {
+        return Ok(Form::Npy);
+    }
     if start.starts_with(b"PAR1") {
         return Ok(Form::Parquet);
     }
@@ -67,7 +70,7 @@ pub(super) fn sniff(path: &Path) -> Result<Form> {
     let is_text = starts_like_text(&start);
     let is_named = |extension: &str| path.extension().is_some_and(|own| own == extension);
     match cifar::Variant::of(metadata.len(), &start) {
-        Some(variant) if !(is_text && ["csv", "tsv", "txt"].into_iter().any(is_named)) => {
+        Some(variant) if !(is_text && ["csv", "tsv", "txt", "jsonl"].into_iter().any(is_named)) => {
             Ok(Form::Cifar(variant))
         }
         None if is_named("bin") && start[0] < 20 => refuse(&format!(
@@ -77,8 +80,8 @@ pub(super) fn sniff(path: &Path) -> Result<Form> {
         )),
         _ if is_text => Ok(Form::Manifest),
         _ => refuse(
-            "is in no known form; pass a folder of images, a CSV or TSV manifest, \
-             IDX, a CIFAR binary batch, .npz or Parquet",
+            "is in no known form; pass a folder of images, a CSV, TSV or JSONL manifest, \
+             IDX, a CIFAR binary batch, .npz, .npy or Parquet",
         ),
     }
 }

@@ -4,14 +4,15 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Cursor, Seek};
 use std::path::Path;
 
+use cagfuzz_core::Fingerprint;
 use image::metadata::Orientation;
 use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, Limits};
 
 use super::jpeg;
 use super::picture::Picture;
 use crate::files::{LFS_MAGIC, LFS_POINTER, contained};
-use crate::limits;
 use crate::source::Stored;
+use crate::{depth, limits};
 
 /// With formats that cannot be decoded, so that such files are reported and not passed over.
 const IMAGE_EXTENSIONS: [&str; 20] = [
@@ -36,24 +37,32 @@ pub(crate) fn starts_like_image(start: &[u8]) -> bool {
     }
 }
 
-/// The image's pixels, or its name and what is wrong with it.
-pub(crate) fn decode<'a>(stored: &Stored<'a>) -> Result<Picture<'a>, String> {
-    match stored {
+/// A picture and, if it was stored in 16 bits, what its values show about their depth.
+type Decoded<'a> = (Picture<'a>, Option<depth::Values>);
+
+/// The image's pixels, or its name and what is wrong with it. 16-bit values use `bits` bits.
+pub(crate) fn decode<'a>(stored: &Stored<'a>, bits: u8) -> Result<Decoded<'a>, String> {
+    let decoded = match stored {
         Stored::File(path) => check_file(path)
             .and_then(|()| fs::read(path).map_err(|cause| format!("cannot be read: {cause}")))
-            .and_then(|bytes| contained(|| decode_bytes(&bytes)))
-            .map_err(|cause| format!("{}: {cause}", path.display())),
-        #[cfg(feature = "parquet")]
-        Stored::Encoded { name, bytes } => bytes
-            .clone()
-            .and_then(|bytes| contained(|| decode_bytes(&bytes)))
-            .map_err(|cause| format!("{name}: {cause}")),
-        Stored::Pixels(shape, bytes) => Ok(Picture {
-            channels: shape.channels(),
-            height: shape.height(),
-            width: shape.width(),
-            bytes: (*bytes).into(),
-        }),
+            .and_then(|bytes| contained(|| decode_bytes(&bytes, bits))),
+        Stored::Encoded { bytes, .. } => {
+            bytes.clone().and_then(|bytes| contained(|| decode_bytes(&bytes, bits)))
+        }
+        Stored::Pixels(shape, bytes) => {
+            let (channels, height, width) = (shape.channels(), shape.height(), shape.width());
+            Ok((Picture { channels, height, width, bytes: (*bytes).into() }, None))
+        }
+    };
+    decoded.map_err(|cause| format!("{}: {cause}", stored.name()))
+}
+
+/// That of the image's stored bytes, if they can be read.
+pub(crate) fn fingerprint(stored: &Stored<'_>) -> Option<Fingerprint> {
+    match stored {
+        Stored::File(path) => check_file(path).ok().and_then(|()| Fingerprint::of_file(path).ok()),
+        Stored::Encoded { bytes, .. } => bytes.as_ref().ok().map(Fingerprint::of),
+        Stored::Pixels(shape, bytes) => Some(Fingerprint::of(bytes).and(shape.to_string())),
     }
 }
 
@@ -67,7 +76,6 @@ pub(crate) fn is_colour(stored: &Stored<'_>) -> bool {
             check_file(path).is_ok()
                 && File::open(path).is_ok_and(|file| header_says_colour(BufReader::new(file)))
         }
-        #[cfg(feature = "parquet")]
         Stored::Encoded { bytes, .. } => {
             bytes.as_ref().is_ok_and(|bytes| header_says_colour(Cursor::new(bytes)))
         }
@@ -107,7 +115,7 @@ fn decoder(input: &mut dyn Input) -> Result<impl ImageDecoder, String> {
     Ok(decoder)
 }
 
-fn decode_bytes(bytes: &[u8]) -> Result<Picture<'static>, String> {
+fn decode_bytes(bytes: &[u8], bits: u8) -> Result<Decoded<'static>, String> {
     if bytes.is_empty() {
         return Err("is empty".into());
     }
@@ -123,6 +131,7 @@ fn decode_bytes(bytes: &[u8]) -> Result<Picture<'static>, String> {
     let orientation = decoder.orientation().unwrap_or(Orientation::NoTransforms);
     let mut image = DynamicImage::from_decoder(decoder).map_err(explain)?;
     check_floats(&image)?;
+    let values = stretch(&mut image, bits);
     image.apply_orientation(orientation);
     let (height, width) = (image.height() as usize, image.width() as usize);
     let channels = if image.color().has_color() { 3 } else { 1 };
@@ -132,7 +141,28 @@ fn decode_bytes(bytes: &[u8]) -> Result<Picture<'static>, String> {
         (_, true) => without_alpha(&image.into_luma_alpha8(), channels),
         (_, false) => image.into_luma8().into_raw(),
     };
-    Ok(Picture { channels, height, width, bytes: bytes.into() })
+    Ok((Picture { channels, height, width, bytes: bytes.into() }, values))
+}
+
+/// Brings 16-bit values that use `bits` bits to the full range, and tells of them as stored.
+fn stretch(image: &mut DynamicImage, bits: u8) -> Option<depth::Values> {
+    let (samples, stride, colours): (&mut [u16], _, _) = match image {
+        DynamicImage::ImageLuma16(image) => (image, 1, 1),
+        DynamicImage::ImageLumaA16(image) => (image, 2, 1),
+        DynamicImage::ImageRgb16(image) => (image, 3, 3),
+        DynamicImage::ImageRgba16(image) => (image, 4, 3),
+        _ => return None,
+    };
+    let (white, mut values) = (depth::white(bits), depth::Values::default());
+    for sample in samples.chunks_exact_mut(stride).flat_map(|pixel| &mut pixel[..colours]) {
+        let value = u32::from(*sample);
+        values = values.and(depth::Values::of(value));
+        if bits < depth::FULL {
+            // Rounded to 8 bits here, so that narrowing does not round a second time.
+            *sample = ((value.min(white) * 255 + white / 2) / white * 257) as u16;
+        }
+    }
+    Some(values)
 }
 
 /// Drops alpha, as torchvision's loader does, so the model sees what it was trained on.

@@ -92,7 +92,7 @@ fn near_misses_are_named() {
     for (bytes, words) in [
         (plain_png(0), "is one image"),
         (gzip(b"some archive"), "unpack"),
-        (npy("|u1", "(1,)", &[0]), "np.savez"),
+        (npy("|u1", "(1,)", &[0]), "pass the array of images"),
         (b"\x80\x02}q".to_vec(), "pickle"),
         (b"version https://git-lfs".to_vec(), "git lfs pull"),
         (vec![1, 2, 3], "no known form"),

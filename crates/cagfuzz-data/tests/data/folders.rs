@@ -35,11 +35,11 @@ fn classes_reorder_names_whichever_way_an_accent_is_stored() {
 }
 
 #[test]
-fn a_limit_keeps_the_first_images_and_all_class_names() {
+fn a_limit_keeps_all_class_names() {
     let scratch = Scratch::with_images(&["a/1.png", "a/2.png", "b/1.png"]);
-    let data = Reader::new().limit(2).open(scratch.path("")).unwrap();
-    assert_eq!((shades(&*data), data.label(2), data.class_name(1)), (vec![0, 1], None, Some("b")));
-    assert_refused(data.load(&[2]), "no image 2");
+    let data = Reader::new().limit(1).open(scratch.path("")).unwrap();
+    assert_eq!((shades(&*data), data.label(1), data.class_name(1)), (vec![0], None, Some("b")));
+    assert_refused(data.load(&[1]), "no image 1");
     assert_refused(Reader::new().limit(0).open(scratch.path("")), "--limit");
 }
 
@@ -100,6 +100,28 @@ fn layouts_that_would_give_wrong_labels_are_refused() {
         refused(Scratch::with_images(names).path(""), words);
     }
     refused(Scratch::new().path("typo"), "typo: does not exist");
+}
+
+#[test]
+fn splits_are_never_classes_whatever_they_are_called() {
+    for (first, second) in [("trainset", "testset"), ("train2017", "dev"), ("fold_0", "fold_1")] {
+        let names = [format!("{first}/a.png"), format!("{second}/a.png")];
+        refused(Scratch::with_images(&[&names[0], &names[1]]).path(""), "holds splits");
+    }
+    for [first, second] in [["north", "south"], ["1", "2"]] {
+        for shape in ["#/cat/a.png #/dog/a.png", "#/images/cat/1/a.png #/images/dog/2/a.png"] {
+            let names = [first, second].map(|outer| shape.replace('#', outer)).join(" ");
+            let scratch = Scratch::with_images(&Vec::from_iter(names.split(' ')));
+            refused(scratch.path(""), "look like splits");
+            assert_refused(with_classes(&["cat", "dog", "fox"]).open(scratch.path("")), "splits");
+            let outer = with_classes(&[first, second]).open(scratch.path("")).unwrap();
+            assert_eq!(labels(&*outer), [0, 0, 1, 1]);
+        }
+    }
+    let tiny_imagenet = Scratch::with_images(&["n01/images/a.png", "n02/images/a.png"]);
+    assert_eq!(labels(&*open(tiny_imagenet.path(""))), [0, 1]);
+    let multi_label = Scratch::with_images(&["cat/a.png", "cat+dog/a.png", "dog/a.png"]);
+    refused(multi_label.path(""), "multi-label");
 }
 
 #[cfg(unix)]

@@ -5,11 +5,17 @@
 mod activations;
 mod altered;
 mod binary;
+mod bit_depth;
 mod class_names;
+mod columns;
 mod decoding;
 mod folders;
+mod identity;
+mod limit;
+mod locating;
 mod manifests;
 mod npz;
+mod numbering;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod resizing;

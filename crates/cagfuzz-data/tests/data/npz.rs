@@ -92,3 +92,37 @@ fn doubtful_arrays_are_refused() {
         refused(scratch.file("data", npz(&[("images", images()), ("labels", array)])), words);
     }
 }
+
+#[test]
+fn an_npy_file_finds_the_labels_of_its_own_split() {
+    let scratch = Scratch::new();
+    let y = |label| npy("|u1", "(2,)", &[label; 2]);
+    let test = scratch.file("X_test.npy", images());
+    scratch.file("mean.npy", npy("|u1", "(3,)", &[0; 3]));
+    assert_eq!(open(&test).label(0), None);
+    let own_labels = scratch.file("y_test.npy", y(2));
+    assert_eq!(labels(&*open(scratch.path(""))), [2, 2]);
+
+    scratch.file("x_train.npy", images());
+    scratch.file("y_train.npy", y(1));
+    refused(scratch.path(""), "several data files");
+    let data = open(&test);
+    assert_eq!((labels(&*data), pixels(&*data)), (vec![2, 2], (0..60).collect()));
+    assert_eq!(data.paths(), [test.clone(), own_labels]);
+    scratch.file("y_test.npy", npy("|u1", "(3,)", &[0; 3]));
+    refused(test, "3 labels for 2 images");
+}
+
+#[test]
+fn arrays_are_chosen_as_columns_are() {
+    let scratch = Scratch::new();
+    let archive = |names: &[&str]| {
+        let others = (0..).zip(names).map(|(at, &name)| (name, npy("|u1", "(2,)", &[at + 2; 2])));
+        scratch.file("data", npz(&Vec::from_iter(others.chain([("images", images())]))))
+    };
+    assert_eq!(open(archive(&["camera"])).label(0), None);
+    refused(archive(&["weather"]), "--label-column weather");
+    let both = archive(&["target", "label"]);
+    assert_eq!(labels(&*open(&both)), [3, 3]);
+    assert_eq!(labels(&*Reader::new().label_column("target").open(&both).unwrap()), [2, 2]);
+}

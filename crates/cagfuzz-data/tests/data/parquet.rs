@@ -1,6 +1,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use cagfuzz_data::Reader;
 use parquet::basic::Compression;
 use parquet::data_type::{ByteArray, ByteArrayType, Int64Type};
 use parquet::file::metadata::KeyValue;
@@ -79,4 +80,46 @@ fn a_shard_that_is_cut_short_is_named() {
     scratch.file("test-0.parquet", shard(0..3));
     scratch.file("test-1.parquet", &shard(0..3)[..200]);
     refused(scratch.path(""), "test-1.parquet: is Parquet that is cut short");
+}
+
+/// Two images with these columns of integers, of which `category` is a `ClassLabel`.
+fn with_columns(columns: &[(&str, [i64; 2])]) -> Vec<u8> {
+    let field = |name: &str| match name {
+        "labels" => "repeated int64 labels;".into(),
+        _ => format!("optional int64 {name};"),
+    };
+    let fields: String = columns.iter().map(|(name, _)| field(name)).collect();
+    let schema = parse_message_type(&format!("message m {{ required binary image; {fields} }}"));
+    let metadata = KeyValue::new("huggingface".into(), METADATA.replace("label", "category"));
+    let properties = WriterProperties::builder().set_key_value_metadata(Some(vec![metadata]));
+    let mut file =
+        SerializedFileWriter::new(Vec::new(), schema.unwrap().into(), properties.build().into())
+            .unwrap();
+    let mut group = file.next_row_group().unwrap();
+    let mut column = group.next_column().unwrap().unwrap();
+    let images = [0, 1].map(|shade| plain_png(shade).into());
+    column.typed::<ByteArrayType>().write_batch(&images, None, None).unwrap();
+    column.close().unwrap();
+    for (_, values) in columns {
+        let mut column = group.next_column().unwrap().unwrap();
+        column.typed::<Int64Type>().write_batch(values, Some(&[1; 2]), Some(&[0; 2])).unwrap();
+        column.close().unwrap();
+    }
+    group.close().unwrap();
+    file.into_inner().unwrap()
+}
+
+#[test]
+fn columns_are_chosen_as_in_a_manifest() {
+    let scratch = Scratch::new();
+    let table = |columns: &[_]| scratch.file("data", with_columns(columns));
+    let both = table(&[("category", [0, 1]), ("label", [0, 0])]);
+    assert_eq!(labels(&*open(&both)), [0, 0]);
+    assert!(open(&both).notes()[0].contains("`label`, not from `category`"));
+    let chosen = Reader::new().label_column("category").open(&both).unwrap();
+    assert_eq!((labels(&*chosen), chosen.class_name(1)), (vec![0, 1], Some("cat")));
+
+    assert_eq!(labels(&*open(table(&[("ant", [0, 1]), ("bee", [1, 0])]))), [1, 0]);
+    assert_eq!(open(table(&[("site", [0, 1])])).label(0), None);
+    refused(table(&[("labels", [0, 1]), ("site", [0, 1])]), "multi-label");
 }

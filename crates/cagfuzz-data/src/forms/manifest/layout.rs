@@ -1,12 +1,11 @@
-//! Finds a manifest's delimiter, header and columns from its first rows.
+//! Finds a manifest's delimiter, header and column of images from its first rows.
 
-use std::path::Path;
+use std::collections::HashSet;
 
-use super::{locate, names_image};
-use crate::forms::headings::{is_bookkeeping, is_path_heading, label_rank};
+use super::finder::{Finder, Kind, locate};
+use crate::forms::headings::{is_id_heading, is_path_heading, label_rank};
 use crate::pixels::has_image_extension;
 use crate::table::{Row, rows};
-use crate::text::{listed, simplified};
 
 const DELIMITERS: [u8; 5] = *b",\t;| ";
 const SAMPLE_ROWS: usize = 100;
@@ -14,43 +13,42 @@ const SAMPLE_ROWS: usize = 100;
 const SAMPLE_COLUMNS: usize = 256;
 
 pub(super) struct Layout {
-    pub(super) delimiter: u8,
+    /// None for JSON.
+    pub(super) delimiter: Option<u8>,
     pub(super) header: Option<Row>,
     pub(super) first_line: u64,
     pub(super) width: usize,
     pub(super) path_column: usize,
-    pub(super) label_column: Option<usize>,
 }
 
-/// How much a column looks like paths. Fields are in order of weight.
+/// How much a column looks like paths or ids. Fields are in order of weight.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Evidence {
     files_found: usize,
+    names_images: bool,
     has_heading: bool,
     image_names: usize,
+    has_id_heading: bool,
+    ids_found: usize,
 }
 
 impl Layout {
-    pub(super) fn find(text: &str, folder: &Path) -> Result<Self, String> {
-        let readings = DELIMITERS.map(|delimiter| {
-            let sample: Vec<_> = rows(text, delimiter).take(SAMPLE_ROWS).collect();
-            let columns = sample.iter().map(Row::width).max().unwrap_or(0).min(SAMPLE_COLUMNS);
-            let evidence: Vec<_> = (0..columns).map(|at| evidence(&sample, at, folder)).collect();
-            (evidence.iter().copied().max().unwrap_or_default(), evidence, delimiter, sample)
-        });
-        // Reversed, so that the first delimiter wins a tie.
-        let reading = readings.into_iter().rev().max_by_key(|(best, ..)| *best);
-        let (best, evidence, delimiter, sample) =
-            reading.filter(|(best, ..)| *best > Evidence::default()).ok_or(
-                "is text, but lists no images; a manifest has a column `path` of image files \
-                 and a column `label`",
-            )?;
-        let path_column = evidence.iter().position(|&column| column == best).unwrap_or(0);
-        if evidence.iter().filter(|&&column| column == best).count() > 1 {
-            return Err("has several columns of paths; head only the wanted one `path`".into());
+    pub(super) fn of_text(text: &str, finder: &Finder<'_>) -> Result<Self, String> {
+        // What a run wrote needs no guessing, whatever other columns it has.
+        let header = rows(text, b',').next();
+        let width = header.as_ref().map_or(0, |header| header.cells.len());
+        let own = Self { delimiter: Some(b','), header, first_line: 2, width, path_column: 0 };
+        if let Some(path_column) = own.column("file").filter(|_| own.lists_findings()) {
+            return Ok(Self { path_column, ..own });
         }
+        let samples = DELIMITERS.map(|delimiter| rows(text, delimiter).take(SAMPLE_ROWS).collect());
+        let (reading, path_column) = path_column(&samples, finder)?;
+        let sample = &samples[reading];
 
-        let is_image = |row: &Row| names_image(folder, row.cell(path_column));
+        let is_image = |row: &Row| {
+            let cell = row.cell(path_column);
+            has_image_extension(cell) || !heads_images(cell) && finder.kind(cell).is_some()
+        };
         let (above, body) = sample.split_at(sample.iter().take_while(|row| !is_image(row)).count());
         let header = header_among(above, body, path_column).cloned();
         let first_line = match &header {
@@ -61,68 +59,83 @@ impl Layout {
             Some(header) => header.cells.len(),
             None => body.iter().filter(|row| is_image(row)).map(Row::width).max().unwrap_or(0),
         };
-        let label_column = label_column(header.as_ref(), body, path_column, width)?;
-        Ok(Self { delimiter, header, first_line, width, path_column, label_column })
+        Ok(Self { delimiter: Some(DELIMITERS[reading]), header, first_line, width, path_column })
+    }
+
+    pub(super) fn of_json(header: Row, body: &[Row], finder: &Finder<'_>) -> Result<Self, String> {
+        let sample = [&header].into_iter().chain(body).take(SAMPLE_ROWS).cloned().collect();
+        let (width, path_column) = (header.cells.len(), path_column(&[sample], finder)?.1);
+        Ok(Self { delimiter: None, header: Some(header), first_line: 1, width, path_column })
     }
 
     /// Whether a campaign wrote this file, whose labels are then the model's class numbers.
     pub(super) fn lists_findings(&self) -> bool {
-        let has = |name| self.header.iter().flat_map(|row| &row.cells).any(|cell| cell == name);
-        has("seed_index") && has("predicted")
+        self.column("seed_index").is_some() && self.column("predicted").is_some()
+    }
+
+    pub(super) fn column(&self, heading: &str) -> Option<usize> {
+        self.header.as_ref()?.cells.iter().position(|cell| cell == heading)
     }
 }
 
-fn evidence(sample: &[Row], column: usize, folder: &Path) -> Evidence {
-    let cells = || sample.iter().map(|row| row.cell(column)).filter(|cell| !cell.is_empty());
-    Evidence {
-        files_found: cells().filter(|cell| locate(folder, cell).is_file()).count(),
-        has_heading: cells().take_while(|cell| !has_image_extension(cell)).any(is_path_heading),
-        image_names: cells().filter(|cell| has_image_extension(cell)).count(),
+/// Which of several readings of the first rows has the images, and in which column.
+fn path_column(samples: &[Vec<Row>], finder: &Finder<'_>) -> Result<(usize, usize), String> {
+    let weigh = |kind: &dyn Fn(&str) -> Option<Kind>| {
+        let readings = samples.iter().enumerate().map(|(reading, sample)| {
+            let columns = sample.iter().map(Row::width).max().unwrap_or(0).min(SAMPLE_COLUMNS);
+            let evidence: Vec<_> = (0..columns).map(|at| evidence(sample, at, kind)).collect();
+            (evidence.iter().copied().max().unwrap_or_default(), reading, evidence)
+        });
+        // Reversed, so that the first delimiter wins a tie.
+        readings.rev().max_by_key(|(best, ..)| *best)
+    };
+    // Other folders are looked into only if plain paths lead nowhere.
+    let (best, reading, evidence) =
+        weigh(&|cell| locate(finder.home(), cell).is_file().then_some(Kind::Path))
+            .filter(|(best, ..)| best.files_found > 0 && best.image_names > 0)
+            .or_else(|| weigh(&|cell| finder.kind(cell)))
+            .filter(|(best, ..)| *best > Evidence::default())
+            .ok_or(
+                "is text, but lists no images; a manifest has a column `path` of image files and \
+                 a column `label`. If it lists ids, pass --image-folder",
+            )?;
+    match Vec::from_iter((0..evidence.len()).filter(|&at| evidence[at] == best))[..] {
+        [column] => Ok((reading, column)),
+        _ => Err("has several columns of paths; head only the wanted one `path`".into()),
     }
+}
+
+fn evidence(sample: &[Row], column: usize, kind: &dyn Fn(&str) -> Option<Kind>) -> Evidence {
+    let cells = || sample.iter().map(|row| row.cell(column)).filter(|cell| !cell.is_empty());
+    let found = |wanted| cells().filter(move |cell| kind(cell) == Some(wanted));
+    let above = || cells().take_while(|cell| !has_image_extension(cell) && kind(cell).is_none());
+    let image_names = cells().filter(|cell| has_image_extension(cell) && !cell.contains("://"));
+    let image_names = image_names.count();
+    // The labels 0 to 9 look like ids where there are files 0.png to 9.png, but they repeat.
+    let is_label = above().next().is_some_and(|heading| label_rank(heading).is_some());
+    let ids_found = if is_label { 0 } else { HashSet::<&str>::from_iter(found(Kind::Id)).len() };
+    Evidence {
+        files_found: found(Kind::Path).count(),
+        names_images: image_names > 0 || ids_found > 0 && 2 * ids_found >= cells().count() - 1,
+        has_heading: above().any(is_path_heading),
+        image_names,
+        has_id_heading: above().any(is_id_heading),
+        ids_found,
+    }
+}
+
+fn heads_images(cell: &str) -> bool {
+    is_path_heading(cell) || is_id_heading(cell)
 }
 
 /// Tells the header from titles: it has a known heading, or else it spans the table.
 fn header_among<'a>(above: &'a [Row], body: &[Row], path_column: usize) -> Option<&'a Row> {
     let width = body.first().map_or(0, Row::width);
     let spanning = || above.iter().filter(|row| row.width() >= width);
-    let heads_paths = |row: &&Row| is_path_heading(row.cell(path_column));
+    let heads_paths = |row: &&Row| heads_images(row.cell(path_column));
     let heads_labels = |row: &&Row| row.cells.iter().any(|cell| label_rank(cell).is_some());
     (spanning().rfind(heads_paths))
         .or_else(|| spanning().rfind(heads_labels))
         .or_else(|| above.iter().rfind(heads_paths))
         .or_else(|| spanning().next_back())
-}
-
-/// The column with the best label heading, or else the only one that could hold labels.
-fn label_column(
-    header: Option<&Row>,
-    body: &[Row],
-    path_column: usize,
-    width: usize,
-) -> Result<Option<usize>, String> {
-    let heading = |column| header.map_or("", |header| header.cell(column));
-    let others = || (0..width).filter(|&column| column != path_column);
-    let candidates: Vec<_> = match others().filter_map(|at| label_rank(heading(at))).min() {
-        Some(best) => others().filter(|&at| label_rank(heading(at)) == Some(best)).collect(),
-        None => {
-            let is_filled = |at| body.iter().any(|row| !row.cell(at).is_empty());
-            // pandas writes its index first, under an empty heading.
-            let is_index = |at| header.is_some() && at == 0 && simplified(heading(at)).is_empty();
-            others()
-                .filter(|&at| is_filled(at) && !is_index(at) && !is_bookkeeping(heading(at)))
-                .collect()
-        }
-    };
-    match (&candidates[..], header) {
-        ([] | [_], _) => Ok(candidates.first().copied()),
-        (_, Some(header)) => Err(format!(
-            "line {}: the labels could be under any of {}; head only the right column `label`",
-            header.line,
-            listed(candidates.iter().map(|&column| heading(column)))
-        )),
-        (_, None) => Err(format!(
-            "has {width} columns and no header; add a first line that heads them, \
-             with `path` and `label` among the headings"
-        )),
-    }
 }

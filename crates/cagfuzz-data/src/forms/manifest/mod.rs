@@ -1,97 +1,210 @@
-//! A table of image paths and labels, as scripts and spreadsheets write it.
+//! A table of images and labels, as scripts and spreadsheets write it.
 
+mod finder;
+mod jsonl;
 mod layout;
 
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use cagfuzz_core::{Error, Result};
 
+use self::finder::{Finder, locate};
 use self::layout::Layout;
-use crate::labels::{Labels, whole_number};
+use super::Choices;
+use super::columns::{Column, Columns};
+use super::headings::label_rank;
+use crate::files::{folder_of, name_of};
+use crate::labels::{Labels, MULTI_LABEL, whole_number};
 use crate::pixels::has_image_extension;
 use crate::source::Source;
 use crate::table::{Row, rows};
-use crate::text::{quoted, read_text};
+use crate::text::{listed, quoted, read_text};
 
-pub(super) fn open(path: &Path) -> Result<Source> {
-    let text = read_text(path)?;
-    read(&text, path.parent().unwrap_or(Path::new(""))).map_err(|cause| Error::file(path, cause))
+pub(super) fn open(path: &Path, choices: &Choices) -> Result<Source> {
+    read(&read_text(path)?, path, choices).map_err(|cause| Error::file(path, cause))
 }
 
-fn read(text: &str, folder: &Path) -> Result<Source, String> {
-    let layout = Layout::find(text, folder)?;
-    let (mut files, mut labels, mut lines) = (Vec::new(), Vec::new(), Vec::new());
-    for row in rows(text, layout.delimiter).filter(|row| row.line >= layout.first_line) {
+fn read(text: &str, path: &Path, choices: &Choices) -> Result<Source, String> {
+    let mut finder = Finder::new(path, choices.image_folder.as_deref())?;
+    let (layout, mut body) = if jsonl::is_json(text) {
+        let (header, body) = jsonl::read(text)?;
+        (Layout::of_json(header, &body, &finder)?, body)
+    } else {
+        let layout = Layout::of_text(text, &finder)?;
+        let body = layout.delimiter.into_iter().flat_map(|delimiter| rows(text, delimiter));
+        let body = body.filter(|row| row.line >= layout.first_line).collect();
+        (layout, body)
+    };
+    // The flags describe the data that a run was given, not what it wrote.
+    if layout.lists_findings() {
+        finder = Finder::new(path, None)?;
+    }
+    body.retain(|row| {
         // Joining manifests end to end repeats the header.
         let is_header = layout.header.as_ref().is_some_and(|header| header.cells == row.cells);
-        let is_comment =
-            row.cell(0).starts_with('#') && !locate(folder, row.cell(layout.path_column)).is_file();
-        if is_header || is_comment {
-            continue;
-        }
-        check(&row, &layout, folder).map_err(|cause| format!("line {}: {cause}", row.line))?;
-        files.push(locate(folder, row.cell(layout.path_column)));
-        labels.extend(layout.label_column.map(|column| row.cell(column).to_owned()));
-        lines.push(row.line);
-    }
-    match files.first() {
-        None => return Err("lists no images: it has a header and no rows".into()),
-        Some(first) if !files.iter().any(|file| file.is_file()) => {
-            return Err(format!(
-                "none of the files that it lists exists, such as {}; \
-                 paths must be absolute or start from the manifest's own folder",
-                quoted(&first.to_string_lossy())
-            ));
-        }
-        Some(_) => {}
-    }
-    let is_number = |label: &String| label.is_empty() || whole_number(label).is_some();
-    let labels = if layout.lists_findings() && labels.iter().all(is_number) {
-        Labels::Final(labels.iter().map(|label| whole_number(label)).collect())
-    } else {
-        Labels::Written { labels, lines }
-    };
-    Ok(Source { images: Box::new(files), labels })
+        let is_comment = layout.delimiter.is_some()
+            && row.cell(0).starts_with('#')
+            && finder.kind(row.cell(layout.path_column)).is_none();
+        !is_header && !is_comment
+    });
+    let cells: Vec<_> = body.iter().map(|row| row.cell(layout.path_column)).collect();
+    let folder = finder.folder(&cells)?;
+    let files = files(&body, &layout, &finder, folder)?;
+
+    let (labels, note) = labels(&body, &layout, choices.label_column.as_deref());
+    let labels = with_one_class_each(labels, &files, &body);
+    let elsewhere = (folder != finder.home())
+        .then(|| format!("The images are taken from the folder `{}`.", folder.display()));
+    let (paths, notes) = (paths(path, &files), elsewhere.into_iter().chain(note).collect());
+    Ok(Source { images: Box::new(files), labels, paths, notes })
 }
 
-fn check(row: &Row, layout: &Layout, folder: &Path) -> Result<(), String> {
-    let swallowed_rows = |cell: &String| {
-        let mut later =
-            cell.lines().skip(1).flat_map(|line| line.split(char::from(layout.delimiter)));
-        later.any(|cell| has_image_extension(cell.trim_matches([' ', '"'])))
+/// The file of each row, which may be missing.
+fn files(
+    body: &[Row],
+    layout: &Layout,
+    finder: &Finder<'_>,
+    folder: &Path,
+) -> Result<Vec<PathBuf>, String> {
+    let name = |row: &Row| row.cell(layout.path_column).to_owned();
+    let first = body.first().ok_or("lists no images: it has a header and no rows")?;
+    let exists = |row: &Row| !finder.files(folder, &name(row)).is_empty();
+    let Some(found) = body.iter().find(|row| exists(row)) else {
+        return Err(format!(
+            "none of the files that it lists exists, such as {}; \
+             pass the folder that the paths start from as --image-folder",
+            quoted(&locate(folder, &name(first)).to_string_lossy())
+        ));
     };
-    let label = layout.label_column.map_or("", |column| row.cell(column));
-    if row.cells.iter().any(swallowed_rows) || label.contains('\n') {
-        return Err("a quotation mark is not closed on this line; close or remove it".into());
+    let lists_ids = !has_image_extension(&name(found));
+    let file = |row: &Row| {
+        check(row, layout)?;
+        let name = name(row);
+        if has_image_extension(&name) && !lists_ids {
+            return Ok(locate(folder, &name));
+        }
+        // The id of a missing image has a digit, which `Total` has not.
+        let is_id = lists_ids && name.contains(char::is_numeric) && !name.contains(' ');
+        match &finder.files(folder, &name)[..] {
+            [file] => Ok(file.clone()),
+            [] if is_id || has_image_extension(&name) => Ok(locate(folder, &name)),
+            [] => {
+                let name = if name.is_empty() { "an empty cell".into() } else { quoted(&name) };
+                Err(format!("{name} is not the path of an image; correct or remove the line"))
+            }
+            several => Err(format!(
+                "{} could be any of {}; add the extension, or keep one of the files",
+                quoted(&name),
+                listed(several.iter().map(|file| name_of(file)))
+            )),
+        }
+    };
+    body.iter()
+        .map(|row| file(row).map_err(|cause| format!("line {}: {cause}", row.line)))
+        .collect()
+}
+
+const OPEN_QUOTE: &str = "a quotation mark is not closed on this line; close or remove it";
+
+fn check(row: &Row, layout: &Layout) -> Result<(), String> {
+    let Some(delimiter) = layout.delimiter.map(char::from) else { return Ok(()) };
+    let swallowed_rows = |cell: &String| {
+        let mut later = cell.lines().skip(1);
+        later.any(|line| {
+            let cells: Vec<_> = line.split(delimiter).map(|c| c.trim_matches([' ', '"'])).collect();
+            // Ids have no extension to be known by, so a line as wide as the table must do.
+            let is_id_row = !has_image_extension(row.cell(layout.path_column))
+                && cells.len() == layout.width
+                && !cells[layout.path_column].contains(' ');
+            is_id_row || cells.into_iter().any(has_image_extension)
+        })
+    };
+    if row.cells.iter().any(swallowed_rows) {
+        return Err(OPEN_QUOTE.into());
     }
     if row.width() > layout.width {
         return Err(format!(
-            "has {} cells where {} are due; put quotation marks round a cell that holds {}",
+            "has {} cells where {} are due; put quotation marks round a cell that holds {}, \
+             and give each image one label",
             row.width(),
             layout.width,
-            quoted(&char::from(layout.delimiter).to_string())
+            quoted(&delimiter.to_string())
         ));
-    }
-    let name = row.cell(layout.path_column);
-    if !names_image(folder, name) {
-        let name = if name.is_empty() { "an empty cell".into() } else { quoted(name) };
-        return Err(format!("{name} is not the path of an image; correct or remove the line"));
-    }
-    if layout.label_column.is_some_and(|column| column >= row.cells.len()) {
-        return Err(format!("{} has no label; add one, or an empty cell", quoted(name)));
     }
     Ok(())
 }
 
-/// A backslash separates folders, unless a file really has one in its name.
-fn locate(folder: &Path, name: &str) -> PathBuf {
-    let literal = folder.join(name);
-    if name.contains('\\') && !literal.is_file() {
-        return folder.join(name.replace('\\', "/"));
+fn labels(body: &[Row], layout: &Layout, wanted: Option<&str>) -> (Labels, Option<String>) {
+    let lines: Vec<u64> = body.iter().map(|row| row.line).collect();
+    let read = |column: usize| {
+        for row in body {
+            if row.cell(column).contains('\n') && layout.delimiter.is_some() {
+                return Err(format!("line {}: {OPEN_QUOTE}", row.line));
+            } else if column >= row.cells.len() && layout.delimiter.is_some() {
+                let (line, name) = (row.line, quoted(row.cell(layout.path_column)));
+                return Err(format!("line {line}: {name} has no label; add one, or an empty cell"));
+            }
+        }
+        let labels = body.iter().map(|row| row.cell(column).to_owned()).collect();
+        Ok(Labels::Written { labels, lines: lines.clone() })
+    };
+    if let Some(column) = layout.column("label").filter(|_| layout.lists_findings()) {
+        let is_number = |label: &String| label.is_empty() || whole_number(label).is_some();
+        let labels = match read(column).unwrap_or_else(Labels::Refused) {
+            Labels::Written { labels, .. } if labels.iter().all(is_number) => {
+                Labels::Final(labels.iter().map(|label| whole_number(label)).collect())
+            }
+            labels => labels,
+        };
+        return (labels, None);
     }
-    literal
+    // Without a header, columns go by their numbers.
+    let heading = |at: usize| match &layout.header {
+        Some(header) => header.cell(at).to_owned(),
+        None => (at + 1).to_string(),
+    };
+    let is_filled = |at| body.iter().any(|row| !row.cell(at).is_empty());
+    let others: Vec<_> = (0..layout.width)
+        .filter(|&at| at != layout.path_column)
+        .filter(|&at| is_filled(at) || label_rank(&heading(at)).is_some())
+        .collect();
+    let labels = match (&layout.header, wanted, &others[..]) {
+        (None, None, &[only]) => read(only),
+        (None, None, [_, ..]) => Err(format!(
+            "has {} columns and no header; pass the number of the one with the labels, from 1, \
+             as --label-column, or add a first line with `path` and `label` among its headings",
+            layout.width
+        )),
+        _ => {
+            let all = others.iter().map(|&at| Column::new(&heading(at))).collect();
+            return Columns { all, read: &mut |at| read(others[at]), lines: &lines }.labels(wanted);
+        }
+    };
+    (labels.unwrap_or_else(Labels::Refused), None)
 }
 
-fn names_image(folder: &Path, cell: &str) -> bool {
-    has_image_extension(cell) || locate(folder, cell).is_file()
+/// Multi-label data may also give an image one row for each of its classes.
+fn with_one_class_each(labels: Labels, files: &[PathBuf], body: &[Row]) -> Labels {
+    let mut seen = HashMap::new();
+    for ((file, group), row) in files.iter().zip(labels.groups()).zip(body) {
+        let Some(group) = group else { continue };
+        let (first, line) = *seen.entry(file).or_insert((group, row.line));
+        if first != group {
+            return Labels::Refused(format!(
+                "line {}: {} has another label on line {line}; {MULTI_LABEL}",
+                row.line,
+                quoted(&name_of(file))
+            ));
+        }
+    }
+    labels
+}
+
+/// The table and the folders of its images. Results may well be written beside the table.
+fn paths(table: &Path, files: &[PathBuf]) -> Vec<PathBuf> {
+    let own = folder_of(table).canonicalize().unwrap_or_default();
+    let folders: BTreeSet<_> = files.iter().map(|file| folder_of(file)).collect();
+    let is_apart = |folder: &&Path| folder.canonicalize().is_ok_and(|real| !own.starts_with(real));
+    [table].into_iter().chain(folders.into_iter().filter(is_apart)).map(Path::to_owned).collect()
 }

@@ -2,11 +2,11 @@
 
 use std::io::Read;
 
-use cagfuzz_core::{ImageBatch, ImageShape};
+use cagfuzz_core::ImageShape;
 
 use super::Archive;
 use super::array::{Header, Kind};
-use crate::limits;
+use crate::{depth, limits};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Order {
@@ -14,25 +14,40 @@ enum Order {
     ChannelsLast,
 }
 
-/// The first `limit` images, and how many there are in all.
-pub(super) fn read(
-    archive: &mut Archive,
-    name: &str,
-    limit: usize,
-) -> Result<(ImageBatch, usize), String> {
-    let (header, mut values) = archive.array(name)?;
+/// How many images there are, and their shape.
+pub(super) fn measure(archive: &mut Archive, name: &str) -> Result<(usize, ImageShape), String> {
+    let header = archive.array(name)?.0;
     if header.element.is_text() {
         return Err("holds text, not pixels; list image files in a CSV manifest".into());
     }
-    let (order, [count, channels, height, width]) = sizes(&header.shape)?;
+    let (_, [count, channels, height, width]) = sizes(&header.shape)?;
     let shape = ImageShape::new(channels.min(3), height, width)
         .map_err(|cause| format!("has shape {:?}, but {cause}", header.shape))?;
-    let kept = count.min(limit);
-    limits::check_array(count, header.bytes, (kept as u64).saturating_mul(shape.values() as u64))?;
-    let scale = scale(&header, &mut values)?;
+    limits::check_count(count)?;
+    Ok((count, shape))
+}
+
+/// The pixels of the images at `positions`.
+pub(super) fn read(
+    archive: &mut Archive,
+    name: &str,
+    positions: &[usize],
+    bit_depth: Option<u8>,
+) -> Result<Vec<u8>, String> {
+    let (_, shape) = measure(archive, name)?;
+    let (header, mut values) = archive.array(name)?;
+    let (order, [count, channels, height, width]) = sizes(&header.shape)?;
+    let size = shape.values();
+    limits::check_array(count, header.bytes, (positions.len() as u64).saturating_mul(size as u64))?;
+    let scale = scale(&header, &mut values, bit_depth)?;
     drop(values);
 
-    let image = Axis { size: count, kept, stride: shape.values() };
+    // Where each stored image starts among the kept pixels.
+    let mut starts = vec![None; count];
+    for (kept, &position) in positions.iter().enumerate() {
+        *starts.get_mut(position).ok_or("changed while it was read")? = Some(kept * size);
+    }
+    let image = Axis { size: count, kept: count, stride: 0 };
     let row = Axis { size: height, kept: height, stride: width * shape.channels() };
     let column = Axis { size: width, kept: width, stride: shape.channels() };
     let channel = Axis { size: channels, kept: shape.channels(), stride: 1 };
@@ -43,25 +58,34 @@ pub(super) fn read(
     if !header.fortran_order {
         axes.reverse();
     }
-    let (mut pixels, mut values) = (vec![0; kept * shape.values()], archive.array(name)?.1);
+    let (mut pixels, mut values) = (vec![0; positions.len() * size], archive.array(name)?.1);
     let is_in_order = !header.fortran_order
         && channels == shape.channels()
         && (order == Order::ChannelsLast || channels == 1);
     // The commonest array needs only copying, which is many times faster.
     if is_in_order && (header.element.kind, header.element.size) == (Kind::Unsigned, 1) {
-        let mut unfilled = pixels.iter_mut();
-        header.read_runs(&mut values, &mut |run| {
-            run.iter().zip(&mut unfilled).for_each(|(&value, pixel)| *pixel = value);
+        let mut at = 0;
+        header.read_runs(&mut values, &mut |mut run| {
+            while !run.is_empty() {
+                let (image, within) = (at / size, at % size);
+                let (part, rest) = run.split_at(run.len().min(size - within));
+                if let Some(&Some(start)) = starts.get(image) {
+                    pixels[start + within..][..part.len()].copy_from_slice(part);
+                }
+                (at, run) = (at + part.len(), rest);
+            }
         })?;
     } else {
-        let mut places = Places::new(axes);
+        let (mut places, image_axis) =
+            (Places::new(axes), if header.fortran_order { 0 } else { 3 });
         header.read_numbers(&mut values, |value| {
-            if let Some(place) = places.advance() {
-                pixels[place] = (value * scale + 0.5) as u8;
+            let start = starts[places.position[image_axis]];
+            if let (Some(start), Some(place)) = (start, places.advance()) {
+                pixels[start + place] = (value * scale + 0.5) as u8;
             }
         })?;
     }
-    Ok((ImageBatch::new(shape, pixels).map_err(|cause| cause.to_string())?, count))
+    Ok(pixels)
 }
 
 /// The order of the axes, and the numbers of images, channels, rows and columns.
@@ -77,6 +101,7 @@ fn sizes(shape: &[usize]) -> Result<(Order, [usize; 4]), String> {
         [count, channels @ (1 | 3 | 4), height, width] => {
             Ok((Order::ChannelsFirst, [count, channels, height, width]))
         }
+        [_] => Err("has one axis, as labels do; pass the array of images".into()),
         // Nothing in a flat row says how wide the image is, or where its channels are.
         _ => Err(format!(
             "has shape {shape:?}; reshape it to (N, H, W), (N, H, W, C) or (N, C, H, W), \
@@ -86,7 +111,7 @@ fn sizes(shape: &[usize]) -> Result<(Order, [usize; 4]), String> {
 }
 
 /// What to multiply values by to get 0 to 255, judged by the range of them all.
-fn scale(header: &Header, values: &mut dyn Read) -> Result<f64, String> {
+fn scale(header: &Header, values: &mut dyn Read, bit_depth: Option<u8>) -> Result<f64, String> {
     /// Resizing or un-normalising floats overshoots a little.
     const SLACK: f64 = 0.01;
     /// Fractions that stay below this are not on a scale of 255.
@@ -99,19 +124,33 @@ fn scale(header: &Header, values: &mut dyn Read) -> Result<f64, String> {
         _ => {}
     }
     let (mut low, mut high, mut all_whole, mut all_finite) = (0.0_f64, 0.0_f64, true, true);
+    let mut seen = depth::Values::default();
     header.read_numbers(values, |value| {
+        seen = seen.and(depth::Values::of(value as u32));
         (low, high) = (low.min(value), high.max(value));
         all_whole &= value as i64 as f64 == value;
         all_finite &= value.is_finite();
     })?;
     let fits = |top: f64| low >= -SLACK * top && high <= (1.0 + SLACK) * top;
     let fits_exactly = |top: f64| low >= 0.0 && high <= top;
+    let is_16_bit = element.size == 2 && element.kind != Kind::Float;
+    let is_deep = low >= 0.0 && high <= f64::from(u16::MAX) && (all_whole || bit_depth.is_some());
+    let is_unsigned_16 = is_16_bit && element.kind == Kind::Unsigned;
+    let deep = || {
+        seen.check(bit_depth)?;
+        Ok(255.0 / f64::from(depth::white(bit_depth.unwrap_or(depth::FULL))))
+    };
     match element.kind {
         _ if !all_finite => Err("holds a NaN or infinity; remove those images".into()),
+        _ if is_16_bit && is_deep && bit_depth.is_some_and(|bits| bits < depth::FULL) => deep(),
         Kind::Float if fits(1.0) => Ok(255.0),
         _ if all_whole && fits_exactly(255.0) => Ok(1.0),
         Kind::Float if high >= DIMMEST_PEAK && fits(255.0) => Ok(1.0),
-        Kind::Unsigned if element.size == 2 => Ok(255.0 / 65535.0),
+        _ if is_deep && high > 255.0 && (bit_depth.is_some() || is_unsigned_16) => deep(),
+        _ if is_deep && high > 255.0 => Err(format!(
+            "has values up to {high}, so its bit depth looks like {0}; pass --bit-depth {0}",
+            seen.depth()
+        )),
         _ => Err(format!(
             "has values from {low:.3} to {high:.3}, so it looks normalised; save the pixels as \
              0 to 255 or 0 to 1, and give the normalisation with --mean and --std"
@@ -122,9 +161,9 @@ fn scale(header: &Header, values: &mut dyn Read) -> Result<f64, String> {
 #[derive(Clone, Copy)]
 struct Axis {
     size: usize,
-    /// Positions from here on are dropped: alpha, and images past the limit.
+    /// Positions from here on are dropped, as alpha is.
     kept: usize,
-    /// In the batch's bytes.
+    /// In the bytes of one image.
     stride: usize,
 }
 
@@ -140,11 +179,10 @@ struct Places {
 
 impl Places {
     fn new(axes: [Axis; 4]) -> Self {
-        let dropping = axes.iter().filter(|axis| axis.kept == 0).count();
-        Self { axes, position: [0; 4], place: 0, dropping }
+        Self { axes, position: [0; 4], place: 0, dropping: 0 }
     }
 
-    /// Where in the batch the next stored value belongs, if it is kept.
+    /// Where in its image the next stored value belongs, if it is kept.
     fn advance(&mut self) -> Option<usize> {
         let place = (self.dropping == 0).then_some(self.place);
         for (axis, at) in self.axes.iter().zip(&mut self.position) {
@@ -156,7 +194,7 @@ impl Places {
             }
             *at = 0;
             self.place -= axis.size * axis.stride;
-            self.dropping -= usize::from(axis.kept > 0);
+            self.dropping -= 1;
         }
         place
     }

@@ -1,7 +1,7 @@
 //! An array of class numbers, class names or one-hot rows.
 
 use super::Archive;
-use crate::labels::Labels;
+use crate::labels::{Labels, MULTI_LABEL};
 use crate::limits;
 
 pub(super) fn read(archive: &mut Archive, name: &str, images: usize) -> Result<Labels, String> {
@@ -46,7 +46,7 @@ pub(super) fn read(archive: &mut Archive, name: &str, images: usize) -> Result<L
     let numbers = rows.iter().enumerate().map(|(index, row)| {
         row.class
             .filter(|_| !row.is_broken)
-            .ok_or_else(|| format!("is not one-hot in row {index}; save one class number an image"))
+            .ok_or_else(|| format!("is not one-hot in row {index}; {MULTI_LABEL}"))
     });
     Ok(Labels::numbers(numbers.collect::<Result<Vec<_>, _>>()?, Vec::new()))
 }

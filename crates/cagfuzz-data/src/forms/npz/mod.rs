@@ -1,49 +1,81 @@
-//! NumPy's `.npz`: a zip archive of arrays.
+//! NumPy's arrays: an `.npz` archive, or `.npy` files side by side.
 
 pub(crate) mod activations;
+mod archive;
 mod array;
 mod images;
 mod labels;
 mod layer;
 
-use std::fs::File;
-use std::io::{BufReader, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use cagfuzz_core::{Error, Result};
-use zip::ZipArchive;
 
-use self::array::Header;
-use super::headings::label_rank;
-use crate::files::{damaged, explain};
-use crate::labels::Labels;
-use crate::source::Source;
+use self::archive::Archive;
+use super::Choices;
+use super::columns::{Column, Columns};
+use super::folder::list;
+use super::headings::{is_metadata, label_rank, suggests_labels, words};
+use crate::files::folder_of;
+use crate::source::{Held, Source};
 use crate::text::{listed, quoted};
 
-const MAX_ARRAYS: usize = 1024;
 const IMAGE_WORDS: [&str; 8] = ["x", "image", "images", "img", "imgs", "data", "inputs", "pixels"];
 
 /// Reads the array called `wanted`, or else the only array of images, and its labels.
-pub(super) fn open(path: &Path, wanted: Option<&str>, limit: usize) -> Result<Source> {
-    read(path, wanted, limit).map_err(|cause| Error::file(path, cause))
+pub(super) fn open(path: &Path, wanted: Option<&str>, choices: &Choices) -> Result<Source> {
+    let source = Archive::open(path).and_then(|archive| read(path, archive, wanted, choices));
+    source.map_err(|cause| Error::file(path, cause))
 }
 
-fn read(path: &Path, wanted: Option<&str>, limit: usize) -> Result<Source, String> {
-    let mut archive = Archive::open(path)?;
-    let names = archive.names()?;
-    let images_name = choose_images(&mut archive, &names, wanted)?;
-    let labels_name = choose_labels(&names, images_name)?;
-    let about = |name: &str, cause| format!("array {} {cause}", quoted(name));
+/// Reads an `.npy` file of images, with the labels from another beside it.
+pub(super) fn open_npy(path: &Path, choices: &Choices) -> Result<Source> {
+    let mut files = list(folder_of(path))?.files;
+    files.retain(|file| file.extension().is_some_and(|end| end == "npy") && file.is_file());
+    files.retain(|file| file.file_stem() != path.file_stem());
+    files.insert(0, path.into());
+    read(path, Archive::Files(files), Some(&archive::name_of_array(path)), choices)
+        .map_err(|cause| Error::file(path, cause))
+}
 
-    let (images, count) = images::read(&mut archive, images_name, limit)
-        .map_err(|cause| about(images_name, cause))?;
-    let labels = match labels_name {
-        Some(name) => {
-            labels::read(&mut archive, name, count).map_err(|cause| about(name, cause))?
-        }
-        None => Labels::none(),
+/// Whether an `.npy` file may hold images, and not just labels.
+pub(super) fn may_hold_images(path: &Path) -> bool {
+    let mut archive = Archive::Files(vec![path.into()]);
+    let array = archive.array(&archive::name_of_array(path));
+    array.map_or(true, |(header, _)| header.shape.len() > 2)
+}
+
+fn about(name: &str, cause: String) -> String {
+    format!("array {} {cause}", quoted(name))
+}
+
+fn read(
+    path: &Path,
+    mut archive: Archive,
+    wanted: Option<&str>,
+    choices: &Choices,
+) -> Result<Source, String> {
+    let names = archive.names()?;
+    let name = choose_images(&mut archive, &names, wanted)?.to_owned();
+    let (count, shape) =
+        images::measure(&mut archive, &name).map_err(|cause| about(&name, cause))?;
+
+    let wanted = choices.label_column.as_deref();
+    let all = label_arrays(&mut archive, &names, &name, count, wanted);
+    let arrays: Vec<_> = all.iter().map(|column| column.name.clone()).collect();
+    let mut paths: Vec<PathBuf> = vec![path.into()];
+    let mut read = |at: usize| {
+        paths.extend(archive.file(&arrays[at]).filter(|file| !paths.contains(file)).cloned());
+        labels::read(&mut archive, &arrays[at], count).map_err(|cause| about(&arrays[at], cause))
     };
-    Ok(Source { images: Box::new(images), labels })
+    let (labels, note) = Columns { all, read: &mut read, lines: &[] }.labels(wanted);
+
+    let (path, bit_depth) = (path.to_owned(), choices.bit_depth);
+    let images = Held::new(count, shape, move |positions| {
+        images::read(&mut archive, &name, positions, bit_depth)
+            .map_err(|cause| Error::file(&path, about(&name, cause)))
+    });
+    Ok(Source { images, labels, paths, notes: Vec::from_iter(note) })
 }
 
 fn choose_images<'a>(
@@ -75,29 +107,46 @@ fn choose_images<'a>(
     }
 }
 
-/// `y_test` for `x_test`, `train_labels` for `train_images`, or the other array of a pair.
-fn choose_labels<'a>(names: &'a [String], images: &str) -> Result<Option<&'a str>, String> {
-    let others = || names.iter().map(String::as_str).filter(|&name| name != images);
-    let split = split_of(images, is_image_word).unwrap_or_default();
-    let is_label_word = |word: &str| label_rank(word).is_some();
-    let named = others().filter(|name| split_of(name, is_label_word).as_ref() == Some(&split));
-    if let Some(name) = named.min_by_key(|name| label_rank(name)) {
-        return Ok(Some(name));
+/// The arrays that could label the `count` in `images`: `y_test` for `x_test`, but not `y_train`.
+fn label_arrays(
+    archive: &mut Archive,
+    names: &[String],
+    images: &str,
+    count: usize,
+    wanted: Option<&str>,
+) -> Vec<Column> {
+    let split = split_of(images, is_image_word);
+    let is_pair = names.len() == 2 && matches!(archive, Archive::Zip(_));
+    // As `np.savez(file, x, y)` writes them, with names that say nothing.
+    let is_nameless_pair = is_pair && split.is_none();
+    let split = split.unwrap_or_default();
+    let (mut own, mut others) = (Vec::new(), Vec::new());
+    for name in names.iter().filter(|&name| name != images) {
+        let mut column = Column::new(name);
+        let of = split_of(name, |word| label_rank(word).is_some());
+        if of.as_ref() == Some(&split) {
+            let kind = words(name).into_iter().filter(|word| label_rank(word).is_some());
+            column.heading = kind.collect();
+            own.push(column);
+            continue;
+        }
+        let is_of_another_split = !split.is_empty() && of.is_some_and(|of| !of.is_empty());
+        let fits = is_pair
+            || suggests_labels(name)
+            || archive
+                .array(name)
+                .is_ok_and(|(header, _)| header.shape.len() < 3 && header.shape.contains(&count));
+        let is_images = split_of(name, is_image_word).is_some() && !suggests_labels(name);
+        if wanted == Some(name) || fits && !is_of_another_split && !is_images {
+            column.is_declared = is_nameless_pair && !is_metadata(name);
+            others.push(column);
+        }
     }
-    // Arrays that belong to another split say nothing about this one.
-    let unexplained: Vec<_> = others()
-        .filter(|name| split_of(name, is_image_word).is_none())
-        .filter(|name| {
-            split.is_empty() || split_of(name, is_label_word).is_none_or(|of| of.is_empty())
-        })
-        .collect();
-    match unexplained[..] {
-        [] | [_] => Ok(unexplained.first().copied()),
-        _ => Err(format!(
-            "its labels could be any of {}; name the arrays `images` and `labels`",
-            listed(unexplained)
-        )),
+    // Beside `y_test`, an array `labels` is not that of `x_test`.
+    if !own.is_empty() && !split.is_empty() {
+        others.retain(|column| wanted == Some(&column.name));
     }
+    own.into_iter().chain(others).collect()
 }
 
 fn is_image_word(word: &str) -> bool {
@@ -106,46 +155,6 @@ fn is_image_word(word: &str) -> bool {
 
 /// The rest of a name that has the given kind of word in it: `test` for `X_test`.
 fn split_of(name: &str, is_kind: impl Fn(&str) -> bool) -> Option<String> {
-    let name = name.to_lowercase();
-    let (kinds, rest): (Vec<_>, Vec<_>) =
-        name.split(['_', '-', ' ']).partition(|word| is_kind(word));
+    let (kinds, rest): (Vec<_>, Vec<_>) = words(name).into_iter().partition(|word| is_kind(word));
     (!kinds.is_empty()).then(|| rest.concat())
-}
-
-struct Archive(ZipArchive<BufReader<File>>);
-
-impl Archive {
-    fn open(path: &Path) -> Result<Self, String> {
-        let file = BufReader::new(File::open(path).map_err(explain)?);
-        ZipArchive::new(file)
-            .map(Self)
-            .map_err(|cause| format!("is a zip archive that is cut short or {}", damaged(cause)))
-    }
-
-    fn names(&self) -> Result<Vec<String>, String> {
-        let mut names = Vec::new();
-        for entry in self.0.file_names() {
-            let entry = entry.map_err(damaged)?;
-            let Some(name) = entry.strip_suffix(".npy") else {
-                return Err(format!(
-                    "is a zip archive with {} in it, not an .npz; unpack an archive of images, \
-                     save a spreadsheet as CSV, or save tensors with `np.savez`",
-                    quoted(&entry)
-                ));
-            };
-            names.push(name.to_owned());
-        }
-        if !(1..=MAX_ARRAYS).contains(&names.len()) {
-            let count = names.len();
-            return Err(format!("has {count} arrays; save from 1 to {MAX_ARRAYS}"));
-        }
-        Ok(names)
-    }
-
-    /// An array's header, and its values, which are as many as the header says.
-    fn array(&mut self, name: &str) -> Result<(Header, impl Read), String> {
-        let mut entry = self.0.by_name(&format!("{name}.npy")).map_err(damaged)?;
-        let size = entry.size();
-        Ok((Header::read(&mut entry, size)?, entry))
-    }
 }

@@ -13,17 +13,19 @@ use parquet::schema::types::ColumnDescriptor;
 use serde_json::Value;
 
 use self::column::Column;
-use super::headings::{is_bookkeeping, is_path_heading, label_rank};
+use super::headings::{is_path_heading, suggests_labels};
+use super::{Choices, columns};
 use crate::files::{contained, damaged, explain};
-use crate::labels::Labels;
+use crate::labels::{Labels, MULTI_LABEL};
 use crate::source::Source;
 use crate::text::{listed, quoted};
 
-pub(super) fn open(path: &Path) -> Result<Source> {
-    contained(|| read(path)).map_err(|cause| Error::file(path, cause))
+pub(super) fn open(path: &Path, choices: &Choices) -> Result<Source> {
+    contained(|| read(path, choices.label_column.as_deref()))
+        .map_err(|cause| Error::file(path, cause))
 }
 
-fn read(path: &Path) -> Result<Source, String> {
+fn read(path: &Path, wanted: Option<&str>) -> Result<Source, String> {
     let file = File::open(path).map_err(explain)?;
     let metadata = ParquetMetaDataReader::new()
         .parse_and_finish(&file)
@@ -32,18 +34,33 @@ fn read(path: &Path) -> Result<Source, String> {
     let columns: Vec<&ColumnDescriptor> =
         metadata.file_metadata().schema_descr().columns().iter().map(|column| &**column).collect();
 
-    let images = Column::new(path, &metadata, image_column(&columns)?)?;
-    let labels = match label_column(&columns, &features)? {
-        Some(at) => {
-            let name = columns[at].name();
-            let names = features[name]["names"].as_array().into_iter().flatten();
-            let names = names.map(|name| name.as_str().map_or(name.to_string(), str::to_owned));
-            read_labels(&Column::new(path, &metadata, at)?, columns[at], names.collect())
-                .map_err(|cause| format!("column {} {cause}", quoted(name)))?
-        }
-        None => Labels::none(),
+    let images_at = image_column(&columns)?;
+    let images = Box::new(Column::new(path, &metadata, images_at)?);
+    let is_plain =
+        |at: usize| columns[at].path().parts().len() == 1 && columns[at].max_rep_level() == 0;
+    // Lists and records count only if they are meant as labels, so that they are refused.
+    let is_meant = |name: &str| suggests_labels(name) || wanted == Some(name);
+    let mut others: Vec<_> = (0..columns.len())
+        .filter(|&at| at != images_at && (is_plain(at) || is_meant(heading(columns[at]))))
+        .collect();
+    others.dedup_by_key(|at| heading(columns[*at]));
+    let all = others.iter().map(|&at| heading(columns[at])).map(|name| columns::Column {
+        is_declared: features[name]["_type"] == "ClassLabel",
+        ..columns::Column::new(name)
+    });
+    let mut read = |other: usize| {
+        let (at, name) = (others[other], heading(columns[others[other]]));
+        let names = features[name]["names"].as_array().into_iter().flatten();
+        let names = names.map(|name| name.as_str().map_or(name.to_string(), str::to_owned));
+        let labels = match is_plain(at) {
+            true => read_labels(&Column::new(path, &metadata, at)?, columns[at], names.collect()),
+            false => Err(format!("holds lists or records; {MULTI_LABEL}")),
+        };
+        labels.map_err(|cause| format!("column {} {cause}", quoted(name)))
     };
-    Ok(Source { images: Box::new(images), labels })
+    let (labels, note) =
+        columns::Columns { all: all.collect(), read: &mut read, lines: &[] }.labels(wanted);
+    Ok(Source { images, labels, paths: vec![path.into()], notes: Vec::from_iter(note) })
 }
 
 /// What the `datasets` library says about each column, or null.
@@ -81,34 +98,6 @@ fn image_column(columns: &[&ColumnDescriptor]) -> Result<usize, String> {
         _ => Err(format!(
             "has several columns of images ({}); name only the wanted one `image`",
             listed(found.iter().map(|&at| heading(columns[at])))
-        )),
-    }
-}
-
-/// The best-named column, or else the only `ClassLabel`, or else the only one that could be it.
-fn label_column(columns: &[&ColumnDescriptor], features: &Value) -> Result<Option<usize>, String> {
-    let plain = || (0..columns.len()).filter(|&at| columns[at].path().parts().len() == 1);
-    let is_class = |&at: &usize| features[columns[at].name()]["_type"] == "ClassLabel";
-    let rank = |at: usize| Some((!is_class(&at), label_rank(columns[at].name())?));
-    let could_be = |&at: &usize| {
-        let name = columns[at].name();
-        !is_bookkeeping(name) && !is_path_heading(name) && !name.starts_with("__")
-    };
-    let found: Vec<_> = match plain().filter_map(rank).min() {
-        Some(best) => plain().filter(|&at| rank(at) == Some(best)).collect(),
-        None if plain().any(|at| is_class(&at)) => plain().filter(is_class).collect(),
-        None => plain().filter(could_be).collect(),
-    };
-    let nested =
-        columns.iter().map(|column| heading(column)).find(|&name| label_rank(name).is_some());
-    match (&found[..], nested) {
-        ([], Some(name)) => {
-            Err(format!("column {} holds lists or records; store one label an image", quoted(name)))
-        }
-        ([] | [_], _) => Ok(found.first().copied()),
-        _ => Err(format!(
-            "its labels could be any of {}; name only the right column `label`",
-            listed(found.iter().map(|&at| columns[at].name()))
         )),
     }
 }
