@@ -96,6 +96,29 @@ fn pip_serves_where_there_is_no_conda_and_a_failed_install_is_made_again() {
 }
 
 #[test]
+fn an_installer_that_fails_is_named_and_cleared_away_and_the_next_is_tried() {
+    let prefix = ".cache/cagfuzz/libtorch-2.13";
+    let set_up = |broken: &[&str]| {
+        let machine = Machine::with(&["micromamba", "conda", "pip"]);
+        for tool in broken {
+            fs::write(machine.path(&format!("broken-{tool}")), "").unwrap();
+        }
+        let (succeeded, said) = machine.set_up(&[]);
+        assert_eq!(succeeded, broken.len() < 3, "{said}");
+        assert!(said.contains("no route to the channel"), "{said}");
+        assert!(said.contains("micromamba failed (exit status: 3), so conda is tried"), "{said}");
+        assert!(!machine.path(prefix).join("half-made").exists());
+        (machine, said)
+    };
+    set_up(&["micromamba"]).0.assert_linked(prefix, "micromamba\nconda\n");
+    let (machine, _) = set_up(&["micromamba", "conda"]);
+    machine.assert_linked(&format!("{prefix}/torch"), "micromamba\nconda\npip\n");
+    let (machine, said) = set_up(&["micromamba", "conda", "pip"]);
+    assert!(said.contains("; conda failed (exit status: 3); pip failed"), "{said}");
+    assert!(!machine.path(prefix).exists());
+}
+
+#[test]
 fn changing_libtorch_throws_away_what_was_built_against_the_old_one() {
     let machine = Machine::with(&["micromamba", "conda"]);
     assert!(machine.set_up(&[]).0);

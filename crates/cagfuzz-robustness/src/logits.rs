@@ -1,11 +1,11 @@
 //! Getting logits from a model, and reading them.
 
-use cagfuzz_core::{Error, ImageBatch, Matrix, Model, Result};
+use cagfuzz_core::{Error, ImageBatch, Matrix, Model, Result, predicted_class};
 
 /// How many other classes are tried, where each costs a search of its own.
 pub(crate) const RIVALS: usize = 9;
 
-/// The logits of 8-bit images, checked.
+/// The logits of 8-bit images. Their shape is checked, but they may hold a NaN.
 pub(crate) fn of_images(model: &dyn Model, images: &ImageBatch) -> Result<Matrix> {
     if images.shape() != model.input_shape() {
         let (wanted, found) = (model.input_shape(), images.shape());
@@ -52,11 +52,6 @@ pub(crate) fn with_gradient(
     if (gradient.rows(), gradient.columns()) != (pixels.rows(), pixels.columns()) {
         return Err(Error::invalid("the model's gradient does not have the shape of its input"));
     }
-    if !all_finite(&gradient) {
-        return Err(Error::invalid(
-            "the model's gradient holds a NaN or infinity; the Square attack needs no gradient",
-        ));
-    }
     Ok((seen.ok_or_else(no_logits)?, gradient))
 }
 
@@ -73,15 +68,17 @@ fn checked(model: &dyn Model, logits: Matrix, rows: usize) -> Result<Matrix> {
             logits.columns()
         )));
     }
-    if !all_finite(&logits) {
-        return Err(Error::invalid("the model's logits hold a NaN or infinity"));
-    }
     Ok(logits)
 }
 
-pub(crate) fn all_finite(matrix: &Matrix) -> bool {
+pub(crate) fn all_finite(values: &[f32]) -> bool {
     // No early exit, so that it vectorises.
-    matrix.values().iter().fold(true, |all, value| all & value.is_finite())
+    values.iter().fold(true, |all, value| all & value.is_finite())
+}
+
+/// Logits that hold a NaN or infinity are no answer, and so never the right one.
+pub(crate) fn is_right(logits: &[f32], label: usize) -> bool {
+    all_finite(logits) && predicted_class(logits) == label
 }
 
 /// Checks that there is one label a row, and a logit for each.

@@ -36,6 +36,7 @@ mod loader;
 mod network;
 mod normalization;
 mod ops;
+mod scores;
 mod training;
 
 pub use architecture::Architecture;
@@ -43,4 +44,5 @@ pub use device::Device;
 pub use loader::Loader;
 pub use network::Network;
 pub use normalization::Normalization;
+pub use scores::Scores;
 pub use training::{Trainer, TrainingStep, Tuner};

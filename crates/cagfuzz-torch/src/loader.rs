@@ -1,13 +1,14 @@
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
+use std::sync::Arc;
 
-use cagfuzz_core::{Error, Fingerprint, ImageBatch, ImageShape, Model, Result};
+use cagfuzz_core::{Error, Fingerprint, ImageBatch, ImageShape, Model, Result, RngKey};
 use tch::nn::{ModuleT, VarStore};
 
 use crate::backend::use_threads;
-use crate::network::{BlackBox, Body, Forward};
-use crate::{Architecture, Device, Network, Normalization, formats, limits};
+use crate::network::{BlackBox, Forward};
+use crate::{Architecture, Device, Network, Normalization, Scores, formats, limits};
 
 /// Reads a model's file, whose format it tells from the content.
 #[derive(Debug, Clone)]
@@ -17,6 +18,7 @@ pub struct Loader {
     pub(crate) input_shape: Option<ImageShape>,
     pub(crate) normalization: Option<Normalization>,
     pub(crate) output: Option<usize>,
+    pub(crate) scores: Option<Scores>,
     pub(crate) device: Device,
 }
 
@@ -28,6 +30,7 @@ impl Loader {
             input_shape: None,
             normalization: None,
             output: None,
+            scores: None,
             device: Device::CPU,
         }
     }
@@ -53,6 +56,11 @@ impl Loader {
     /// a doubt, loading fails and lists the outputs.
     pub fn output(self, number: usize) -> Self {
         Self { output: Some(number), ..self }
+    }
+
+    /// Says what the model's outputs are. By default that is told from their values.
+    pub fn scores(self, scores: Scores) -> Self {
+        Self { scores: Some(scores), ..self }
     }
 
     /// Sets where the network runs.
@@ -111,38 +119,34 @@ impl Loader {
         })
     }
 
-    pub(crate) fn network(
-        &self,
-        body: impl Body + 'static,
-        warnings: Vec<String>,
-    ) -> Result<Network> {
-        Network::new(body, self.normalization.clone().unwrap_or_default(), self.device, warnings)
-    }
-
-    pub(crate) fn black_box(&self, forward: Box<Forward>, of: Fingerprint) -> Result<Network> {
+    pub(crate) fn black_box(&self, forward: Arc<Forward>, of: Fingerprint) -> Result<Network> {
         let Some(shape) = self.input_shape else {
             return Err(Error::UnknownInputShape(
                 "does not record its input size; give --input-shape CxHxW".into(),
             ));
         };
-        let (body, mut warnings) = BlackBox::probe(forward, shape, of, self.output, self.device)?;
+        let (model, mut warnings) = BlackBox::probe(forward, shape, of, self.output, self.device)?;
         if self.device != Device::CPU
             && std::env::var_os("NVIDIA_TF32_OVERRIDE").is_none_or(|value| value != "0")
         {
             warnings.push("On a GPU, this model's own convolutions may round to TF32, so findings near the boundary may not fail elsewhere. Set NVIDIA_TF32_OVERRIDE=0 to prevent that.".into());
         }
-        self.network(body, warnings)
+        Network::reading(Arc::new(model), self, warnings)
     }
 }
 
-/// Runs one image through `network`, so that a model that cannot work fails now.
+/// Runs images through `network` until one gets an answer, so that a model that cannot work fails now.
 fn tried(network: Network) -> Result<Network> {
-    let shape = network.input_shape();
-    let ramp = ImageBatch::new(shape, (0..=u8::MAX).cycle().take(shape.values()).collect())?;
-    if !network.logits(&ramp)?.values().iter().all(|logit| logit.is_finite()) {
-        return Err(Error::invalid("gives a NaN or infinity on a test image; check its weights"));
+    let (shape, mut rng) = (network.input_shape(), RngKey::new(0).purpose("trial").rng());
+    // A model may have no answer for some images, such as those with a black pixel.
+    for (least, levels) in [(0, 256), (1, 254), (1, 64), (128, 1)] {
+        let bytes = (0..shape.values()).map(|_| (least + rng.below(levels)) as u8);
+        let logits = network.logits(&ImageBatch::new(shape, bytes.collect())?)?;
+        if logits.values().iter().all(|logit| logit.is_finite()) {
+            return Ok(network);
+        }
     }
-    Ok(network)
+    Err(Error::invalid("gives a NaN or infinity on every test image; check its weights"))
 }
 
 impl Default for Loader {

@@ -137,7 +137,12 @@ fn default_bounds_span_the_inputs_held_out_of_the_reference() -> Result<()> {
         scores.retain(|score| score.is_finite());
         scores.sort_by(f64::total_cmp);
         let bounds = SurpriseCoverage::new(&profile(&train)?, kind, "last", 10)?.bounds();
-        assert_relative_eq!(&bounds[..], &[scores[0], scores[scores.len() - 1]][..]);
+        // The two references may add up the same rows in another order.
+        assert_relative_eq!(
+            &bounds[..],
+            &[scores[0], scores[scores.len() - 1]][..],
+            max_relative = 1e-9
+        );
     }
     Ok(())
 }

@@ -12,7 +12,7 @@ pub enum AttackOutcome {
     AlreadyWrong,
     /// The model still gets it right.
     Robust,
-    /// A change within the budget makes the model get it wrong.
+    /// A change within the budget makes the model get it wrong, or give a NaN or infinity.
     Broken,
 }
 
@@ -26,6 +26,7 @@ pub struct Attacked {
     pub(super) rounded_outcomes: Vec<AttackOutcome>,
     pub(super) stages: Vec<(Method, usize)>,
     pub(super) queries: usize,
+    pub(super) lost_gradients: usize,
 }
 
 impl Attacked {
@@ -35,7 +36,7 @@ impl Attacked {
         &self.pixels
     }
 
-    /// The model's logits for [`pixels`](Self::pixels).
+    /// The model's logits for [`pixels`](Self::pixels). Those of a wrong answer may hold a NaN.
     pub fn logits(&self) -> &Matrix {
         &self.logits
     }

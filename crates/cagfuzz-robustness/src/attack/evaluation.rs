@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use cagfuzz_core::{Dataset, Error, Loaded, Model, Result, RngKey};
 use serde::Serialize;
 
-use super::{Attack, AttackOutcome, Attacked, Method};
+use super::{Attack, AttackOutcome, Attacked, Method, not_finite};
 use crate::metrics::{AttackMetrics, Examples, Meter};
 
 /// Images attacked together: many, since the batch shrinks as they break.
@@ -56,7 +56,7 @@ impl Attack {
         let all_labels = labels_of(data, model.classes())?;
         let all: Vec<usize> = (0..data.len()).collect();
         let (mut meter, mut time) = (Meter::default(), Duration::ZERO);
-        let (mut images, mut correct, mut queries) = (0, 0, 0);
+        let (mut images, mut correct, mut queries, mut lost_gradients) = (0, 0, 0, 0);
         let (mut broken, mut broken_rounded, mut stages) = (Vec::new(), Vec::new(), Vec::new());
         for batch in all.chunks((MOST_VALUES / data.shape().values()).clamp(1, MOST_IMAGES)) {
             let loaded = data.load(batch)?;
@@ -71,6 +71,7 @@ impl Attack {
             correct +=
                 attacked.outcomes.iter().filter(|&&is| is != AttackOutcome::AlreadyWrong).count();
             queries += attacked.queries;
+            lost_gradients += attacked.lost_gradients;
             let rows = broken_rows(&attacked.outcomes);
             broken.extend(rows.iter().map(|&row| indices[row]));
             broken_rounded
@@ -95,7 +96,10 @@ impl Attack {
             broken_rounded,
             queries,
             metrics: meter.finish(correct, time),
-            warnings: masking_warning(&stages, correct).into_iter().collect(),
+            warnings: [masking_warning(&stages, correct), not_finite::warning(lost_gradients)]
+                .into_iter()
+                .flatten()
+                .collect(),
             stages,
         })
     }

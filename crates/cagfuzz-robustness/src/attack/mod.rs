@@ -9,6 +9,7 @@ mod evaluation;
 mod jsma;
 mod loss;
 mod method;
+mod not_finite;
 mod pgd;
 mod plan;
 mod search;
@@ -16,7 +17,7 @@ mod square;
 
 use std::fmt;
 
-use cagfuzz_core::{Error, ImageBatch, Matrix, Model, Result, RngKey, predicted_class};
+use cagfuzz_core::{Error, ImageBatch, Matrix, Model, Result, RngKey};
 
 use crate::{Norm, logits};
 use ball::Ball;
@@ -115,7 +116,7 @@ impl Attack {
         let (shape, ball) = (images.shape(), self.ball);
         logits::check_labels(labels, images.len(), model.classes())?;
         let (originals, clean) = (images.to_pixels(), logits::of_images(model, images)?);
-        let is_right = |&row: &usize| predicted_class(clean.row(row)) == labels[row];
+        let is_right = |&row: &usize| logits::is_right(clean.row(row), labels[row]);
         let rows: Vec<usize> = (0..images.len()).filter(is_right).collect();
         let victim = |&row: &usize| Victim {
             original: originals.row(row),
@@ -135,7 +136,7 @@ impl Attack {
         let outcomes = |logits: &Matrix| {
             let mut outcomes = vec![AttackOutcome::AlreadyWrong; images.len()];
             for (&row, logits) in rows.iter().zip(logits.iter()) {
-                let stands = predicted_class(logits) == labels[row];
+                let stands = logits::is_right(logits, labels[row]);
                 outcomes[row] = if stands { AttackOutcome::Robust } else { AttackOutcome::Broken };
             }
             outcomes
@@ -148,6 +149,7 @@ impl Attack {
             images: ImageBatch::new(shape, replace(images.bytes(), &rows, rounded.iter()))?,
             rounded_outcomes: outcomes(&logits::of_images(model, &rounded)?),
             stages,
+            lost_gradients: search.lost_gradients,
             queries: images.len() + search.queries + rows.len(),
         })
     }

@@ -4,6 +4,7 @@ use cagfuzz_core::{Error, ImageBatch, Matrix, Model, Result, RngKey, margin};
 use rayon::prelude::*;
 
 use super::ball::Ball;
+use super::not_finite::{legible, mend};
 use crate::logits;
 
 /// Logits move in their last bits with the batch, so a search goes on until it is past a tie.
@@ -56,6 +57,8 @@ pub(super) struct Search<'a> {
     /// Whether the model is sent every point rounded to 8 bits.
     rounds: bool,
     pub(super) queries: usize,
+    /// How many gradients were not finite, at points whose logits were.
+    pub(super) lost_gradients: usize,
 }
 
 impl<'a> Search<'a> {
@@ -66,7 +69,7 @@ impl<'a> Search<'a> {
             settled: false,
         };
         let best = victims.iter().map(unmoved).collect();
-        Self { model, victims, best, stop_early, rounds: false, queries: 0 }
+        Self { model, victims, best, stop_early, rounds: false, queries: 0, lost_gradients: 0 }
     }
 
     /// Rounds every point from now on if the model gives no gradients, and so takes no floats.
@@ -101,7 +104,7 @@ impl<'a> Search<'a> {
         let logits = logits::of_images(self.model, &self.rounded(rows, &points)?)?;
         self.queries += rows.len();
         for (&row, logits) in rows.iter().zip(logits.iter()) {
-            self.best[row].settled = margin(logits, self.victims[row].label) < -CLEAR_MARGIN;
+            self.best[row].settled = self.margin(row, logits) < -CLEAR_MARGIN;
         }
         Ok(())
     }
@@ -169,8 +172,12 @@ impl<'a> Search<'a> {
         standing.map(|row| (row, start(self.victims[row]))).collect()
     }
 
+    fn margin(&self, row: usize, logits: &[f32]) -> f32 {
+        margin(&legible(logits, &self.victims[row]), self.victims[row].label)
+    }
+
     fn keep_if_better(&mut self, row: usize, point: &[f32], logits: &[f32]) -> bool {
-        let (best, margin) = (&mut self.best[row], margin(logits, self.victims[row].label));
+        let (margin, best) = (self.margin(row, logits), &mut self.best[row]);
         let better = margin < best.margin;
         if better {
             best.margin = margin;
@@ -179,7 +186,7 @@ impl<'a> Search<'a> {
         better
     }
 
-    /// A row of logits for each walker, and its `losses` gradients, one after another.
+    /// A row of logits for each walker, and its `losses` gradients, one after another. All are finite.
     fn ask<W: Walker>(
         &mut self,
         walkers: &[(usize, W)],
@@ -187,16 +194,55 @@ impl<'a> Search<'a> {
     ) -> Result<(Matrix, Vec<f32>)> {
         let copies = |walker| std::iter::repeat_n(W::point(walker), losses.max(1));
         let pixels = self.matrix(walkers.iter().map(|(_, walker)| walker).flat_map(copies))?;
-        if losses == 0 {
+        let (logits, gradients) = if losses == 0 {
             let rows: Vec<usize> = walkers.iter().map(|(row, _)| *row).collect();
-            return Ok((self.logits(&rows, &pixels)?, Vec::new()));
+            (self.logits(&rows, &pixels)?, Vec::new())
+        } else {
+            self.gradients(walkers, losses, &pixels)?
+        };
+        let mut rows = Vec::with_capacity(walkers.len() * logits.columns());
+        for ((row, _), logits) in walkers.iter().zip(logits.iter().step_by(losses.max(1))) {
+            rows.extend_from_slice(&legible(logits, &self.victims[*row]));
         }
-        self.queries += 2 * pixels.rows();
-        let (logits, gradients) = logits::with_gradient(self.model, &pixels, |row, at, slopes| {
-            walkers[row / losses].1.cotangent(row % losses, at, slopes);
+        Ok((Matrix::new(logits.columns(), rows)?, gradients))
+    }
+
+    /// The logits and gradient of each row of `pixels`, where a walker has `losses` rows.
+    fn gradients<W: Walker>(
+        &mut self,
+        walkers: &[(usize, W)],
+        losses: usize,
+        pixels: &Matrix,
+    ) -> Result<(Matrix, Vec<f32>)> {
+        let victim = |row: usize| &self.victims[walkers[row / losses].0];
+        let cotangent = |row: usize, at: &[f32], slopes: &mut [f32]| {
+            walkers[row / losses].1.cotangent(row % losses, &legible(at, victim(row)), slopes);
+        };
+        let (logits, gradients) = logits::with_gradient(self.model, pixels, cotangent)?;
+        let lost: Vec<usize> =
+            (0..pixels.rows()).filter(|&row| !logits::all_finite(gradients.row(row))).collect();
+        let (width, mut gradients) = (pixels.columns(), gradients.into_values());
+        self.queries += 2 * (pixels.rows() + lost.len());
+        if lost.is_empty() {
+            return Ok((logits, gradients));
+        }
+        // Without a direction the walk would stand still, and its image would pass for robust.
+        let originals = self.matrix(lost.iter().map(|&row| victim(row).original))?;
+        let (_, spares) = logits::with_gradient(self.model, &originals, |index, _, slopes| {
+            cotangent(lost[index], logits.row(lost[index]), slopes);
         })?;
-        let firsts: Vec<usize> = (0..logits.rows()).step_by(losses).collect();
-        Ok((logits.select(&firsts), gradients.into_values()))
+        for (&row, spare) in lost.iter().zip(spares.iter()) {
+            let answered = logits::all_finite(logits.row(row));
+            self.lost_gradients += usize::from(answered);
+            let stands = answered && self.best[walkers[row / losses].0].margin >= 0.0;
+            if !mend(&mut gradients[row * width..][..width], spare) && stands {
+                return Err(Error::invalid(
+                    "the model's gradient is NaN even for an untouched image; \
+                     the Square attack needs no gradient",
+                ));
+            }
+        }
+        Ok((logits, gradients))
     }
 
     /// The logits of `points`, which belong to the victims in `rows`.

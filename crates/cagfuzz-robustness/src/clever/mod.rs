@@ -93,6 +93,9 @@ impl Clever {
         logits: &[f32],
         key: RngKey,
     ) -> Result<CleverScore> {
+        if !logits::all_finite(logits) {
+            return Err(undefined("the model's logits for an image hold a NaN or infinity"));
+        }
         let class = predicted_class(logits);
         let mut rivals = logits::rivals(logits, class);
         rivals.truncate(self.rivals);
@@ -134,9 +137,17 @@ impl Clever {
             let points = (start..total.min(start + rows)).into_par_iter().flat_map_iter(draw);
             let points = Matrix::new(image.len(), points.collect())?;
             for (&rival, maxima) in rivals.iter().zip(&mut maxima) {
-                let (_, gradients) = logits::with_gradient(model, &points, |_, _, slopes| {
+                let (logits, gradients) = logits::with_gradient(model, &points, |_, _, slopes| {
                     (slopes[class], slopes[rival]) = (1.0, -1.0);
                 })?;
+                for (what, values) in [("logits", &logits), ("gradients", &gradients)] {
+                    if !logits::all_finite(values.values()) {
+                        return Err(undefined(&format!(
+                            "the model's {what} hold a NaN or infinity within {} of an image",
+                            self.radius
+                        )));
+                    }
+                }
                 let slope = |gradient: &[f32]| self.norm.dual().of(gradient.iter().copied());
                 let slopes: Vec<f64> =
                     gradients.values().par_chunks(image.len()).map(slope).collect();
@@ -148,4 +159,8 @@ impl Clever {
         }
         Ok(maxima)
     }
+}
+
+fn undefined(cause: &str) -> Error {
+    Error::invalid(format!("CLEVER needs a finite slope, and {cause}; use an attack instead"))
 }

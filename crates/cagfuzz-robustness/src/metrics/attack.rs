@@ -10,6 +10,7 @@ use crate::{Norm, logits};
 /// How many inputs an attack broke, how visibly, how firmly and at what cost.
 ///
 /// All but MR are means over the examples that the model gets wrong, one for each broken input.
+/// ACAC, ACTC and NTE leave out those whose logits hold a NaN or infinity.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct AttackMetrics {
@@ -70,7 +71,7 @@ impl AttackMetrics {
             let (originals, rounded) =
                 (&originals.slice(batch.clone()), &examples.slice(batch.clone()));
             let (logits, labels) = (&logits::of_images(model, rounded)?, &labels[batch]);
-            let is_wrong = |&row: &usize| predicted_class(logits.row(row)) != labels[row];
+            let is_wrong = |&row: &usize| !logits::is_right(logits.row(row), labels[row]);
             let rows: Vec<usize> = (0..labels.len()).filter(is_wrong).collect();
             let pixels = &rounded.to_pixels();
             meter.add(model, &Examples { originals, pixels, rounded, logits, labels }, &rows)?;
@@ -91,9 +92,8 @@ pub(crate) struct Examples<'a> {
 
 /// One example's part in the means.
 struct Reading {
-    adversarial: f64,
-    truth: f64,
-    next: f64,
+    /// Those of the adversarial class, the true one and the next, if the logits are finite.
+    probabilities: Option<[f64; 3]>,
     changed: f64,
     distortions: [Option<f64>; 3],
     similarity: f64,
@@ -123,8 +123,8 @@ impl Meter {
             let handled = rows.par_iter().map(|&row| handle(examples.rounded.image(row)));
             let images = ImageBatch::new(shape, handled.collect::<Result<Vec<_>>>()?.concat())?;
             let logits = logits::of_images(model, &images)?;
-            let answers = logits.iter().map(predicted_class).zip(rows);
-            Ok(answers.filter(|&(answer, &row)| answer != examples.labels[row]).count())
+            let answers = logits.iter().zip(rows);
+            Ok(answers.filter(|&(at, &row)| !logits::is_right(at, examples.labels[row])).count())
         };
         self.survive_blur += survivors(&|image| Ok(picture::blurred(shape, image)))?;
         self.survive_jpeg += survivors(&|image| picture::compressed(shape, image))?;
@@ -134,19 +134,22 @@ impl Meter {
     pub(crate) fn finish(self, attacked: usize, time: Duration) -> AttackMetrics {
         let broken = self.readings.len();
         let mean = |value: fn(&Reading) -> f64| Mean::of(self.readings.iter().map(value));
+        let answered = |value: fn([f64; 3]) -> f64| {
+            Mean::of(self.readings.iter().filter_map(|one| one.probabilities).map(value))
+        };
         let [ald_1, ald_2, ald_inf] = [0, 1, 2]
             .map(|norm| Mean::of(self.readings.iter().filter_map(|one| one.distortions[norm])));
         AttackMetrics {
             mr: Mean::ratio(broken as f64, attacked),
-            acac: mean(|one| one.adversarial),
-            actc: mean(|one| one.truth),
+            acac: answered(|[adversarial, ..]| adversarial),
+            actc: answered(|[_, truth, _]| truth),
             ald_0: mean(|one| one.changed),
             ald_1,
             ald_2,
             ald_inf,
             ass: mean(|one| one.similarity),
             psd: mean(|one| one.sensitivity),
-            nte: mean(|one| one.adversarial - one.next),
+            nte: answered(|[adversarial, _, next]| adversarial - next),
             rgb: Mean::ratio(self.survive_blur as f64, broken),
             ric: Mean::ratio(self.survive_jpeg as f64, broken),
             cc: Mean::ratio(time.as_secs_f64(), broken),
@@ -159,12 +162,11 @@ impl Examples<'_> {
         let (shape, example, logits) =
             (self.originals.shape(), self.pixels.row(row), self.logits.row(row));
         let (probabilities, predicted) = (logits::softmax(logits), predicted_class(logits));
+        let classes = [predicted, self.labels[row], logits::rivals(logits, predicted)[0]];
         let pixels = original.chunks(shape.channels()).zip(example.chunks(shape.channels()));
         let changed = pixels.filter(|(before, after)| before != after).count();
         Reading {
-            adversarial: probabilities[predicted],
-            truth: probabilities[self.labels[row]],
-            next: probabilities[logits::rivals(logits, predicted)[0]],
+            probabilities: logits::all_finite(logits).then(|| classes.map(|at| probabilities[at])),
             changed: changed as f64 / (shape.height() * shape.width()) as f64,
             distortions: [Norm::L1, Norm::L2, Norm::Linf].map(|norm| {
                 let size = norm.of(original.iter().copied());

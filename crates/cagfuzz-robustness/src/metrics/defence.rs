@@ -1,8 +1,8 @@
-use cagfuzz_core::{Error, Matrix, Result, predicted_class};
+use cagfuzz_core::{Error, Matrix, Result};
 use serde::Serialize;
 
 use super::Mean;
-use crate::logits::{all_finite, check_labels, softmax};
+use crate::logits::{check_labels, is_right, softmax};
 
 /// What a defence, such as retraining, did to a model's answers on clean inputs.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -31,13 +31,10 @@ impl DefenceMetrics {
             )));
         }
         check_labels(labels, before.rows(), before.columns())?;
-        if !all_finite(before) || !all_finite(after) {
-            return Err(Error::invalid("a model's logits hold a NaN or infinity"));
-        }
         let (mut rectified, mut sacrificed) = (0.0, 0.0);
         let (mut moves, mut divergences) = (Vec::new(), Vec::new());
         for ((before, after), &label) in before.iter().zip(after.iter()).zip(labels) {
-            match [before, after].map(|logits| predicted_class(logits) == label) {
+            match [before, after].map(|logits| is_right(logits, label)) {
                 [false, true] => rectified += 1.0,
                 [true, false] => sacrificed += 1.0,
                 [false, false] => {}

@@ -6,3 +6,4 @@ mod clever;
 mod correlation;
 mod metrics;
 mod models;
+mod not_finite;

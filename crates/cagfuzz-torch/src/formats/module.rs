@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use cagfuzz_core::{Error, Fingerprint, Result};
 use tch::Tensor;
@@ -34,9 +34,9 @@ pub(crate) fn wrap(
         let module = module.lock().unwrap_or_else(PoisonError::into_inner);
         // A panic is the only way that tch's layers have to report an error.
         match catch_unwind(AssertUnwindSafe(|| module.forward_t(images, false))) {
-            Ok(output) => Ok(vec![(None, output)]),
+            Ok(output) => Ok(vec![(Vec::new(), output)]),
             Err(_) => Err(Error::Backend("the module panicked".into())),
         }
     };
-    loader.black_box(Box::new(forward), fingerprint)
+    loader.black_box(Arc::new(forward), fingerprint)
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::backend::WeightsFile;
 use crate::network::{Body, Candidates, Layered, Output, warning};
-use crate::{Architecture, Loader, Network, Normalization};
+use crate::{Architecture, Loader, Network, Normalization, Scores};
 
 const KIND: &str = "model";
 const FORMAT: u32 = 1;
@@ -61,8 +61,13 @@ pub(crate) fn read(path: &Path, bytes: &[u8], loader: &Loader) -> Result<Network
         return Err(misfit(format!("has no matrix `{head}.weight`")));
     };
     if let Some(number) = loader.output {
-        let only = Output { name: head.to_string(), float: true, shape: vec![None, Some(classes)] };
+        let only = Output::named(head.to_string(), true, vec![None, Some(classes)]);
         Candidates { all: &[only], batch: None }.numbered(number)?;
+    }
+    if let Some(scores) = loader.scores.filter(|&scores| scores != Scores::Logits) {
+        return Err(Error::invalid(format!(
+            "is a {architecture}, which gives logits and not {scores}; leave out --scores"
+        )));
     }
     let mut blueprint = architecture.blueprint(input_shape, &head, classes as usize)?;
     let weights = blueprint.slots.iter().map(|slot| match file.size(&slot.name) {

@@ -1,5 +1,7 @@
 //! TorchScript, which libtorch runs as a black box.
 
+use std::sync::Arc;
+
 use cagfuzz_core::{Error, Fingerprint, Result};
 use tch::{CModule, IValue, TchError, Tensor};
 
@@ -18,9 +20,9 @@ pub(super) fn read(mut archive: Archive<'_>, bytes: &[u8], loader: &Loader) -> R
         // The optimiser swaps kernels after a few runs, which would change results mid-campaign.
         tch::jit::f_set_graph_executor_optimize(false).or_backend()?;
         let output = module.forward_is(&[IValue::Tensor(images.shallow_clone())]);
-        Ok(tensors(None, without_traceback(output)?))
+        Ok(tensors(&[], without_traceback(output)?))
     };
-    loader.black_box(Box::new(forward), Fingerprint::of(bytes))
+    loader.black_box(Arc::new(forward), Fingerprint::of(bytes))
 }
 
 fn first_line(error: &Error) -> String {
@@ -36,16 +38,19 @@ fn without_traceback<T>(result: Result<T, TchError>) -> Result<T> {
     })
 }
 
-/// Every tensor in a result, in order.
-fn tensors(name: Option<String>, value: IValue) -> Vec<(Option<String>, Tensor)> {
+/// Every tensor in a result, in order, with the keys that lead to it.
+fn tensors(keys: &[String], value: IValue) -> Vec<(Vec<String>, Tensor)> {
     match value {
-        IValue::Tensor(tensor) => vec![(name, tensor)],
-        IValue::TensorList(all) => all.into_iter().map(|tensor| (None, tensor)).collect(),
+        IValue::Tensor(tensor) => vec![(keys.to_vec(), tensor)],
+        IValue::TensorList(all) => all.into_iter().map(|tensor| (keys.to_vec(), tensor)).collect(),
         IValue::Tuple(all) | IValue::GenericList(all) => {
-            all.into_iter().flat_map(|value| tensors(None, value)).collect()
+            all.into_iter().flat_map(|value| tensors(keys, value)).collect()
         }
         IValue::GenericDict(all) => {
-            all.into_iter().flat_map(|(key, value)| tensors(key.try_into().ok(), value)).collect()
+            let within = |(key, value): (IValue, IValue)| {
+                tensors(&Vec::from_iter(keys.iter().cloned().chain(key.try_into().ok())), value)
+            };
+            all.into_iter().flat_map(within).collect()
         }
         _ => Vec::new(),
     }

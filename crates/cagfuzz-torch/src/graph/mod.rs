@@ -136,12 +136,30 @@ impl Graph {
         &self.nodes[id].shape
     }
 
+    /// How many values a node has.
+    pub(crate) fn count(&self, id: Id) -> i64 {
+        self.shape(id).iter().product()
+    }
+
+    pub(crate) fn input_shape(&self) -> Result<ImageShape> {
+        [1, 2, 3].map(|axis| self.shape(Self::INPUT)[axis] as usize).try_into()
+    }
+
     pub(crate) fn varies(&self, id: Id) -> bool {
         self.nodes[id].varies
     }
 
     pub(crate) fn output(&self) -> Id {
         self.nodes.len() - 1
+    }
+
+    /// The node whose values the output holds, before any reshaping or dropout.
+    pub(crate) fn last_computed(&self) -> Id {
+        let mut id = self.output();
+        while let Op::Reshape(_) | Op::Dropout(_) = self.nodes[id].op {
+            id = self.nodes[id].inputs[0];
+        }
+        id
     }
 
     /// How many values a pass computes for one image.

@@ -89,6 +89,14 @@ impl<'a> Call<'a> {
         Ok(self.optional(name)?.unwrap_or(default))
     }
 
+    /// Whether an argument that is still unread is whole numbers by its type. One that is absent is.
+    pub(crate) fn is_integer(&self, name: &str) -> bool {
+        self.unread.iter().filter(|(key, _)| key == name).all(|(_, arg)| match arg {
+            Arg::Value(name) => self.value(name).is_ok_and(|x| self.net.is_integer(x)),
+            other => matches!(other, Arg::Int(_)),
+        })
+    }
+
     /// Accepts `name` only with the one value that is implemented.
     pub(crate) fn only(&mut self, name: &str, supported: f64) -> Result<()> {
         let values: Vec<f64> = self.or(name, Vec::new())?;

@@ -1,8 +1,10 @@
 //! Operators that aten and ONNX define alike. Both call the first input `self` here.
 
 use cagfuzz_core::{Error, Result};
+use tch::{Kind, Tensor};
 
-use super::{Call, unsupported};
+use super::{Call, Stored, unsupported};
+use crate::backend::OrBackend;
 use crate::graph::Id;
 use crate::limits;
 use crate::network::warning;
@@ -96,15 +98,19 @@ pub(crate) fn attention(call: &mut Call<'_>) -> Result<Id> {
     call.net.add(Op::Attention(scale), &inputs)
 }
 
-/// The whole numbers from `start` up to `end`.
+/// The numbers from `start` towards `end`, which are floats if any of its arguments is.
 pub(crate) fn range(call: &mut Call<'_>) -> Result<Id> {
-    let (start, end, step): (i64, i64, i64) =
-        (call.or("start", 0)?, call.get("end")?, call.or("step", 1)?);
-    if step < 1 || (end - start) / step > limits::SETTING_VALUES {
+    let integer = ["start", "end", "step"].iter().all(|name| call.is_integer(name));
+    let (start, end, step): (f64, f64, f64) =
+        (call.or("start", 0.0)?, call.get("end")?, call.or("step", 1.0)?);
+    let count = ((end - start) / step).ceil();
+    if !count.is_finite() || count > limits::SETTING_VALUES as f64 {
         return Err(unsupported("start:end:step", format!("{start}:{end}:{step}")));
     }
-    let values: Vec<i64> = (start..end).step_by(step as usize).collect();
-    call.net.integers(&values, &[values.len() as i64])
+    let values = Vec::from_iter((0..count as i64).map(|index| start + index as f64 * step));
+    let kind = if integer { Kind::Int64 } else { Kind::Float };
+    let tensor = Tensor::f_from_slice(&values).and_then(|all| all.f_to_kind(kind)).or_backend()?;
+    call.net.stored(Stored { name: String::new(), tensor })
 }
 
 pub(crate) fn dropout(call: &mut Call<'_>, x: Id, share: f64, training: bool) -> Result<Id> {

@@ -12,13 +12,14 @@ mod liveness;
 mod output;
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
 use cagfuzz_core::{Error, Result};
 use tch::{Kind, Tensor};
 
-use crate::backend::OrBackend;
+use crate::backend::{OrBackend, SharedTensors};
 use crate::graph::Id;
-use crate::network::{Candidates, Layered, Output};
+use crate::network::{Candidates, Exported, Output};
 use crate::{Loader, Network, limits};
 
 pub(crate) use builder::Builder;
@@ -105,11 +106,12 @@ pub(crate) fn import(program: Program, store: &mut Store<'_>, loader: &Loader) -
         values.extend(step.outputs.iter().map(String::as_str).zip(results));
     }
     let logits = *values.get(logits).ok_or_else(|| unknown(logits))?;
-    let graph = output::finish(&mut net, logits)?;
+    let graph = output::finish(&net.graph, &net.weights, logits)?;
 
     let weights = net.weights.iter().map(|weight| weight.f_to_kind(Kind::Float).or_backend());
-    let body = Layered::new(graph, weights.collect::<Result<_>>()?, None, loader.device)?;
-    loader.network(body, net.warnings)
+    let weights = SharedTensors::new(weights.collect::<Result<_>>()?);
+    let source = Exported { graph, weights, device: loader.device };
+    Network::reading(Arc::new(source), loader, net.warnings)
 }
 
 impl Step {

@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 
 use cagfuzz_core::{Error, Result};
+use tch::Tensor;
 
-use super::{Builder, Step};
+use super::Step;
 use crate::graph::{Graph, Id};
-use crate::network::{Candidates, Output, warning};
-use crate::ops::{Op, Unary};
+use crate::network::{Candidates, Output};
 
 /// Convolutions and dense layers, in aten's names and ONNX's.
 const LAYERS: &str = "conv2d convolution linear addmm matmul mm bmm Conv Gemm MatMul";
@@ -30,14 +30,14 @@ pub(super) fn choose<'a>(
     warnings: &mut Vec<String>,
 ) -> Result<&'a str> {
     if let ([only @ Output { float: true, .. }], None) = (candidates.all, asked) {
-        return Ok(&only.name);
+        return Ok(&only.value);
     }
-    let rows = candidates.rows().map(|index| candidates.all[index].name.as_str());
+    let rows = candidates.rows().map(|index| candidates.all[index].value.as_str());
     let (features, scores) = (behind_layers(steps, rows.collect()), from_layers(input, steps));
-    let is_features = |output: &Output| features.contains(output.name.as_str());
-    let is_from_layer = |output: &Output| scores.contains(output.name.as_str());
+    let is_features = |output: &Output| features.contains(output.value.as_str());
+    let is_from_layer = |output: &Output| scores.contains(output.value.as_str());
     let index = candidates.choose(asked, is_features, is_from_layer, warnings)?;
-    Ok(&candidates.all[index].name)
+    Ok(&candidates.all[index].value)
 }
 
 fn is_among(operators: &str, step: &Step) -> bool {
@@ -77,42 +77,21 @@ fn from_layers<'a>(input: &'a str, steps: &'a [Step]) -> HashSet<&'a str> {
     straight
 }
 
-/// The graph for one image that ends in two or more logits, given the export's `output`.
-pub(super) fn finish(net: &mut Builder, output: Id) -> Result<Graph> {
-    if !net.graph.varies(output) {
+/// The graph for one image that ends in the export's `output`, which must be a row of scores.
+pub(super) fn finish(graph: &Graph, weights: &[Tensor], output: Id) -> Result<Graph> {
+    if !graph.varies(output) {
         return Err(Error::invalid("has an output that does not depend on the image"));
     }
-    net.graph = net.graph.ending_at(output)?;
-    if net.graph.shape(Graph::INPUT)[0] > 1 {
-        net.graph = net.graph.for_one_image(&net.weights)?;
+    let mut graph = graph.ending_at(output)?;
+    if graph.shape(Graph::INPUT)[0] > 1 {
+        graph = graph.for_one_image(weights)?;
     }
-    let graph = &mut net.graph;
-    let mut scores = graph.output();
-    let classes: i64 = graph.shape(scores).iter().product();
+    let (scores, classes) = (graph.output(), graph.count(graph.output()));
     if classes > 1 && !graph.shape(scores).contains(&classes) {
         return Err(Error::invalid(format!(
             "gives an output of shape {:?}, where a classifier gives one row of scores",
             graph.shape(scores)
         )));
     }
-
-    while let Op::Reshape(_) | Op::Dropout(_) = graph.nodes()[scores].op {
-        scores = graph.nodes()[scores].inputs[0];
-    }
-    let last = &graph.nodes()[scores];
-    let squashed = match last.op {
-        Op::Softmax(axis) if classes > 1 && last.shape[axis] == classes => Some("softmax"),
-        Op::Unary(Unary::Sigmoid) if classes == 1 => Some("sigmoid"),
-        _ => None,
-    };
-    if let Some(function) = squashed {
-        net.warnings.push(warning::probabilities(function));
-        scores = last.inputs[0];
-    }
-    let mut logits = graph.add(Op::Reshape(vec![1, classes]), &[scores])?;
-    if classes == 1 {
-        net.warnings.push(warning::ONE_LOGIT.into());
-        logits = graph.against_zero(logits)?;
-    }
-    graph.ending_at(logits)
+    Ok(graph)
 }

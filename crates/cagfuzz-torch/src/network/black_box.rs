@@ -1,37 +1,52 @@
 //! Models that can be run and differentiated, but not looked into.
 
 use std::fmt;
+use std::sync::Arc;
 
-use cagfuzz_core::{Error, Fingerprint, ImageShape, Result, RngKey};
+use cagfuzz_core::{Error, Fingerprint, ImageShape, Result};
 use tch::{Kind, TchError, Tensor};
 
-use super::{Body, Candidates, Layered, Output, warning};
-use crate::Device;
-use crate::backend::{OrBackend, all_finite, uniform, use_threads};
+use super::{Body, Candidates, Decoded, Layered, Output, Source};
+use crate::backend::{OrBackend, all_finite, tensor_to_vec, use_threads};
+use crate::graph::Graph;
+use crate::ops::Mode;
+use crate::scores::{Seen, inverted, probes};
+use crate::{Device, Scores};
 
 /// The layer outputs assumed for each input value, about as in a ResNet.
 const VALUES_PER_INPUT: usize = 64;
 /// How far an image's scores may move with its batch, as a share of the largest.
 const BATCH_TOLERANCE: f64 = 1e-2;
 
-/// Runs a batch, and returns every tensor that the model gives, with its name if it has one.
-pub(crate) type Forward = dyn Fn(&Tensor) -> Result<Vec<(Option<String>, Tensor)>> + Send + Sync;
+/// Runs a batch, and returns every tensor that the model gives, with the keys that lead to it.
+pub(crate) type Forward = dyn Fn(&Tensor) -> Result<Vec<(Vec<String>, Tensor)>> + Send + Sync;
 
+#[derive(Clone)]
 pub(crate) struct BlackBox {
-    forward: Box<Forward>,
+    forward: Arc<Forward>,
     input_shape: ImageShape,
     fingerprint: Fingerprint,
     /// Which of the model's outputs holds the scores, and how many an image has.
     output: usize,
     scores: i64,
     one_at_a_time: bool,
-    probabilities: bool,
+    /// Whether its scores look like probabilities at first sight.
+    like_probabilities: bool,
+    device: Device,
+}
+
+/// A black box, and the steps that make logits of its scores.
+#[derive(Debug)]
+struct Inverted {
+    model: BlackBox,
+    steps: Graph,
+    fingerprint: Fingerprint,
 }
 
 impl BlackBox {
     /// Learns what it can by trying the model out. Returns warnings too.
     pub(crate) fn probe(
-        forward: Box<Forward>,
+        forward: Arc<Forward>,
         input_shape: ImageShape,
         fingerprint: Fingerprint,
         asked: Option<usize>,
@@ -39,7 +54,11 @@ impl BlackBox {
     ) -> Result<(Self, Vec<String>)> {
         use_threads(1);
         let _no_grad = tch::no_grad_guard();
-        let outputs = forward(&probes(input_shape, 1, device).or_backend()?).map_err(|cause| {
+        let noise = |count: usize| {
+            let loudness = Vec::from_iter((0..count).map(|at| if at == 0 { 1.0 } else { 1000.0 }));
+            probes::noise(input_shape, &loudness).and_then(|x| x.f_to_device(device.0)).or_backend()
+        };
+        let outputs = forward(&noise(1)?).map_err(|cause| {
             Error::invalid(format!("fails on a {input_shape} image ({cause}); check --input-shape"))
         })?;
         let mut warnings = Vec::new();
@@ -56,11 +75,12 @@ impl BlackBox {
             output,
             scores,
             one_at_a_time: true,
-            probabilities: false,
+            like_probabilities: false,
+            device,
         };
 
         // One score has no sum to give a sigmoid away, so it takes more evidence.
-        let images = probes(input_shape, if scores == 1 { 16 } else { 3 }, device).or_backend()?;
+        let images = noise(if scores == 1 { 16 } else { 3 })?;
         let alone = model.scores(&images)?;
         let together = model.batch_scores(&images);
         model.one_at_a_time = together.is_err();
@@ -74,13 +94,9 @@ impl BlackBox {
                  call `model.eval()` before tracing it",
             ));
         }
-        model.probabilities = are_probabilities(&alone).or_backend()?;
-        if model.probabilities {
-            warnings.push(warning::probabilities(if scores == 1 { "sigmoid" } else { "softmax" }));
-        }
-        if scores == 1 {
-            warnings.push(warning::ONE_LOGIT.into());
-        }
+        let mut seen = Seen::nothing(scores as usize);
+        seen.add(&tensor_to_vec(&alone)?);
+        model.like_probabilities = seen.form() == Scores::Probabilities;
         Ok((model, warnings))
     }
 
@@ -93,47 +109,64 @@ impl BlackBox {
         let rows = scores.f_reshape([images.size()[0], self.scores]);
         rows.and_then(|rows| rows.f_to_kind(Kind::Float)).or_backend()
     }
+}
+
+impl Source for BlackBox {
+    fn input_shape(&self) -> Result<ImageShape> {
+        Ok(self.input_shape)
+    }
+
+    fn width(&self) -> usize {
+        self.scores as usize
+    }
+
+    fn is_hidden(&self) -> bool {
+        true
+    }
 
     fn scores(&self, images: &Tensor) -> Result<Tensor> {
+        let images = images.f_to_device(self.device.0).or_backend()?;
         if !self.one_at_a_time {
-            return self.batch_scores(images);
+            return self.batch_scores(&images);
         }
         let each = images.f_split(1, 0).or_backend()?;
         let rows = each.iter().map(|image| self.batch_scores(image)).collect::<Result<Vec<_>>>()?;
         Tensor::f_cat(&rows, 0).or_backend()
     }
 
-    fn as_logits(&self, scores: Tensor) -> Result<Tensor, TchError> {
-        let logits = match (self.probabilities, self.scores) {
-            (false, _) => scores,
-            (true, 1) => scores.f_logit(f64::from(f32::EPSILON))?,
-            (true, _) => scores.f_clamp_min(f64::from(f32::MIN_POSITIVE))?.f_log()?,
-        };
-        if self.scores == 1 { logits.f_constant_pad_nd([1, 0]) } else { Ok(logits) }
+    fn always_gives(&self) -> Result<Option<Scores>> {
+        Ok(None)
     }
-}
 
-/// Noise, then noise so loud and lopsided that only a squashed score stays within `[0, 1]`.
-fn probes(shape: ImageShape, count: usize, device: Device) -> Result<Tensor, TchError> {
-    let [channels, height, width] = <[usize; 3]>::from(shape).map(|side| side as i64);
-    let mut rng = RngKey::new(0).purpose("probe").rng();
-    let probe = |index| {
-        let loudness = if index == 0 { 1.0 } else { 1000.0 };
-        let tint = uniform(&[channels, 1, 1], loudness, &mut rng)?;
-        uniform(&[channels, height, width], loudness, &mut rng)?.f_add(&tint)
-    };
-    let images = (0..count).map(probe).collect::<Result<Vec<_>, _>>()?;
-    Tensor::f_stack(&images, 0)?.f_to_device(device.0)
+    fn decoded(&self, scores: Scores) -> Result<Decoded> {
+        let mut steps = Graph::with_input(vec![1, self.scores])?;
+        let logits = inverted(&mut steps, Graph::INPUT, scores)?;
+        if self.scores == 1 {
+            steps.against_zero(logits)?;
+        }
+        // The file implies the reading that first sight gives, so only another is part of the fingerprint.
+        let implied = match scores {
+            Scores::Probabilities => self.like_probabilities,
+            Scores::Logits => !self.like_probabilities,
+            Scores::LogProbabilities => !self.like_probabilities && self.scores > 1,
+            Scores::Sigmoids => false,
+        };
+        let fingerprint =
+            if implied { self.fingerprint } else { self.fingerprint.and(scores.to_string()) };
+        let body = Inverted { model: self.clone(), steps, fingerprint };
+        Ok(Decoded { body: Arc::new(body), exact: scores == Scores::Logits })
+    }
 }
 
 /// Among one image's `outputs`, the logits. Only their names and shapes can tell.
 fn choose(
-    outputs: &[(Option<String>, Tensor)],
+    outputs: &[(Vec<String>, Tensor)],
     asked: Option<usize>,
     warnings: &mut Vec<String>,
 ) -> Result<usize> {
-    let described = outputs.iter().map(|(name, tensor)| Output {
-        name: name.clone().unwrap_or_default(),
+    let described = outputs.iter().map(|(keys, tensor)| Output {
+        value: String::new(),
+        keys: keys.clone(),
         float: tensor.f_is_floating_point().unwrap_or(false),
         // A squeezed score has no axes, which must not pass for an unknown shape.
         shape: if tensor.dim() == 0 {
@@ -151,25 +184,18 @@ fn agree(a: &Tensor, b: &Tensor) -> Result<bool, TchError> {
     Ok(a.f_sub(b)?.f_abs()?.f_le_tensor(&slack)?.f_all()?.f_int64_value(&[])? != 0)
 }
 
-fn are_probabilities(scores: &Tensor) -> Result<bool, TchError> {
-    let [least, most] =
-        [scores.f_min()?.f_double_value(&[])?, scores.f_max()?.f_double_value(&[])?];
-    let sums = scores.f_sum_dim_intlist(1, false, None)?;
-    let whole = scores.size()[1] == 1 || sums.f_allclose(&sums.f_ones_like()?, 1e-4, 0.0, false)?;
-    Ok(least >= 0.0 && most <= 1.0 && whole)
-}
-
-impl Body for BlackBox {
+impl Body for Inverted {
     fn logits(&self, images: &Tensor) -> Result<Tensor> {
-        self.as_logits(self.scores(images)?).or_backend()
+        let scores = self.model.scores(images)?;
+        self.steps.logits(&[], &scores, Mode::Inference, &mut |_, _| Ok(())).or_backend()
     }
 
     fn input_shape(&self) -> ImageShape {
-        self.input_shape
+        self.model.input_shape
     }
 
     fn classes(&self) -> usize {
-        self.scores.max(2) as usize
+        self.model.scores.max(2) as usize
     }
 
     fn fingerprint(&self) -> Fingerprint {
@@ -177,7 +203,7 @@ impl Body for BlackBox {
     }
 
     fn values_per_image(&self) -> usize {
-        self.input_shape.values() * VALUES_PER_INPUT
+        self.model.input_shape.values() * VALUES_PER_INPUT
     }
 
     fn layered(&self) -> Result<&Layered> {
@@ -190,6 +216,6 @@ impl Body for BlackBox {
 
 impl fmt::Debug for BlackBox {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "BlackBox({} to {} classes)", self.input_shape, self.classes())
+        write!(f, "BlackBox({} to {} scores)", self.input_shape, self.scores)
     }
 }

@@ -8,11 +8,29 @@ const MAX_LISTED: usize = 16;
 /// One of a model's results.
 #[derive(Debug)]
 pub(crate) struct Output {
-    /// Empty if it has none.
-    pub(crate) name: String,
+    /// What an export's steps call it.
+    pub(crate) value: String,
+    /// The names that its author reaches it by, outermost first. A plain tuple gives none.
+    pub(crate) keys: Vec<String>,
     pub(crate) float: bool,
     /// Its sides, batch included; `None` where one is open. Empty too if no shape is stated.
     pub(crate) shape: Vec<Option<i64>>,
+}
+
+impl Output {
+    pub(crate) fn named(name: String, float: bool, shape: Vec<Option<i64>>) -> Self {
+        Self { keys: vec![name.clone()], value: name, float, shape }
+    }
+
+    fn is_called_logits(&self) -> bool {
+        self.keys.last().is_some_and(|key| key.eq_ignore_ascii_case("logits"))
+    }
+
+    fn is_auxiliary(&self) -> bool {
+        self.keys
+            .iter()
+            .any(|key| key.get(..3).is_some_and(|start| start.eq_ignore_ascii_case("aux")))
+    }
 }
 
 /// All that a model gives for a batch of this size, which may be open.
@@ -37,12 +55,16 @@ impl Candidates<'_> {
             return self.numbered(number);
         }
         let rows: Vec<usize> = self.rows().collect();
-        let named = rows.iter().find(|&&at| self.all[at].name.eq_ignore_ascii_case("logits"));
-        let chosen = match named {
+        let mut heads = rows.clone();
+        if heads.iter().any(|&at| !self.all[at].is_auxiliary() && !is_features(&self.all[at])) {
+            heads.retain(|&at| !self.all[at].is_auxiliary());
+        }
+        let named = heads.iter().filter(|&&at| self.all[at].is_called_logits());
+        let chosen = match named.min_by_key(|&&at| self.all[at].keys.len()) {
             Some(&index) => index,
             None => {
-                let heads = rows.iter().copied().filter(|&at| !is_features(&self.all[at]));
-                self.first_of_one_width(&heads.collect::<Vec<_>>(), is_from_layer)?
+                heads.retain(|&at| !is_features(&self.all[at]));
+                self.first_of_one_width(&heads, is_from_layer)?
             }
         };
         if self.all.len() > 1 {
@@ -110,7 +132,8 @@ impl Candidates<'_> {
     }
 
     fn label(self, index: usize) -> String {
-        match self.all[index].name.as_str() {
+        let Output { value, keys, .. } = &self.all[index];
+        match if keys.is_empty() { value.clone() } else { keys.join(".") }.as_str() {
             "" => (index + 1).to_string(),
             name => format!("{} (`{name}`)", index + 1),
         }

@@ -8,6 +8,7 @@ use tch::{TchError, Tensor};
 
 use super::Network;
 use crate::backend::{OrBackend, map_chunks, tensor_to_vec};
+use crate::scores::{LEAST_NORMAL_LOG, Scores};
 
 /// The layer outputs kept while the cotangent is worked out: 1 GiB. Later rows are run again.
 pub(super) const KEPT_VALUES: usize = 1 << 28;
@@ -55,7 +56,7 @@ pub(super) fn of_pixels(
         let kept = tapes[rows.start / chunk].lock().unwrap_or_else(PoisonError::into_inner).take();
         let tape = kept.map_or_else(|| Tape::record(network, pixels, rows.clone()), Ok)?;
         let weights = rows_to_tensor(&weights, rows, network.device.0).or_backend()?;
-        tensor_to_vec(&tch::with_grad(|| tape.backward(&weights)).or_backend()?)
+        tensor_to_vec(&tch::with_grad(|| tape.backward(&weights, network.scores())).or_backend()?)
     })?;
     Matrix::new(shape.values(), gradients.concat())
 }
@@ -76,9 +77,15 @@ impl Tape {
         })
     }
 
-    fn backward(self, weights: &Tensor) -> Result<Tensor, TchError> {
+    fn backward(self, weights: &Tensor, scores: Scores) -> Result<Tensor, TchError> {
         let loss = self.logits.f_mul(weights)?.f_sum(None)?;
-        Ok(Tensor::f_run_backward(&[loss], &[self.pixels], false, false)?.remove(0))
+        let gradient = Tensor::f_run_backward(&[loss], &[self.pixels], false, false)?.remove(0);
+        if scores != Scores::LogProbabilities {
+            return Ok(gradient);
+        }
+        // A black box's own logarithm of 0 makes NaN of a gradient that has only saturated.
+        let saturated = self.logits.f_amin(1, true)?.f_lt(LEAST_NORMAL_LOG)?;
+        gradient.f_nan_to_num(0.0, 0.0, 0.0)?.f_where_self(&saturated, &gradient)
     }
 }
 

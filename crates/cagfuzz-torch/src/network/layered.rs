@@ -36,7 +36,6 @@ impl Layered {
     ) -> Result<Self> {
         // Constants must not depend on the number of threads either.
         use_threads(1);
-        let sides = [1, 2, 3].map(|axis| graph.shape(Graph::INPUT)[axis] as usize);
         let structure =
             serde_json::to_vec(graph.nodes()).map_err(|e| Error::invalid(e.to_string()))?;
         let mut fingerprint = Fingerprint::of(structure);
@@ -45,7 +44,7 @@ impl Layered {
         }
         Ok(Self {
             plan: Plan::new(&graph, &weights, device.0)?,
-            input_shape: sides.try_into()?,
+            input_shape: graph.input_shape()?,
             weights: SharedTensors::new(weights),
             graph,
             architecture,
@@ -57,7 +56,7 @@ impl Layered {
         if self.plan.taps.is_empty() {
             return Err(Error::Unsupported("the model has no convolution or dense layer".into()));
         }
-        let elements = |node| self.plan.graph.shape(node).iter().product::<i64>() as usize;
+        let elements = |node| self.plan.graph.count(node) as usize;
         let taps = self.plan.taps.iter();
         Layout::new(
             taps.map(|tap| (&tap.name, if every_element { elements(tap.node) } else { tap.width })),
@@ -129,7 +128,7 @@ impl Body for Layered {
     }
 
     fn classes(&self) -> usize {
-        self.graph.shape(self.graph.output()).iter().product::<i64>() as usize
+        self.graph.count(self.graph.output()) as usize
     }
 
     fn fingerprint(&self) -> Fingerprint {

@@ -109,7 +109,7 @@ impl Gains<'_> {
             (Op::Where, [Some(_), ..])
             | (
                 Op::Binary(Binary::Max | Binary::Min)
-                | Op::Reduce(Reduction::Mean | Reduction::Max, _)
+                | Op::Reduce(Reduction::Mean | Reduction::Max | Reduction::LogSumExp, _)
                 | Op::Pool(_)
                 | Op::Dropout(_)
                 | Op::Reshape(_)

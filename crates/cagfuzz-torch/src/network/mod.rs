@@ -2,10 +2,12 @@
 
 mod black_box;
 mod candidates;
+mod exported;
 mod features;
 mod gradient;
 mod layered;
 mod lipschitz;
+mod reading;
 mod saving;
 pub(crate) mod warning;
 
@@ -21,10 +23,12 @@ use tch::Tensor;
 use crate::backend::{OrBackend, even_chunk, images_to_tensor, map_chunks, tensor_to_vec};
 use crate::formats::Export;
 use crate::{Device, Loader, Normalization};
+use reading::{Decoded, Reading, Source};
 use saving::Origin;
 
 pub(crate) use black_box::{BlackBox, Forward};
 pub(crate) use candidates::{Candidates, Output};
+pub(crate) use exported::Exported;
 pub(crate) use layered::{Layered, tensor_bytes};
 
 /// Turns a batch of normalised NCHW images into rows of logits.
@@ -57,6 +61,7 @@ pub struct Network {
     class_names: Vec<String>,
     every_element: bool,
     origin: Option<Origin>,
+    reading: Reading,
 }
 
 impl Network {
@@ -66,15 +71,25 @@ impl Network {
         device: Device,
         warnings: Vec<String>,
     ) -> Result<Self> {
+        Self::of(Arc::new(body), normalization, device, warnings)
+    }
+
+    fn of(
+        body: Arc<dyn Body>,
+        normalization: Normalization,
+        device: Device,
+        warnings: Vec<String>,
+    ) -> Result<Self> {
         normalization.check(body.input_shape())?;
         Ok(Self {
-            body: Arc::new(body),
+            body,
             normalization,
             device,
             warnings,
             class_names: Vec::new(),
             every_element: false,
             origin: None,
+            reading: Reading::LOGITS,
         })
     }
 
@@ -134,7 +149,10 @@ impl Network {
 
     /// The same network in all but its layers' weights.
     pub(crate) fn with_layers(&self, layers: Layered) -> Self {
-        Self { body: Arc::new(layers), ..self.clone() }
+        let mut network = Self { body: Arc::new(layers), ..self.clone() };
+        // Reading its scores again would bring back the old weights.
+        network.reading.open = None;
+        network
     }
 
     pub(crate) fn layered(&self) -> Result<&Layered> {

@@ -102,6 +102,7 @@ impl Network {
         let bytes = export
             .rewrite(&crate::loader::read(path)?, path.parent(), &changes)
             .map_err(|cause| Error::file(path, cause))?;
+        let loader = loader.clone().scores(self.scores());
         if !loader.parse(out, &bytes)?.layered().and_then(|written| same_weights(model, written))? {
             return Err(Error::file(
                 path,

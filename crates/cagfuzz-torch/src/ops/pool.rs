@@ -77,6 +77,8 @@ pub(crate) enum Reduction {
     Max,
     /// The Euclidean norm, whose gradient at zero is zero where a square root's is infinite.
     Length,
+    /// The logarithm of the sum of exponentials, which does not overflow.
+    LogSumExp,
 }
 
 impl Reduction {
@@ -89,6 +91,7 @@ impl Reduction {
                 .iter()
                 .try_fold(x.shallow_clone(), |x, &axis| x.f_prod_dim_int(axis, true, None)),
             Self::Max => x.f_amax(&axes[..], true),
+            Self::LogSumExp => x.f_logsumexp(&axes[..], true),
             Self::Length => x.f_norm_scalaropt_dim(2, &axes[..], true),
         }
     }

@@ -10,6 +10,7 @@ mod lipschitz;
 mod network;
 mod onnx;
 mod pt2;
+mod scores;
 mod shared_data;
 mod support;
 mod training;

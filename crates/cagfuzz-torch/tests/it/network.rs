@@ -129,8 +129,9 @@ fn features_are_the_neurons_of_a_tap() {
     let outputs = network.tapped(&images).unwrap();
     let neurons = outputs.activations().unwrap().values();
     let features = |layer| network.features(&images, layer);
-    assert_abs_diff_eq!(features(Some("conv2")).unwrap().values(), &neurons[6..22]);
-    assert_abs_diff_eq!(features(None).unwrap().values(), &neurons[142..226]);
+    // libtorch and our kernels add up a channel's 100 values, each near 1, in different orders.
+    assert_abs_diff_eq!(features(Some("conv2")).unwrap().values(), &neurons[6..22], epsilon = 2e-5);
+    assert_abs_diff_eq!(features(None).unwrap().values(), &neurons[142..226], epsilon = 2e-5);
     assert_refused(features(Some("pool")), &["`pool`", "conv1, conv2, fc1"]);
 }
 

@@ -100,6 +100,30 @@ fn of_two_heads_the_first_is_taken_only_if_they_are_as_wide() {
 }
 
 #[test]
+fn each_result_has_the_type_that_onnx_gives_it() {
+    let scaled = |steps: &str| {
+        let mut graph = flattened(0).integers("ints", &[1, 2, 4, 8]).integers("none", &[]);
+        for (name, value) in [("zero", 0.), ("half", 0.5), ("one", 1.), ("two", 2.), ("four", 4.)] {
+            graph = graph.floats(name, &[], &[value]);
+        }
+        let graph = steps.split("; ").fold(graph, |graph, step| graph.node(step, &[]));
+        load(&graph.node("y = Mul flat by", &[]).giving("y", &[])).unwrap()
+    };
+    let ramp = "r = Range zero four one; top = ReduceMax r; by = Div r top";
+    assert_logits(&scaled(ramp), &[0., 2. / 3., 2., 4.]);
+    assert_logits(&scaled("r = Range zero four one; by = CastLike half r"), &[0.5, 1., 1.5, 2.]);
+    assert_logits(&scaled("down = Neg half; by = Range two zero down"), &[2., 3., 3., 2.]);
+    let as_floats = |steps: &str| scaled(&format!("{steps}; by = CastLike n flat"));
+    assert_logits(&as_floats("n = Pow ints half"), &[1., 2., 6., 8.]);
+    assert_logits(
+        &as_floats("m = ReduceMean ints; s = Add m m; n = Div s ints"),
+        &[6., 6., 3., 0.],
+    );
+    assert_logits(&as_floats("b = Greater one two; n = CastLike ints b"), &[1., 2., 3., 4.]);
+    assert_logits(&as_floats("s = Add one half; n = CastLike s none"), &[1., 2., 3., 4.]);
+}
+
+#[test]
 fn an_output_that_is_a_map_is_refused() {
     let graph = Onnx::taking(&[0, 1, 2, 2]).node("y = Relu x", &[]).giving("y", &[]);
     assert_refused(load(&graph), &["[1, 1, 2, 2]", "one row of scores"]);

@@ -182,3 +182,53 @@ fn other_archives_from_pytorch_are_explained() {
     assert_refused(holding("archive_format"), &["no program"]);
     assert_refused(holding("constants.pkl"), &["cannot be loaded as TorchScript"]);
 }
+
+#[test]
+fn the_logits_are_found_by_their_name_in_any_container() {
+    let leaf = json!({"type": null, "context": null, "children_spec": []});
+    let nest = |kind: &str, context: Value, children: &[&Value]| json!({"type": kind, "context": context, "children_spec": children});
+    let dict =
+        |keys: Value, children: &[&Value]| nest("builtins.dict", keys.to_string().into(), children);
+    // It returns `None`, the negated logits, and the logits.
+    let load = |loader: Loader, tree: &Value| {
+        let archive = edited(&plain(), "model.json", |all| {
+            let module = &mut all["graph_module"];
+            module["graph"]["nodes"].as_array_mut().unwrap().push(node("neg", "linear", "neg"));
+            module["graph"]["tensor_values"]["neg"] =
+                module["graph"]["tensor_values"]["linear"].clone();
+            let returned = [json!({"as_none": true}), tensor("neg"), tensor("linear")];
+            module["signature"]["output_specs"] =
+                json!(returned.map(|arg| json!({"user_output": {"arg": arg}})));
+            module["module_call_graph"][0]["signature"]["out_spec"] =
+                json!([1, tree]).to_string().into();
+            module["treespec_namedtuple_fields"] =
+                json!({"net.Out": {"field_names": ["loss", "side", "logits"]}});
+        });
+        loader.parse("net.pt2", &archive)
+    };
+    let (three, keys) = ([&leaf; 3], json!(["loss", "side", "logits"]));
+    let inner = dict(json!(["logits"]), &[&leaf]);
+    let pair = nest("builtins.tuple", "null".into(), &[&leaf; 2]);
+    let expected = with_nodes(|_| {}).unwrap().fingerprint();
+    for tree in [
+        dict(keys.clone(), &three),
+        nest(
+            "transformers.modeling_outputs.ImageClassifierOutput",
+            keys.to_string().into(),
+            &three,
+        ),
+        nest("net.DataClass", json!([keys, ["unset"]]).to_string().into(), &three),
+        nest("collections.defaultdict", json!({"dict_context": keys}), &three),
+        nest("collections.namedtuple", "net.Out".into(), &three),
+        nest("builtins.list", "null".into(), &[&pair, &inner]),
+        dict(keys.clone(), &[&leaf, &inner, &leaf]),
+        dict(json!(["loss", "aux", "main"]), &[&leaf, &inner, &inner]),
+        dict(json!(["loss", "aux_logits", "out"]), &three),
+    ] {
+        assert_eq!(load(Loader::new(), &tree).unwrap().fingerprint(), expected, "{tree}");
+    }
+    let unnamed = load(Loader::new(), &nest("builtins.tuple", "null".into(), &three));
+    assert_ne!(unnamed.unwrap().fingerprint(), expected);
+    assert_refused(load(Loader::new(), &pair), &["names cannot be read", "--output N"]);
+    assert_eq!(load(Loader::new().output(2), &pair).unwrap().fingerprint(), expected);
+}

@@ -6,6 +6,7 @@ mod operators;
 mod proto;
 mod rewrite;
 mod tensors;
+mod types;
 mod weights;
 
 use std::collections::HashMap;
@@ -56,7 +57,7 @@ fn is_standard(domain: &str) -> bool {
 }
 
 fn program(graph: Graph, opset: i64) -> Result<(Program, Tensors)> {
-    let Graph { nodes, initializers, inputs, outputs } = graph;
+    let Graph { mut nodes, initializers, inputs, outputs } = graph;
     let mut tensors: Tensors = initializers.into_iter().map(|t| (t.name.clone(), t)).collect();
     // Older files list their weights as inputs too.
     let inputs: Vec<_> = inputs.iter().filter(|input| !tensors.contains_key(&input.name)).collect();
@@ -67,6 +68,7 @@ fn program(graph: Graph, opset: i64) -> Result<(Program, Tensors)> {
     let Some((_, sides)) = input.tensor().filter(|(element, _)| weights::is_float(*element)) else {
         return Err(Error::invalid("does not take floats; export it with a float input"));
     };
+    types::settle_casts(&mut nodes, &tensors);
     let program = Program {
         input: input.name.clone(),
         sides,
@@ -80,7 +82,7 @@ fn program(graph: Graph, opset: i64) -> Result<(Program, Tensors)> {
 
 fn output(value: &ValueInfo) -> Output {
     let (element, shape) = value.tensor().unwrap_or_default();
-    Output { name: value.name.clone(), float: weights::is_float(element), shape }
+    Output::named(value.name.clone(), weights::is_float(element), shape)
 }
 
 /// Names a node's inputs, so that a setting reads alike in opsets that have it as an attribute.

@@ -7,13 +7,22 @@ use crate::graph::Id;
 use crate::import::{Call, common, unsupported};
 use crate::ops::{Binary, PadMode, Reduction, Unary};
 
+/// Drops the fraction of `x` if the export has it as whole numbers.
+fn whole_if_integer(call: &mut Call<'_>, x: Id) -> Result<Id> {
+    if call.net.is_integer(x) { call.net.unary(Unary::Truncate, x) } else { Ok(x) }
+}
+
 pub(super) fn divide(call: &mut Call<'_>) -> Result<Id> {
     let quotient = common::binary(call, Binary::Div)?;
-    if call.net.is_integer(quotient) {
-        call.net.unary(Unary::Truncate, quotient)
-    } else {
-        Ok(quotient)
-    }
+    whole_if_integer(call, quotient)
+}
+
+/// The result has the type of the base, whatever the exponent's.
+pub(super) fn power(call: &mut Call<'_>) -> Result<Id> {
+    let integer = call.is_integer("self");
+    let power = common::power(call)?;
+    let power = whole_if_integer(call, power)?;
+    call.net.cast(power, integer)
 }
 
 pub(super) fn combine(call: &mut Call<'_>, binary: Binary) -> Result<Id> {
@@ -34,6 +43,10 @@ pub(super) fn reduce(call: &mut Call<'_>, how: Reduction) -> Result<Id> {
     match (call.or("noop_with_empty_axes", false)? && axes.is_empty(), how) {
         (true, Reduction::Length) => call.net.unary(Unary::Abs, x),
         (true, _) => Ok(x),
+        (false, Reduction::Mean | Reduction::Length) => {
+            let reduced = call.net.reduce(how, x, &axes, keep)?;
+            whole_if_integer(call, reduced)
+        }
         (false, _) => call.net.reduce(how, x, &axes, keep),
     }
 }
@@ -41,6 +54,8 @@ pub(super) fn reduce(call: &mut Call<'_>, how: Reduction) -> Result<Id> {
 pub(super) fn cast(call: &mut Call<'_>) -> Result<Id> {
     // These concern 8-bit floats only.
     ["saturate", "round_mode"].into_iter().for_each(|name| call.skip(name));
+    // `to` holds the type of a `CastLike`'s second input.
+    call.skip("other");
     let (x, to): (Id, i64) = (call.get("self")?, call.get("to")?);
     match i32::try_from(to) {
         Ok(INT32 | INT64) => call.net.cast(x, true),
@@ -48,12 +63,6 @@ pub(super) fn cast(call: &mut Call<'_>) -> Result<Id> {
         Ok(float) if weights::is_float(float) => call.net.cast(x, false),
         _ => Err(unsupported("to", to)),
     }
-}
-
-pub(super) fn cast_like(call: &mut Call<'_>) -> Result<Id> {
-    ["saturate", "round_mode"].into_iter().for_each(|name| call.skip(name));
-    let (x, like) = (call.get("self")?, call.get("other")?);
-    call.net.cast(x, call.net.is_integer(like))
 }
 
 pub(super) fn shape(call: &mut Call<'_>) -> Result<Id> {

@@ -2,6 +2,7 @@
 
 mod layers;
 mod operators;
+mod outputs;
 mod schema;
 mod steps;
 mod tensors;
@@ -16,7 +17,6 @@ use self::weights::Weights;
 use super::archive::Archive;
 use super::{Changes, Export};
 use crate::import::{self, Program};
-use crate::network::Output;
 use crate::{Loader, Network, limits};
 
 /// The schema's minor version rises only for additions, which are refused where they are met.
@@ -25,11 +25,8 @@ const GRAPH: &str = "models/model.json";
 
 pub(super) fn read(archive: Archive<'_>, loader: &Loader) -> Result<Network> {
     let (exported, mut weights) = open(archive)?;
-    let network = import::import(
-        program(exported, loader.input_shape)?,
-        &mut |name| weights.load(name),
-        loader,
-    )?;
+    let network =
+        import::import(program(exported, loader)?, &mut |name| weights.load(name), loader)?;
     Ok(network.exported_as(Export::Pt2 { parameters: weights.parameters() }))
 }
 
@@ -69,7 +66,7 @@ fn parse<T: DeserializeOwned>(name: &str, text: &[u8]) -> Result<T> {
         .map_err(|cause| Error::invalid(format!("`{name}` is damaged ({cause})")))
 }
 
-fn program(exported: Exported, asked: Option<ImageShape>) -> Result<Program> {
+fn program(exported: Exported, loader: &Loader) -> Result<Program> {
     let (graph, signature) = (&exported.graph_module.graph, &exported.graph_module.signature);
     let described = |name: &str| Some((name.to_owned(), graph.tensor_values.get(name)?));
 
@@ -84,16 +81,10 @@ fn program(exported: Exported, asked: Option<ImageShape>) -> Result<Program> {
         return Err(Error::invalid("takes whole numbers; export it with a float input"));
     }
     let mut warnings = Vec::new();
-    let sides = input_sides(&exported, meta, asked, &mut warnings)?;
+    let sides = input_sides(&exported, meta, loader.input_shape, &mut warnings)?;
 
-    let outputs = signature.output_specs.iter().filter_map(|spec| spec.user_output.as_ref());
-    let outputs = outputs.flat_map(|output| output.arg.0.names()).filter_map(described);
-    let outputs = outputs.map(|(name, meta)| Output {
-        name,
-        float: schema::is_float(meta.dtype),
-        shape: meta.sizes.iter().map(|side| side.as_int).collect(),
-    });
-    let (input, outputs) = (input.clone(), outputs.collect());
+    let outputs = outputs::of(&exported.graph_module, loader.output.is_some())?;
+    let input = input.clone();
     let steps = steps::of(exported.graph_module.graph)?;
     Ok(Program { input, sides, steps, outputs, opset: 0, warnings })
 }

@@ -39,6 +39,28 @@ pub(super) struct Range {
 pub(super) struct Module {
     pub(super) graph: Graph,
     pub(super) signature: Signature,
+    #[serde(default)]
+    pub(super) module_call_graph: Vec<ModuleCall>,
+    #[serde(default)]
+    pub(super) treespec_namedtuple_fields: HashMap<String, NamedTuple>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct ModuleCall {
+    /// Empty for the model itself.
+    pub(super) fqn: String,
+    pub(super) signature: Option<CallSignature>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct CallSignature {
+    /// How its outputs nest, as JSON of its own.
+    pub(super) out_spec: String,
+}
+
+#[derive(Deserialize)]
+pub(super) struct NamedTuple {
+    pub(super) field_names: Vec<String>,
 }
 
 #[derive(Deserialize)]
