@@ -12,3 +12,4 @@ mod search;
 mod seeds;
 mod shrinking;
 mod steering;
+mod verdicts;

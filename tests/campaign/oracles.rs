@@ -40,7 +40,8 @@ fn disagreement_is_found_where_either_model_turns_first() -> Result<()> {
         assert_eq!((finding.predicted, finding.others[0]), answers);
         assert_eq!(results.summary().confusions[0].predicted, 1);
         assert!(replay(&results, &model)?.findings.iter().all(|now| now.fails));
-        assert!(replay(&results, &other)?.findings.iter().all(|now| !now.fails));
+        // A model that gives every finding its seed's class passes, whatever the two said.
+        assert!(replay(&results, &Biased(-60.0))?.findings.iter().all(|now| !now.fails));
     }
     assert!(DisagreementOracle::new(&model, Vec::new()).is_err());
     Ok(())

@@ -127,12 +127,11 @@ fn a_shard_with_no_seeds_is_an_empty_part_and_no_error() -> Result<()> {
 }
 
 #[test]
-fn a_seed_whose_pixels_have_changed_is_noticed_even_outside_the_fingerprints_sample() -> Result<()>
-{
+fn one_changed_pixel_among_many_images_is_noticed() -> Result<()> {
     let (mut rows, temporary) = (vec![([200, 0], 0); 200], tempfile::tempdir().unwrap());
     shard(temporary.path(), "0/1", &data(&rows)?, 10)?;
     rows[101].0[0] = 201;
     let refusal = shard(temporary.path(), "0/1", &data(&rows)?, 20).unwrap_err();
-    assert!(refusal.to_string().contains("image 101 of the data has changed"), "{refusal}");
+    assert!(refusal.to_string().contains("data, every image"), "{refusal}");
     Ok(())
 }

@@ -97,6 +97,9 @@ fn a_database_whose_findings_were_altered_is_called_damaged() -> Result<()> {
         "UPDATE findings SET pixels = x'0102'",
         "UPDATE seeds SET pixels = x'01'",
         "UPDATE findings SET details = x'ff'",
+        "UPDATE seeds SET pixels = x'0102'",
+        "UPDATE findings SET similarity = 0.5",
+        "DELETE FROM facts",
     ] {
         let temporary = tempfile::tempdir().unwrap();
         drift(temporary.path(), 0.9)?;
@@ -109,6 +112,15 @@ fn a_database_whose_findings_were_altered_is_called_damaged() -> Result<()> {
             "{damage}"
         );
     }
+    Ok(())
+}
+
+#[test]
+fn an_emptied_database_is_not_taken_for_a_new_run() -> Result<()> {
+    let temporary = tempfile::tempdir().unwrap();
+    drift(temporary.path(), 0.9)?;
+    fs::write(temporary.path().join("run.sqlite"), "").unwrap();
+    assert!(drift(temporary.path(), 0.9).unwrap_err().to_string().contains("it is empty"));
     Ok(())
 }
 

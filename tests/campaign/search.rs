@@ -125,11 +125,11 @@ fn a_budget_that_reaches_few_seeds_is_not_passed_off_as_robustness() -> Result<(
 }
 
 #[test]
-fn time_is_up_only_after_a_whole_round() -> Result<()> {
+fn with_no_time_left_the_first_round_is_one_pick() -> Result<()> {
     let (model, data) = (Brighter::default(), data(&[([250, 0], 0); 5])?);
     let campaign =
         Campaign::new(&model, &data, Gate::new(Pixels::default(), 0.9)?).generator(Drift("a"));
-    assert_eq!(campaign.time(Duration::ZERO).run(&mut |_| {})?.summary().queries, 5);
+    assert_eq!(campaign.time(Duration::ZERO).run(&mut |_| {})?.summary().queries, 1);
     Ok(())
 }
 

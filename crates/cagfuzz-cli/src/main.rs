@@ -18,7 +18,8 @@ use ui::{Report, Ui};
 
 /// Finds small changes to images that make a classifier fail.
 #[derive(Parser)]
-#[command(name = "cagfuzz", version)]
+// The last of a repeated flag wins, so that a remedy can be pasted at the end of a command.
+#[command(name = "cagfuzz", version, args_override_self = true)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -108,8 +109,9 @@ fn main() -> ExitCode {
             let mut cli = Cli::parse_from(&words);
             cli.common.words = words;
             cli.common.device = device(&cli)?;
-            let report = run(&cli)?;
-            let code = report.print(cli.common.json)?;
+            let mut ui = Ui::default();
+            let report = run(&cli, &mut ui)?;
+            let code = report.print(cli.common.json, &mut ui)?;
             // A run that a signal cut short must not pass for done, or a dependent job would start.
             Ok(stop::exit_code()
                 .filter(|_| report.json["finished"] == false)
@@ -138,13 +140,12 @@ fn device(Cli { command, common }: &Cli) -> Result<Device> {
     }
 }
 
-fn run(Cli { command, common }: &Cli) -> Result<Report> {
+fn run(Cli { command, common }: &Cli, ui: &mut Ui) -> Result<Report> {
     if let Some(threads) = common.threads {
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads.get().into());
         pool.build_global()
             .map_err(|cause| Error::invalid(format!("cannot start {threads} threads: {cause}")))?;
     }
-    let ui = &mut Ui::default();
     match command {
         Command::Demo(demo) => demo.run(common, ui),
         Command::Check(check) => check.run(common, ui),

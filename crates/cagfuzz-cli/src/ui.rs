@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use cagfuzz::{Error, Event, Result, Skipped};
+use cagfuzz::{Claim, Error, Event, Preprocessing, Result, Skipped};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 /// How often progress gets a line of its own where there is no terminal to draw a bar on.
@@ -26,9 +26,20 @@ pub(crate) struct Report {
 }
 
 impl Report {
-    pub(crate) fn print(&self, json: bool) -> Result<ExitCode> {
+    /// Adds how images were made ready for the model.
+    pub(crate) fn stating(mut self, preprocessing: &Preprocessing) -> Self {
+        self.lines.push(format!("Preprocessing: {preprocessing}."));
+        self.json["preprocessing"] = serde_json::json!(preprocessing);
+        self
+    }
+
+    /// Prints it on standard output, unless one of the command's files has gone there.
+    pub(crate) fn print(&self, json: bool, ui: &mut Ui) -> Result<ExitCode> {
+        ui.stage = None;
         let text = if json { format!("{:#}", self.json) } else { self.lines.join("\n") };
-        match writeln!(io::stdout(), "{text}") {
+        let out: &mut dyn Write =
+            if ui.output_taken { &mut io::stderr() } else { &mut io::stdout() };
+        match writeln!(out, "{text}") {
             Err(cause) if cause.kind() != ErrorKind::BrokenPipe => {
                 Err(Error::file("standard output", cause))
             }
@@ -55,6 +66,7 @@ pub(crate) struct Ui {
     stage: Option<Stage>,
     /// Several passes may meet one damaged image; it is named once.
     warnings: HashSet<String>,
+    output_taken: bool,
 }
 
 struct Stage {
@@ -99,6 +111,11 @@ impl Ui {
         }
     }
 
+    /// Notes where a result is written.
+    pub(crate) fn writing(&mut self, claim: &Claim) {
+        self.output_taken |= cagfuzz::is_standard_output(claim.path());
+    }
+
     pub(crate) fn skipped(&mut self, images: &[Skipped]) {
         for image in images {
             self.warn(format_args!("skipped {}", image.reason));
@@ -109,6 +126,8 @@ impl Ui {
     pub(crate) fn reading(&mut self, name: &'static str, event: Event<'_>) {
         match event {
             Event::Skipped(image) => self.skipped(std::slice::from_ref(image)),
+            Event::Warning(warning) => self.warn(warning),
+            Event::Downloading { received, total, .. } => self.downloading(received, total),
             Event::Reading { done, total, .. } => self.progress(name, done, total, ""),
             Event::Diagnosing { done, total, .. } => {
                 self.progress("Trying other set-ups", done, total, "")

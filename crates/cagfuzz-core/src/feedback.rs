@@ -1,6 +1,4 @@
-use crate::{
-    Coverage, Error, ImageBatch, Judgement, Outputs, Result, State, margin, predicted_class,
-};
+use crate::{Coverage, Error, ImageBatch, Judgement, Outputs, Result, State, answer, margin};
 
 /// Where one row of [`Trials`] came from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -95,9 +93,9 @@ impl Trials {
         self.margins[row]
     }
 
-    /// The class that the model gave a row. Panics if there is no such row.
+    /// The model's [`answer`] for a row. Panics if there is no such row.
     pub fn predicted(&self, row: usize) -> usize {
-        predicted_class(self.outputs.logits().row(row))
+        answer(self.outputs.logits().row(row))
     }
 
     /// A copy of the given rows. Panics if one does not exist.

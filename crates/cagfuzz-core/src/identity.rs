@@ -1,9 +1,10 @@
 use crate::{Dataset, Fingerprint, Result};
 
-/// The images whose pixels are hashed. Reading all of a large folder would take longer than most runs.
+/// The images whose pixels are hashed.
 const SAMPLED_IMAGES: usize = 64;
 
-/// Identifies a data set, wherever it lies, by its shape, all of its labels, and 64 images spread through it.
+/// Identifies a data set's shape and labels, and 64 images spread through it. Stored files hold it,
+/// and beside it the [`contents`](Dataset::contents) of all images.
 pub fn data_fingerprint(data: &dyn Dataset) -> Result<Fingerprint> {
     let label = |index| data.label(index).map_or(u64::MAX, |label| label as u64).to_le_bytes();
     let labels: Vec<_> = (0..data.len()).flat_map(label).collect();

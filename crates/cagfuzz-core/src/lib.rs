@@ -46,13 +46,19 @@ pub use coverage::Coverage;
 pub use dataset::{Dataset, Loaded, MemoryDataset, Skipped};
 pub use error::{Error, Result};
 pub use feedback::{Feedback, Trial, Trials};
-pub use files::write_atomically;
+pub use files::{
+    Claim, Inputs, Lock, is_partial, is_standard_output, write_atomically, write_bytes,
+    write_unsynced,
+};
 pub use fingerprint::Fingerprint;
 pub use generator::{Generator, Mutants, Parents, Recipe, Verdict, Visit};
 pub use identity::data_fingerprint;
 pub use images::{ImageBatch, ImageShape};
 pub use matrix::Matrix;
-pub use model::{Cotangent, FeatureExtractor, Model, Outputs, confidence, margin, predicted_class};
+pub use model::{
+    Cotangent, FeatureExtractor, Model, NO_ANSWER, Outputs, answer, confidence, margin,
+    predicted_class,
+};
 pub use oracle::{Judgement, Oracle};
 pub use parametric::{Parametric, Part};
 pub use rng::{Rng, RngKey};

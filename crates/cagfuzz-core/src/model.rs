@@ -96,6 +96,14 @@ pub fn predicted_class(logits: &[f32]) -> usize {
     (0..logits.len()).fold(0, better)
 }
 
+/// Stands for the class where a model's logits hold a NaN or infinity.
+pub const NO_ANSWER: usize = u32::MAX as usize;
+
+/// The [predicted class](predicted_class), or [`NO_ANSWER`].
+pub fn answer(logits: &[f32]) -> usize {
+    if logits.iter().all(|logit| logit.is_finite()) { predicted_class(logits) } else { NO_ANSWER }
+}
+
 /// The logit of `class` minus the best other: negative when another class wins.
 ///
 /// Panics if `class` has no logit, as slice indexing does.

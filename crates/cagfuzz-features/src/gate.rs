@@ -6,8 +6,9 @@ use cagfuzz_core::{Error, FeatureExtractor, Fingerprint, ImageBatch, Result};
 
 /// The share of pairs from different classes that a calibrated gate turns away.
 const REJECTED_SHARE: f64 = 0.99;
-/// At a calibrated threshold this high, rounding would decide what passes.
-const INDISTINGUISHABLE: f32 = 0.99999;
+/// The strictest calibrated threshold, which is the published method's. Where classes are more alike than
+/// this, as sound and faulty parts are, their similarity would turn away even the mildest change.
+const STRICTEST: f32 = 0.9;
 
 /// Compares mutants with their seeds by the cosine of their features. Cloning shares the extractor.
 #[derive(Clone)]
@@ -36,6 +37,7 @@ impl Gate {
 
     /// A gate whose threshold is the 99th percentile of similarity between `images` of different
     /// `classes`: a mutant must be more like its seed than almost any image of another class is.
+    /// It is never above 0.9, so that look-alike classes can be tested too.
     ///
     /// Every pair is compared, so give a sample of a few hundred.
     pub fn calibrated(
@@ -50,7 +52,7 @@ impl Gate {
                 classes.len()
             )));
         }
-        let features = unit_features(&extractor, images)?;
+        let features = unit_features(&extractor, images, 0)?;
         let pairs = (0..classes.len()).flat_map(|a| (0..a).map(move |b| (a, b)));
         let unlike = pairs.filter(|&(a, b)| classes[a] != classes[b]);
         let mut similarities: Vec<_> =
@@ -62,13 +64,8 @@ impl Gate {
             None => Err(Error::invalid(
                 "calibrating the gate needs images of at least two classes; add some, raise any `--limit`, or give a threshold with `--similarity NUMBER`",
             )),
-            Some(threshold) if threshold >= INDISTINGUISHABLE => Err(Error::invalid(
-                "the gate cannot be calibrated, because images of different classes have the same features; \
-                 look for copies of one image under several labels, or give a threshold with `--similarity NUMBER`",
-            )),
-            Some(threshold) => {
-                Ok(Self::new(extractor, threshold)?.with_calibration(percentiles.collect()))
-            }
+            Some(threshold) => Ok(Self::new(extractor, threshold.min(STRICTEST))?
+                .with_calibration(percentiles.collect())),
         }
     }
 
@@ -76,6 +73,12 @@ impl Gate {
     /// given its threshold has none.
     pub fn calibration(&self) -> &[f32] {
         &self.calibration
+    }
+
+    /// Whether a calibration would have given a higher threshold, had it not been held down.
+    #[doc(hidden)]
+    pub fn is_capped(calibration: &[f32], threshold: f32) -> bool {
+        threshold >= STRICTEST && calibration.get(99).is_some_and(|&usual| usual > threshold)
     }
 
     /// Attaches the [`calibration`](Self::calibration) that its threshold came from.
@@ -88,7 +91,7 @@ impl Gate {
     /// batch, so this makes similarities independent of when each seed is first met.
     #[doc(hidden)]
     pub fn remember(&mut self, seeds: &ImageBatch) -> Result<()> {
-        let features = unit_features(self.extractor.as_ref(), seeds)?;
+        let features = unit_features(self.extractor.as_ref(), seeds, 0)?;
         self.seed_features.extend(keys(seeds).into_iter().zip(features));
         Ok(())
     }
@@ -103,7 +106,8 @@ impl Gate {
         similarity >= self.threshold
     }
 
-    /// The cosine between each mutant and the seed in the same row; 0 if either has only zero features.
+    /// The cosine between each mutant and the seed in the same row; 0 if either has only zero features,
+    /// or if the mutant's hold a NaN or infinity.
     ///
     /// A seed's features are extracted once and remembered.
     pub fn similarities(&mut self, seeds: &ImageBatch, mutants: &ImageBatch) -> Result<Vec<f32>> {
@@ -120,7 +124,7 @@ impl Gate {
                 images.push(seed)?;
             }
         }
-        let mut features = unit_features(self.extractor.as_ref(), &images)?;
+        let mut features = unit_features(self.extractor.as_ref(), &images, mutants.len())?;
         self.seed_features.extend(unseen.into_iter().zip(features.split_off(mutants.len())));
         Ok(keys
             .iter()
@@ -141,8 +145,12 @@ fn keys(seeds: &ImageBatch) -> Vec<Fingerprint> {
     seeds.iter().map(|seed| shape.and(seed)).collect()
 }
 
-/// Each image's features, scaled to length 1 unless they are all zero.
-fn unit_features(extractor: &dyn FeatureExtractor, images: &ImageBatch) -> Result<Vec<Vec<f32>>> {
+/// Each image's features, scaled to length 1 unless they are all zero. The first images are `mutants`.
+fn unit_features(
+    extractor: &dyn FeatureExtractor,
+    images: &ImageBatch,
+    mutants: usize,
+) -> Result<Vec<Vec<f32>>> {
     if images.is_empty() {
         return Ok(Vec::new());
     }
@@ -154,11 +162,14 @@ fn unit_features(extractor: &dyn FeatureExtractor, images: &ImageBatch) -> Resul
             images.len()
         )));
     }
-    if features.values().iter().any(|value| !value.is_finite()) {
+    if features.iter().skip(mutants).flatten().any(|value| !value.is_finite()) {
         return Err(Error::invalid("the gate's extractor gave a NaN or infinity"));
     }
     let normalise = |vector: &[f32]| {
         let length = vector.iter().map(|&value| f64::from(value).powi(2)).sum::<f64>().sqrt();
+        if !length.is_finite() {
+            return vec![0.0; vector.len()];
+        }
         vector
             .iter()
             .map(|&value| (f64::from(value) / length.max(f64::MIN_POSITIVE)) as f32)
@@ -229,12 +240,21 @@ mod tests {
     }
 
     #[test]
+    fn look_alike_classes_do_not_close_the_gate() {
+        for (degrees, threshold, capped) in [(0, 0.9, true), (20, 0.9, true), (60, 0.5, false)] {
+            let gate =
+                Gate::calibrated(Angles::default(), &angles(&[0, degrees]), &[0, 1]).unwrap();
+            assert_abs_diff_eq!(gate.threshold(), threshold, epsilon = 1e-6);
+            assert_eq!(Gate::is_capped(gate.calibration(), gate.threshold()), capped);
+        }
+    }
+
+    #[test]
     fn a_gate_that_would_mean_nothing_is_refused() {
         let refusal = |degrees, classes| {
             Gate::calibrated(Angles::default(), &angles(degrees), classes).unwrap_err().to_string()
         };
         assert!(refusal(&[0, 30], &[4, 4]).contains("at least two classes"));
-        assert!(refusal(&[30, 30], &[0, 1]).contains("the same features"));
         assert!(Gate::new(Angles::default(), 90.0).is_err());
         assert!(Gate::new(Angles::default(), f32::NAN).is_err());
     }

@@ -52,6 +52,21 @@ impl Normalization {
         Self { bgr: true, ..self }
     }
 
+    /// What is subtracted: one value, or one a channel.
+    pub fn mean(&self) -> &[f32] {
+        &self.mean
+    }
+
+    /// What pixels are then divided by.
+    pub fn std(&self) -> &[f32] {
+        &self.std
+    }
+
+    /// Whether red and blue are swapped first.
+    pub fn is_bgr(&self) -> bool {
+        self.bgr
+    }
+
     pub(crate) fn check(&self, shape: ImageShape) -> Result<()> {
         if shape.channels() == 1 && (self.bgr || self.mean.len() > 1 || self.std.len() > 1) {
             return Err(Error::invalid(

@@ -9,6 +9,16 @@ pub type OnEvent<'a> = dyn FnMut(Event<'_>) + 'a;
 pub enum Event<'a> {
     /// An image could not be read and was left out.
     Skipped(&'a Skipped),
+    /// Something to know about a model or its data, in a sentence.
+    Warning(&'a str),
+    /// More of a model's weights have arrived.
+    #[non_exhaustive]
+    Downloading {
+        /// Bytes so far.
+        received: u64,
+        /// Bytes in all, if that is known.
+        total: Option<u64>,
+    },
     /// A pass over a data set has moved on.
     #[non_exhaustive]
     Reading {

@@ -1,3 +1,4 @@
+use std::collections::HashMap;
 use std::fs;
 use std::path::PathBuf;
 
@@ -17,12 +18,16 @@ pub struct HubModel {
     pub loader: Loader,
     /// How it expects images to be brought to its input size.
     pub resize: Resize,
+    /// The name of each class, in the order of its outputs. Empty if its config has none.
+    pub class_names: Vec<String>,
 }
 
 #[derive(Deserialize)]
 struct Config {
     architecture: String,
     pretrained_cfg: Preprocessing,
+    #[serde(default, alias = "labels")]
+    label_names: Option<LabelNames>,
     /// Arguments that make it another network than its architecture's name says.
     #[serde(default)]
     model_args: serde_json::Map<String, serde_json::Value>,
@@ -36,6 +41,30 @@ struct Preprocessing {
     crop_mode: Option<String>,
     mean: Vec<f32>,
     std: Vec<f32>,
+    #[serde(default, alias = "labels")]
+    label_names: Option<LabelNames>,
+}
+
+/// timm stores either a list, or a name for each class number.
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum LabelNames {
+    Listed(Vec<String>),
+    Numbered(HashMap<String, String>),
+}
+
+impl LabelNames {
+    fn in_order(self) -> Result<Vec<String>> {
+        match self {
+            Self::Listed(names) => Ok(names),
+            Self::Numbered(mut names) => (0..names.len())
+                .map(|class| {
+                    let missing = || Error::invalid(format!("`label_names` lacks class {class}"));
+                    names.remove(&class.to_string()).ok_or_else(missing)
+                })
+                .collect(),
+        }
+    }
 }
 
 impl HubModel {
@@ -44,17 +73,17 @@ impl HubModel {
         let hub = Hub::from_env()?;
         let path = hub.fetch(repository, "config.json", &mut |_, _| {})?;
         let text = fs::read_to_string(&path).map_err(|cause| Error::file(&path, cause))?;
-        let (loader, normalization, resize) = interpret(&text).map_err(|cause| {
+        let (loader, normalization, resize, class_names) = interpret(&text).map_err(|cause| {
             Error::invalid(format!("hf:{repository} cannot be loaded directly: {cause}. Export it with `torch.export` or to ONNX"))
         })?;
         let weights = hub.fetch(repository, "model.safetensors", on_progress)?;
-        Ok(Self { weights, loader: loader.normalization(normalization), resize })
+        Ok(Self { weights, loader: loader.normalization(normalization), resize, class_names })
     }
 }
 
-fn interpret(config: &str) -> Result<(Loader, Normalization, Resize)> {
+fn interpret(config: &str) -> Result<(Loader, Normalization, Resize, Vec<String>)> {
     let not_timm = |cause| Error::invalid(format!("its config is not a timm model's ({cause})"));
-    let Config { architecture, pretrained_cfg: config, model_args } =
+    let Config { architecture, pretrained_cfg: config, label_names, model_args } =
         serde_json::from_str(config).map_err(not_timm)?;
     let unsupported = |setting: &str, value: &str| {
         Err(Error::invalid(format!("{setting} `{value}` is not supported")))
@@ -76,7 +105,8 @@ fn interpret(config: &str) -> Result<(Loader, Normalization, Resize)> {
     let loader = Loader::new()
         .architecture(architecture.parse::<Architecture>()?)
         .input_shape(config.input_size);
-    Ok((loader, normalization, resize))
+    let names = label_names.or(config.label_names).map(LabelNames::in_order).transpose()?;
+    Ok((loader, normalization, resize, names.unwrap_or_default()))
 }
 
 #[cfg(test)]
@@ -88,7 +118,11 @@ mod tests {
 
     #[test]
     fn preprocessing_comes_from_the_config() {
-        let (_, normalization, resize) = interpret(CONFIG).unwrap();
+        let named = CONFIG.replacen('{', r#"{"label_names": ["dog", "cat"], "#, 1);
+        let (_, normalization, resize, names) = interpret(&named).unwrap();
+        assert_eq!(names, ["dog", "cat"]);
+        let numbered = named.replace(r#"["dog", "cat"]"#, r#"{"1": "cat", "0": "dog"}"#);
+        assert_eq!(interpret(&numbered).unwrap().3, names);
         assert_eq!(normalization, Normalization::new(&[0.1, 0.2, 0.3], &[1.0, 2.0, 3.0]).unwrap());
         assert_eq!(resize, Resize::crop(0.9).unwrap().filter(Filter::Bicubic));
     }

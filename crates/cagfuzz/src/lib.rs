@@ -60,6 +60,7 @@ pub mod harden;
 mod hub_model;
 mod measure;
 mod oracles;
+mod preprocessing;
 mod results;
 mod retest;
 #[cfg(feature = "store")]
@@ -67,8 +68,12 @@ mod run;
 mod search;
 mod sheet;
 mod statistics;
+#[cfg(any(feature = "store", feature = "torch"))]
+mod stored_path;
 #[cfg(all(feature = "store", feature = "torch"))]
 pub mod study;
+#[cfg(feature = "torch")]
+mod subject;
 mod survey;
 
 #[cfg(feature = "torch")]
@@ -96,6 +101,7 @@ pub use guides::MarginGuide;
 pub use hub_model::HubModel;
 pub use measure::{Accuracy, accuracy, calibrate_gate, profile, sample_images};
 pub use oracles::{DisagreementOracle, LabelOracle, PredictionOracle};
+pub use preprocessing::Preprocessing;
 pub use results::{
     Cause, Confusion, Finding, GeneratorSummary, GuideSummary, Results, Summary, Unshrunk,
 };
@@ -105,6 +111,8 @@ pub use run::{RunFolder, Setup};
 pub use search::{EvolutionSearch, GradientSearch, RandomSearch, SurrogateSearch};
 pub use sheet::ContactSheet;
 pub use statistics::Estimate;
+#[cfg(feature = "torch")]
+pub use subject::{Checking, DataSpec, Fit, ModelSpec, Subject};
 pub use survey::Survey;
 
 #[cfg(all(doctest, feature = "demo"))]

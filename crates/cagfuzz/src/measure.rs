@@ -1,8 +1,10 @@
 //! Passes over a data set: accuracy, profiles, and the sample that calibrates the gate.
 
+use std::collections::HashSet;
+
 use cagfuzz_core::{
-    Activations, Dataset, Error, FeatureExtractor, ImageBatch, Layout, Loaded, Model, Outputs,
-    Result, RngKey, predicted_class,
+    Activations, Dataset, Error, FeatureExtractor, ImageBatch, Layout, Loaded, Model, NO_ANSWER,
+    Outputs, Result, RngKey, answer,
 };
 use cagfuzz_coverage::Profile;
 use cagfuzz_features::Gate;
@@ -25,6 +27,8 @@ pub struct Accuracy {
     pub labelled: usize,
     /// Those that the model gave their label.
     pub correct: usize,
+    /// Those for which it gave a NaN or infinity, which is never right.
+    pub unanswered: usize,
     /// Images that could not be read.
     pub skipped: usize,
 }
@@ -46,7 +50,7 @@ pub fn accuracy(
     Ok(predict(model, data, &Vec::from_iter(0..data.len()), on_event)?.0)
 }
 
-/// The accuracy on the images at `indices`, and the label and prediction of each labelled one.
+/// The accuracy on the images at `indices`, and the index and answer of each that could be read.
 pub(crate) fn predict(
     model: &dyn Model,
     data: &dyn Dataset,
@@ -54,21 +58,23 @@ pub(crate) fn predict(
     on_event: &mut OnEvent<'_>,
 ) -> Result<(Accuracy, Vec<(usize, usize)>)> {
     check_shape(model, data)?;
-    let (mut images, mut answers) = (0, Vec::new());
+    let mut answers = Vec::new();
     for_each_batch(data, indices, data.shape().batch_len(), on_event, |loaded| {
         let outputs = run_model(model, loaded.images(), false)?;
-        let rows = loaded.indices().iter().zip(outputs.logits().iter());
-        answers.extend(
-            rows.filter_map(|(&index, logits)| Some((data.label(index)?, predicted_class(logits)))),
-        );
-        images += loaded.indices().len();
+        answers.extend(loaded.indices().iter().copied().zip(outputs.logits().iter().map(answer)));
         Ok(())
     })?;
-    let correct = answers.iter().filter(|(label, predicted)| label == predicted).count();
-    Ok((
-        Accuracy { images, labelled: answers.len(), correct, skipped: indices.len() - images },
-        answers,
-    ))
+    let count = |counts: &dyn Fn(Option<usize>, usize) -> bool| {
+        answers.iter().filter(|&&(index, answer)| counts(data.label(index), answer)).count()
+    };
+    let accuracy = Accuracy {
+        images: answers.len(),
+        labelled: count(&|label, _| label.is_some()),
+        correct: count(&|label, answer| label == Some(answer)),
+        unanswered: count(&|_, answer| answer == NO_ANSWER),
+        skipped: indices.len() - answers.len(),
+    };
+    Ok((accuracy, answers))
 }
 
 /// Each neuron's range on all of `data`, which should be the model's training data.
@@ -109,12 +115,12 @@ pub(crate) fn for_each_tapped(
     check_shape(model, data)?;
     let batch_len = (TAPPED_VALUES / model.layout()?.neurons()).clamp(1, data.shape().batch_len());
     for_each_batch(data, &Vec::from_iter(0..data.len()), batch_len, on_event, |loaded| {
-        let outputs = run_model(model, loaded.images(), true);
+        let outputs = run_model(model, loaded.images(), true).and_then(all_answered);
         let visited = outputs.and_then(|outputs| visit(loaded.indices(), outputs.activations()?));
         visited.map_err(|error| match error {
             Error::NotFinite { layer, row, .. } if row < loaded.indices().len() => Error::invalid(format!(
                 "layer `{layer}` holds a NaN or infinity for image {}; check the model's weights and normalisation",
-                loaded.indices()[row]
+                data.position(loaded.indices()[row])
             )),
             error => error,
         })
@@ -143,23 +149,33 @@ pub fn calibrate_gate(
         None => {
             let outputs = run_model(model, sample.images(), false)?;
             let rows = sample.indices().iter().zip(outputs.logits().iter());
-            rows.map(|(&index, logits)| data.label(index).unwrap_or(predicted_class(logits)))
+            rows.map(|(&index, logits)| data.label(index).unwrap_or(answer(logits)))
                 .collect::<Vec<_>>()
         }
     };
     Gate::calibrated(extractor, sample.images(), &classes)
 }
 
-/// Up to `count` random images of `data`, in random order. Fewer are taken if they would pass 1 GiB.
+/// Up to `count` random images of `data`, in random order, from as many classes as can be. Fewer are taken if they would pass 1 GiB.
 pub fn sample_images(
     data: &dyn Dataset,
     count: usize,
     key: RngKey,
     on_event: &mut OnEvent<'_>,
 ) -> Result<Loaded> {
-    let mut indices = key.rng().permutation(data.len());
-    indices.truncate(count.min((1 << 30) / data.shape().values()));
-    load(data, &indices, on_event)
+    load(data, &sample_indices(data, count.min((1 << 30) / data.shape().values()), key), on_event)
+}
+
+/// The start of a shuffle, but that its last images make way for one of each class that it lacks.
+pub(crate) fn sample_indices(data: &dyn Dataset, count: usize, key: RngKey) -> Vec<usize> {
+    let mut classes = HashSet::new();
+    let shuffled = key.rng().permutation(data.len()).into_iter();
+    let marked = Vec::from_iter(shuffled.map(|index| (index, classes.insert(data.label(index)))));
+    let mut spare = count.saturating_sub(classes.len());
+    let taken = marked.into_iter().filter(|&(_, first_of_its_class)| {
+        first_of_its_class || spare.checked_sub(1).inspect(|&left| spare = left).is_some()
+    });
+    taken.map(|(index, _)| index).take(count).collect()
 }
 
 pub(crate) fn check_shape(model: &dyn Model, data: &dyn Dataset) -> Result<()> {
@@ -185,7 +201,7 @@ pub(crate) fn check_fit(model: &dyn Model, data: &dyn Dataset) -> Result<()> {
     }
 }
 
-/// Runs the model, and refuses logits that nothing could be concluded from.
+/// Runs the model, and checks the shape of what it gives. A row may hold a NaN or infinity.
 pub(crate) fn run_model(model: &dyn Model, images: &ImageBatch, tapped: bool) -> Result<Outputs> {
     let outputs =
         if tapped { model.tapped(images)? } else { Outputs::new(model.logits(images)?, None)? };
@@ -199,7 +215,12 @@ pub(crate) fn run_model(model: &dyn Model, images: &ImageBatch, tapped: bool) ->
             model.classes()
         )));
     }
-    if logits.values().iter().any(|logit| !logit.is_finite()) {
+    Ok(outputs)
+}
+
+/// For measures that have no place for a NaN or infinity.
+pub(crate) fn all_answered(outputs: Outputs) -> Result<Outputs> {
+    if outputs.logits().values().iter().any(|logit| !logit.is_finite()) {
         // The layer where it began says more.
         outputs.activations().map_or(Ok(()), Activations::check_finite)?;
         return Err(Error::invalid(
@@ -235,4 +256,26 @@ fn for_each_batch(
         on_event(Event::Reading { done, total: indices.len() });
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use cagfuzz_core::{ImageShape, MemoryDataset};
+
+    use super::*;
+
+    #[test]
+    fn a_sample_reaches_every_class_that_it_has_room_for() {
+        let labels = [vec![0; 997], vec![1, 2, 3]].concat();
+        let images = ImageBatch::new(ImageShape::new(1, 1, 1).unwrap(), vec![0; 1000]).unwrap();
+        let data = MemoryDataset::new(images, labels.clone()).unwrap();
+        for (seed, count) in [2, 4, 10, 1000, 2000].into_iter().enumerate() {
+            let sample = sample_indices(&data, count, RngKey::new(seed as u64));
+            assert_eq!(HashSet::<_>::from_iter(&sample).len(), count.min(1000));
+            let classes = HashSet::<_>::from_iter(sample.iter().map(|&index| labels[index]));
+            assert_eq!(classes.len(), count.min(4));
+        }
+        let key = RngKey::new(0);
+        assert_eq!(sample_indices(&data, 1000, key), key.rng().permutation(1000));
+    }
 }

@@ -1,8 +1,13 @@
 //! The built-in answers to "is this a failure?".
 
-use cagfuzz_core::{Error, Judgement, Model, Oracle, Result, Trials, margin, predicted_class};
+use cagfuzz_core::{
+    Error, Judgement, Model, NO_ANSWER, Oracle, Result, Trials, answer, margin, predicted_class,
+};
 
 use crate::measure::run_model;
+
+/// The margin of an image for which a model gives a NaN or infinity. Any clear failure would do.
+pub(crate) const NO_ANSWER_MARGIN: f32 = -1.0;
 
 /// Calls it a failure when another class beats the seed's label.
 ///
@@ -73,8 +78,10 @@ impl Oracle for DisagreementOracle<'_> {
             let least = theirs().map(|logits| margin(logits, class)).fold(f32::INFINITY, f32::min);
             // A disagreement is only as firm as the tested model's own choice.
             let lead = margin(own, class);
-            Judgement::new(least.clamp(-lead, lead))
-                .with_others(theirs().map(predicted_class).collect())
+            let answers = Vec::from_iter(theirs().map(answer));
+            let answered = !answers.contains(&NO_ANSWER);
+            Judgement::new(if answered { least.clamp(-lead, lead) } else { NO_ANSWER_MARGIN })
+                .with_others(answers)
         };
         Ok(trials.outputs().logits().iter().enumerate().map(judge).collect())
     }

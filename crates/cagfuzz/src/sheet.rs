@@ -29,6 +29,16 @@ impl ContactSheet {
         cagfuzz_data::write_png(path.as_ref(), shape, &bytes)
     }
 
+    /// Whether the file at `path` is a sheet, which its grey frame gives away.
+    #[cfg(feature = "store")]
+    pub fn is_in(path: &Path) -> bool {
+        image::open(path).is_ok_and(|sheet| {
+            let sheet = sheet.into_luma8();
+            let frame = sheet.rows().take(GAP).chain(sheet.rows().rev().take(GAP));
+            frame.flatten().all(|pixel| pixel.0 == [BACKGROUND])
+        })
+    }
+
     fn draw(&self) -> Result<(ImageShape, Vec<u8>)> {
         let source = self.tiles.shape();
         let channels = source.channels();

@@ -1,4 +1,6 @@
-//! Medians and 95% intervals.
+//! Medians, 95% intervals, and how far answers are from chance.
+
+use std::collections::BTreeMap;
 
 use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, StudentsT};
@@ -6,20 +8,23 @@ use statrs::distribution::{ContinuousCDF, StudentsT};
 /// The 97.5th percentile of the standard normal distribution.
 const Z: f64 = 1.959_963_984_540_054;
 
+/// A model is near chance if its [`skill`] is below this.
+pub(crate) const NEAR_CHANCE: f64 = 0.15;
+
 /// The mean of some repeats of a measurement.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Estimate {
     /// Their mean.
     pub mean: f64,
-    /// Half the width of Student's 95% interval for it. One repeat gives none.
-    pub plus_or_minus: Option<f64>,
+    /// Student's 95% interval for it, cut to what the measure can be. One repeat gives none.
+    pub interval: Option<[f64; 2]>,
     /// Each repeat's value.
     pub values: Vec<f64>,
 }
 
 impl Estimate {
-    pub(crate) fn of(values: Vec<f64>) -> Option<Self> {
+    pub(crate) fn of(values: Vec<f64>, [least, most]: [f64; 2]) -> Option<Self> {
         let count = values.len() as f64;
         let mean = values.iter().sum::<f64>() / count;
         let variance =
@@ -27,7 +32,9 @@ impl Estimate {
         let t = StudentsT::new(0.0, 1.0, count - 1.0).ok().map(|t| t.inverse_cdf(0.975));
         (!values.is_empty()).then(|| Self {
             mean,
-            plus_or_minus: t.map(|t| t * (variance / count).sqrt()),
+            interval: t.map(|t| {
+                [-t, t].map(|t| (mean + t * (variance / count).sqrt()).max(least).min(most))
+            }),
             values,
         })
     }
@@ -48,11 +55,37 @@ pub(crate) fn wilson_interval(hits: usize, trials: usize) -> [f64; 2] {
     [-reach, reach].map(|side| ((hits + Z * Z / 2.0 + side) / (trials + Z * Z)).clamp(0.0, 1.0))
 }
 
+/// How far pairs of label and prediction get from chance (0) to perfect (1).
+///
+/// Chance is a guess that ignores the image but favours the classes that the model favours.
+pub(crate) fn skill(answers: &[(usize, usize)], outputs: usize) -> f64 {
+    let mut images_of = BTreeMap::new();
+    for (label, _) in answers {
+        *images_of.entry(label).or_insert(0) += 1;
+    }
+    let images = answers.len() as f64;
+    let matches: usize = answers.iter().filter_map(|(_, predicted)| images_of.get(predicted)).sum();
+    // With one class in the data, favouring it is all that a right model can do.
+    let favoured = if images_of.len() > 1 { matches as f64 / (images * images) } else { 0.0 };
+    let chance = favoured.max(1.0 / outputs as f64);
+    let accuracy =
+        answers.iter().filter(|(label, predicted)| label == predicted).count() as f64 / images;
+    (accuracy - chance) / (1.0 - chance)
+}
+
 #[cfg(test)]
 mod tests {
     use approx::assert_abs_diff_eq;
 
     use super::*;
+
+    #[test]
+    fn always_naming_the_commonest_class_is_no_skill() {
+        let constant = [(0, 0), (0, 0), (0, 0), (1, 0)];
+        assert_abs_diff_eq!(skill(&constant, 10), 0.0);
+        assert_abs_diff_eq!(skill(&constant[..3], 10), 1.0);
+        assert_abs_diff_eq!(skill(&[(0, 0), (0, 0), (1, 1), (1, 0)], 2), 0.5);
+    }
 
     #[test]
     fn wilson_matches_newcombes_examples() {
@@ -66,14 +99,16 @@ mod tests {
 
     #[test]
     fn three_repeats_use_students_t_with_two_degrees_of_freedom() {
-        let estimate = Estimate::of(vec![1.0, 2.0, 3.0]).unwrap();
+        let interval = |range| Estimate::of(vec![1.0, 2.0, 3.0], range).unwrap().interval.unwrap();
+        let reach = 4.302_653 / 3f64.sqrt();
         assert_abs_diff_eq!(
-            estimate.plus_or_minus.unwrap(),
-            4.302_653 / 3f64.sqrt(),
+            &interval([-9.0, 9.0])[..],
+            &[2.0 - reach, 2.0 + reach][..],
             epsilon = 1e-4
         );
-        assert_eq!(Estimate::of(vec![7.0]).unwrap().plus_or_minus, None);
-        assert_eq!(Estimate::of(Vec::new()), None);
+        assert_abs_diff_eq!(&interval([0.0, 4.0])[..], &[0.0, 4.0][..]);
+        assert_eq!(Estimate::of(vec![7.0], [0.0, 9.0]).unwrap().interval, None);
+        assert_eq!(Estimate::of(Vec::new(), [0.0, 9.0]), None);
     }
 
     #[test]

@@ -64,7 +64,9 @@ impl Survey {
         data: &dyn Dataset,
         on_event: &mut OnEvent<'_>,
     ) -> Result<Self> {
-        for_each_tapped(model, data, on_event, |indices, batch| self.record(indices, batch))?;
+        for_each_tapped(model, data, on_event, |indices, batch| {
+            self.record(&Vec::from_iter(indices.iter().map(|&index| data.position(index))), batch)
+        })?;
         Ok(self)
     }
 

@@ -1,65 +1,64 @@
+use std::ffi::OsString;
 use std::fmt;
 use std::path::Path;
-use std::str::FromStr;
 
 use cagfuzz::torch::{Device, Network};
-use cagfuzz::{Error, ImageShape, Model, Result};
+use cagfuzz::{Checking, Dataset, Error, ModelSpec, Result};
+use clap::builder::{OsStringValueParser, TypedValueParser, ValueParser, ValueParserFactory};
 
-use super::{ModelArgs, NormalizationArgs, parse_words};
+use super::{ModelArgs, parse_words, split_words};
 use crate::ui::Ui;
 
 /// A second model, as one argument: its file, and then any flags of its own, as in `'b.onnx --mean 0.5 --std 0.5'`.
 #[derive(Clone)]
-pub(crate) struct Companion {
-    text: String,
-    pub(crate) args: ModelArgs,
-}
+pub(crate) struct Companion(pub(crate) ModelSpec);
 
-impl FromStr for Companion {
-    type Err = Error;
+impl ValueParserFactory for Companion {
+    type Parser = ValueParser;
 
-    fn from_str(text: &str) -> Result<Self> {
-        let (file, flags) = match text.find(" --") {
-            Some(flags) if !Path::new(text).exists() => text.split_at(flags),
-            _ => (text, ""),
-        };
-        let mut words = vec![format!("--model={}", file.trim_end())];
-        words.extend(super::split_words(flags)?);
-        Ok(Self { text: file.into(), args: parse_words(words)? })
+    fn value_parser() -> ValueParser {
+        OsStringValueParser::new().try_map(Self::parse).into()
     }
 }
 
 /// Writes its file.
 impl fmt::Display for Companion {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.text)
+        self.0.file.display().fmt(f)
     }
 }
 
 impl Companion {
-    /// Opens it for images of `shape`. With no normalisation of its own, in flags or in its file, it takes `usual`.
+    fn parse(word: OsString) -> Result<Self> {
+        let text = word.to_str().filter(|text| !Path::new(text).exists());
+        let Some((file, flags)) = text.and_then(|text| Some(text.split_at(text.find(" --")?)))
+        else {
+            return Ok(Self(ModelSpec::new(word)));
+        };
+        let words = [vec![format!("--model={}", file.trim_end())], split_words(flags)?].concat();
+        Ok(Self(parse_words::<ModelArgs>(words)?.spec()))
+    }
+
+    /// Opens it beside `first`, a model of as many `classes`, and checks it on `data`.
     pub(crate) fn open(
         &self,
-        shape: ImageShape,
-        usual: &NormalizationArgs,
+        (first, classes): (&ModelSpec, usize),
+        data: &dyn Dataset,
+        checking: Checking,
         device: Device,
         ui: &mut Ui,
     ) -> Result<Network> {
-        let opened = self.args.open(Some(self.args.input_shape.unwrap_or(shape)), device, ui);
-        let (network, _) = opened.map_err(|cause| match self.args.open(None, device, ui) {
-            Ok((own, _)) => Error::file(
-                &self.text,
-                format!("takes {} images, and the model under test {shape}", own.input_shape()),
-            ),
-            Err(_) => cause,
-        })?;
-        if self.args.normalization.is_given()
-            || !usual.is_given()
-            || *network.normalization() != Default::default()
-        {
-            return Ok(network);
+        let on_event = &mut |event: cagfuzz::Event<'_>| ui.reading("Checking the set-up", event);
+        let network = self.0.open_beside(first, data, device, on_event)?;
+        let own = cagfuzz::Model::classes(&network);
+        if own != classes {
+            let cause = format!("has {own} classes, and the model under test {classes}");
+            return Err(Error::file(&self.0.file, cause));
         }
-        ui.warn(format_args!("{self} is given the same --mean, --std and --bgr as the model under test, having none of its own."));
-        network.with_normalization(usual.over(network.normalization())?)
+        let warnings = checking.apply(&network, data, on_event);
+        for warning in warnings.map_err(|cause| Error::file(&self.0.file, cause))? {
+            ui.warn(format_args!("{self}: {warning}"));
+        }
+        Ok(network)
     }
 }

@@ -9,7 +9,8 @@ use clap::{Arg, ArgAction, Command};
 use toml::{Table, Value};
 
 /// The flags whose values may be paths.
-const PATHS: [&str; 13] = [
+const PATHS: [&str; 14] = [
+    "image-folder",
     "findings",
     "state-dict",
     "model",
@@ -44,7 +45,7 @@ pub(crate) fn expand(mut cli: Command, words: Vec<OsString>) -> Result<Vec<OsStr
     let table: Table = cagfuzz::data::read_text(path)?
         .parse()
         .map_err(|cause| Error::file(path, format!("is not TOML: {cause}")))?;
-    let mut expanded = super::without_flag(&words, "config");
+    let mut added = Vec::new();
     for (key, value) in &table {
         let name = key.replace('_', "-");
         let flag = command.get_arguments().find(|flag| {
@@ -58,9 +59,14 @@ pub(crate) fn expand(mut cli: Command, words: Vec<OsString>) -> Result<Vec<OsStr
         })?;
         if typed.value_source(flag.get_id().as_str()) != Some(ValueSource::CommandLine) {
             let own = words_for(flag, &name, value, path.parent().unwrap_or(Path::new("")));
-            expanded.extend(own.map_err(|cause| Error::file(path, format!("`{key}` {cause}")))?);
+            added.extend(own.map_err(|cause| Error::file(path, format!("`{key}` {cause}")))?);
         }
     }
+    // They go first, so that a typed flag such as `--rgb` overrides its opposite.
+    let mut expanded = super::without_flag(&words, "config");
+    let first = expanded.iter().skip(1).position(|word| word == command.get_name());
+    let first = first.map_or(expanded.len(), |name| name + 2);
+    expanded.splice(first..first, added);
     Ok(expanded)
 }
 

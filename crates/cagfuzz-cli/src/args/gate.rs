@@ -1,17 +1,15 @@
 use std::fmt;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use cagfuzz::torch::{Architecture, Device};
 use cagfuzz::{
-    DeepFeatures, Error, FeatureExtractor, Gate, ImageBatch, ImageShape, Result, RunFolder,
-    write_atomically,
+    DeepFeatures, Error, FeatureExtractor, Gate, ImageBatch, ImageShape, ModelSpec, Result,
+    RunFolder, write_bytes,
 };
 use clap::Args;
 use serde::{Deserialize, Serialize};
 
-use super::model::hub_name;
-use super::{ModelArgs, NormalizationArgs, Preset};
+use super::Preset;
 use crate::ui::Ui;
 
 const VGG19: &str = "hf:timm/vgg19.tv_in1k";
@@ -138,7 +136,7 @@ impl GateArgs {
             .transpose()?;
         let resnet_input = given.unwrap_or(DeepFeatures::input_for(shape));
         let described = self.feature_arch.is_some() || !self.feature_mean.is_empty();
-        let model = match features.to_str() {
+        let model: PathBuf = match features.to_str() {
             Some("resnet18") if described => {
                 return Err(Error::invalid(
                     "--feature-arch, --feature-mean and --feature-std describe a `--features FILE`",
@@ -159,20 +157,17 @@ impl GateArgs {
             }
             _ => (self.feature_mean.clone(), self.feature_std.clone()),
         };
-        let normalization = NormalizationArgs { mean, std, bgr: false };
-        let args = ModelArgs {
-            model,
-            arch: self.feature_arch,
-            input_shape: None,
-            output: None,
-            normalization,
+        let mut spec = ModelSpec::new(model);
+        (spec.arch, spec.mean, spec.std) = (self.feature_arch, mean, std);
+        let mut open = |shape| {
+            let mut spec = spec.clone();
+            spec.input_shape = shape;
+            spec.load(device, &mut |event| ui.reading("Opening the gate", event))
         };
         let grey = given.map(|rgb| ImageShape::new(1, rgb.height(), rgb.width())).transpose()?;
-        let opened = args.open(given, device, ui).or_else(|error| match (&error, grey) {
-            (Error::UnknownInputShape(_), _) => args.open(Some(shape), device, ui),
-            (Error::File { .. }, Some(grey)) => {
-                args.open(Some(grey), device, ui).map_err(|_| error)
-            }
+        let opened = open(given).or_else(|error| match (&error, grey) {
+            (Error::UnknownInputShape(_), _) => open(Some(shape)),
+            (Error::File { .. }, Some(grey)) => open(Some(grey)).map_err(|_| error),
             _ => Err(error),
         });
         match opened {
@@ -181,8 +176,8 @@ impl GateArgs {
                 "{cause}. Fetch the weights elsewhere and pass them with `--features FILE` and --feature-arch, or use `--features resnet18`"
             ))),
             // A file that does not say what it is may be the copy of ResNet-18 that an offline user was told to bring.
-            Err(error) if !described && hub_name(&args.model).is_none() => {
-                DeepFeatures::resnet18_from(&args.model, resnet_input, device)
+            Err(error) if !described && spec.hub_name().is_none() => {
+                DeepFeatures::resnet18_from(&spec.file, resnet_input, device)
                     .map_err(|_| for_features(error))
             }
             Err(error) => Err(for_features(error)),
@@ -207,10 +202,7 @@ pub(crate) fn open_gate(
         let calibration =
             Calibration { threshold: gate.threshold(), percentiles: gate.calibration().into() };
         let json = serde_json::to_vec(&calibration).map_err(|cause| Error::file(path, cause))?;
-        write_atomically(path, |file| {
-            file.write_all(&json)
-                .map_err(|cause| Error::file(path, format!("cannot be written: {cause}")))
-        })
+        write_bytes(path, json)
     })?;
     let damaged = |cause| {
         Error::file(&path, format!("is damaged ({cause}); remove it, and it is made again"))

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use cagfuzz::torch::Device;
-use cagfuzz::{Campaign, Error, Pick, Result};
+use cagfuzz::{Campaign, Checking, Error, Pick, Result};
 use clap::{Args, ValueEnum};
 
-use super::{Companion, DataArgs, GateArgs, ModelArgs};
+use super::{Companion, DataArgs, ForceArg, GateArgs, ModelArgs};
 
 const GPU_ROUND_QUERIES: usize = 1024;
 
@@ -39,9 +39,8 @@ pub(crate) struct TaskArgs {
     /// A model whose disagreement with the one under test is a failure; repeatable
     #[arg(long, value_name = "M")]
     pub(crate) against: Vec<Companion>,
-    /// Go on even if a model scores near chance
-    #[arg(long)]
-    pub(crate) force: bool,
+    #[command(flatten)]
+    force: ForceArg,
     /// A TOML file of flags, such as `seeds = 200`; those on the command line win
     #[arg(long, value_name = "FILE.toml")]
     config: Option<PathBuf>,
@@ -82,6 +81,14 @@ impl TaskArgs {
             }
             (Some(oracle), true) => Ok(oracle),
         }
+    }
+
+    pub(crate) fn checking(&self) -> Result<Checking> {
+        Ok(if self.oracle()? == OracleName::Label {
+            self.force.checking()
+        } else {
+            Checking::NoLabels
+        })
     }
 
     /// The limit on queries, if there is one.

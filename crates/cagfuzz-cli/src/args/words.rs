@@ -13,8 +13,9 @@ pub(crate) fn split_words(text: &str) -> Result<Vec<String>> {
 
 /// Reads one group of flags.
 pub(crate) fn parse_words<T: Args + FromArgMatches>(words: Vec<String>) -> Result<T> {
-    let command =
-        T::augment_args(Command::new("flags").no_binary_name(true).disable_help_flag(true));
+    let command = T::augment_args(
+        Command::new("flags").args_override_self(true).no_binary_name(true).disable_help_flag(true),
+    );
     let parsed =
         command.try_get_matches_from(words).and_then(|matches| T::from_arg_matches(&matches));
     parsed.map_err(|cause| Error::invalid(first_line(&cause)))

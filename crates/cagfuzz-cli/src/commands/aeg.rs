@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 use cagfuzz::aeg::{Aeg, AegStep, AegTrainer, PairedAeg};
 use cagfuzz::torch::Device;
 use cagfuzz::{
-    ContactSheet, Dataset, Error, ImageBatch, ImageShape, Matrix, Parametric, Result, RngKey,
-    sample_images,
+    ContactSheet, Dataset, Error, Fit, ImageBatch, ImageShape, Inputs, Matrix, Parametric, Result,
+    RngKey, sample_images,
 };
 use clap::{Args, Subcommand};
 use serde_json::json;
 
+use super::harden_files::claim_checkpoint;
 use crate::Common;
 use crate::args::{self, DataArgs, Preset};
 use crate::ui::{Report, Ui};
@@ -51,21 +52,26 @@ pub(super) enum AnyAeg {
 
 impl Train {
     pub(crate) fn run(&self, common: &Common, ui: &mut Ui) -> Result<Report> {
-        let reader = self.data.reader(self.input_shape, None)?;
-        let data =
-            self.data.open(&if self.preset.is_some() { reader } else { reader.unlabelled() })?;
-        args::check_output_file(&self.out, |old| {
-            PairedAeg::is_in(old) || Aeg::open(old, Device::CPU).is_ok()
-        })?;
+        let mut fit = Fit::new(self.input_shape);
+        fit.unlabelled = self.preset.is_none();
+        let data = self.data.spec()?.open(&fit)?;
+        data.notes().iter().for_each(|note| ui.warn(note));
+        let mut inputs = Inputs::from_iter(data.paths());
+        let mut out = inputs
+            .claim(&self.out, |old| PairedAeg::is_in(old) || Aeg::open(old, Device::CPU).is_ok())?;
+        ui.writing(&out);
+        let checkpoint = claim_checkpoint(&mut inputs, &out, "checkpoint")?;
+        let sheet = checkpoint.as_ref().map(|_| self.out.with_extension("sheet.png"));
+        let mut sheet = sheet.map(|path| inputs.claim(&path, ContactSheet::is_in)).transpose()?;
         let aeg = AnyAeg::train(
-            AegTrainer::new().checkpoint(args::beside(&self.out, "checkpoint")),
+            checkpoint.iter().map(|own| own.path()).fold(AegTrainer::new(), AegTrainer::checkpoint),
             self.steps,
             self.preset,
             data.as_ref(),
             common,
             ui,
         )?;
-        aeg.save(&self.out)?;
+        out.write(|path| aeg.save(path))?;
 
         let key = RngKey::new(common.seed).purpose("contact sheet");
         let count = data.shape().batch_len().max(SHEET_ROWS);
@@ -97,20 +103,17 @@ impl Train {
             }
         };
         let error = sample.mean_difference(&returned)?;
-        let sheet = self.out.with_extension("sheet.png");
-        contact_sheet(shown, mutants)?.save(&sheet)?;
-
-        let [out, sheet] = [&self.out, &sheet].map(|path| path.display().to_string());
-        Ok(Report {
-            lines: vec![
-                format!(
-                    "Wrote {out}. A round trip changes pixels in [0, 1] by {error:.4} on average."
-                ),
-                format!("Pictures (seed, {legend}): {sheet}"),
-            ],
-            json: json!({"reconstruction_error": error, "out": out, "contact_sheet": sheet}),
-            passed: true,
-        })
+        let out = self.out.display().to_string();
+        let mut lines = vec![format!(
+            "Wrote {out}. A round trip changes pixels in [0, 1] by {error:.4} on average."
+        )];
+        let mut json = json!({"reconstruction_error": error, "out": out});
+        if let Some(sheet) = &mut sheet {
+            sheet.write(|path| contact_sheet(shown, mutants)?.save(path))?;
+            lines.push(format!("Pictures (seed, {legend}): {}", sheet.path().display()));
+            json["contact_sheet"] = json!(sheet.path().display().to_string());
+        }
+        Ok(Report { lines, json, passed: true })
     }
 }
 

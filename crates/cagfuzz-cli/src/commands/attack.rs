@@ -1,16 +1,18 @@
-use std::fs;
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
 use cagfuzz::data::write_png;
 use cagfuzz::robustness::{self, AttackOutcome, Attacked, Evaluation, Method, Norm};
-use cagfuzz::{Error, Loaded, Model, Result, RngKey, predicted_class};
+use cagfuzz::{
+    Claim, Dataset, Error, Finding, Inputs, Loaded, Model, Result, RngKey, Subject, answer,
+    write_bytes,
+};
 use clap::Args;
 use serde_json::json;
 
 use super::metrics::attack_table;
 use crate::Common;
-use crate::args::{self, DataArgs, ModelArgs, Subject};
+use crate::args::{DataArgs, ForceArg, ModelArgs};
 use crate::ui::{Report, Ui};
 
 const MANIFEST: &str = "examples.csv";
@@ -39,6 +41,8 @@ pub(crate) struct Attack {
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     #[command(flatten)]
+    force: ForceArg,
+    #[command(flatten)]
     model: ModelArgs,
     #[command(flatten)]
     data: DataArgs,
@@ -48,27 +52,28 @@ impl Attack {
     pub(crate) fn run(&self, common: &Common, ui: &mut Ui) -> Result<Report> {
         let norm = self.norm.unwrap_or(self.attack.usual_norm());
         let attack = self.configure(norm, ui)?;
-        let Subject { model, data, .. } =
-            self.model.open_with(&self.data, None, common.device, ui)?;
-        model.warnings().iter().for_each(|warning| ui.warn(warning));
-        let mut folder = self.out.as_deref().map(ExampleFolder::create).transpose()?;
+        let Subject { model, data, preprocessing, mut inputs, .. } =
+            self.model.open_with(&self.data, None, self.force.checking(), common.device, ui)?;
+        let folder = self.out.as_deref().map(|path| ExampleFolder::create(path, &mut inputs));
+        let mut folder = folder.transpose()?;
 
         let (key, mut done) = (RngKey::new(common.seed).purpose("attack"), 0);
         ui.progress("Attacking", 0, data.len(), "");
-        let found = attack.evaluate(&model, data.as_ref(), key, &mut |loaded, attacked| {
+        let mut found = attack.evaluate(&model, data.as_ref(), key, &mut |loaded, attacked| {
             ui.skipped(loaded.skipped());
             done += loaded.indices().len() + loaded.skipped().len();
             ui.progress("Attacking", done, data.len(), "");
-            let label = |index| data.label(index).unwrap_or_default();
-            folder.as_mut().map_or(Ok(()), |folder| folder.add(&model, loaded, attacked, label))
+            folder
+                .as_mut()
+                .map_or(Ok(()), |folder| folder.add(&model, loaded, attacked, data.as_ref()))
         })?;
         if found.correct == 0 {
             return Err(nothing_right(&self.data.data));
         }
-        found.warnings.iter().for_each(|warning| ui.warn(warning));
-        if 2 * found.correct < found.images {
-            ui.warn("The model gets most images wrong untouched; `cagfuzz check` can tell whether it needs other flags.");
+        for index in found.broken.iter_mut().chain(&mut found.broken_rounded) {
+            *index = data.position(*index);
         }
+        found.warnings.iter().for_each(|warning| ui.warn(warning));
 
         let mut lines = self.summary(norm, &found);
         if let Some(folder) = folder {
@@ -83,7 +88,7 @@ impl Attack {
             .iter()
             .map(|(stage, count)| json!({"attack": stage, "broken": count}))
             .collect();
-        Ok(Report { lines, json, passed: true })
+        Ok(Report { lines, json, passed: true }.stating(&preprocessing))
     }
 
     fn configure(&self, norm: Norm, ui: &mut Ui) -> Result<robustness::Attack> {
@@ -141,16 +146,25 @@ pub(super) fn nothing_right(data: &Path) -> Error {
 /// Where examples are saved. Its manifest has the columns of a run's findings, so it is read as one.
 struct ExampleFolder<'a> {
     path: &'a Path,
+    claim: Claim,
     manifest: String,
 }
 
 impl<'a> ExampleFolder<'a> {
-    fn create(path: &'a Path) -> Result<Self> {
-        if path.exists() && !path.read_dir().is_ok_and(|mut entries| entries.next().is_none()) {
-            return Err(Error::file(path, "is left as it is; give `--out` a new or empty folder"));
+    fn create(path: &'a Path, inputs: &mut Inputs) -> Result<Self> {
+        inputs.check_folder(path, &[])?;
+        let taken = || Error::file(path, "is left as it is; give `--out` a new or empty folder");
+        let is_shown =
+            |entry: &std::fs::DirEntry| !entry.file_name().as_encoded_bytes().starts_with(b".");
+        if path.is_file() || path.join(MANIFEST).exists() {
+            return Err(taken());
         }
-        args::check_output_file(&path.join(MANIFEST), |_| false)?;
-        Ok(Self { path, manifest: "file,seed_index,label,predicted\n".into() })
+        // The claim comes first, so that no other writer can slip in between.
+        let claim = inputs.claim(&path.join(MANIFEST), |_| false)?;
+        if path.read_dir().into_iter().flatten().flatten().any(|entry| is_shown(&entry)) {
+            return Err(taken());
+        }
+        Ok(Self { path, claim, manifest: "file,seed_index,label,predicted\n".into() })
     }
 
     fn add(
@@ -158,13 +172,14 @@ impl<'a> ExampleFolder<'a> {
         model: &dyn Model,
         loaded: &Loaded,
         attacked: &Attacked,
-        label: impl Fn(usize) -> usize,
+        data: &dyn Dataset,
     ) -> Result<()> {
         let (images, outcomes) = (attacked.images(), attacked.rounded_outcomes());
         let logits = model.logits(images)?;
         for row in (0..images.len()).filter(|&row| outcomes[row] == AttackOutcome::Broken) {
             let index = loaded.indices()[row];
-            let (label, predicted) = (label(index), predicted_class(logits.row(row)));
+            let (label, index) = (data.label(index).unwrap_or_default(), data.position(index));
+            let predicted = Finding::class_number(answer(logits.row(row)));
             let file = format!("{index:05}-{label}-as-{predicted}.png");
             write_png(self.path.join(&file), images.shape(), images.image(row))?;
             self.manifest += &format!("{file},{index},{label},{predicted}\n");
@@ -172,10 +187,8 @@ impl<'a> ExampleFolder<'a> {
         Ok(())
     }
 
-    fn finish(self) -> Result<PathBuf> {
-        let path = self.path.join(MANIFEST);
-        fs::write(&path, self.manifest)
-            .map_err(|cause| Error::file(&path, format!("cannot be written: {cause}")))?;
-        Ok(path)
+    fn finish(mut self) -> Result<PathBuf> {
+        self.claim.write(|path| write_bytes(path, &self.manifest))?;
+        Ok(self.claim.path().into())
     }
 }

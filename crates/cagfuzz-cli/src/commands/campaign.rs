@@ -33,15 +33,12 @@ impl VerdictArgs {
     pub(super) fn judge(&self, mut report: Report, results: &Results) -> Report {
         let summary = results.summary();
         if let Some(most) = self.fail_above.filter(|_| summary.finished) {
-            // The slack keeps a rate that was typed as a percentage from failing by its rounding.
-            let is_within = |seeds: usize| seeds as f64 <= most * summary.seeds as f64 + 1e-9;
-            let (untried, percent) = (summary.seeds - summary.tried_seeds, (most * 100.0) as f32);
-            report.passed = is_within(summary.broken_seeds + untried);
-            report.lines.push(match (report.passed, is_within(summary.broken_seeds)) {
-                (true, _) => format!("Passed: no more than {percent}% of the seeds broke."),
-                (false, true) => format!("Failed: {untried} seeds were not tried, so more than {percent}% may break. Raise the budget."),
-                (false, false) => format!("Failed: more than {percent}% of the seeds broke."),
-            });
+            let failure = summary.why_above(most);
+            report.passed = failure.is_none();
+            report.lines.push(failure.map_or_else(
+                || format!("Passed: no more than {}% of the seeds broke.", (most * 100.0) as f32),
+                |cause| format!("Failed: {cause}"),
+            ));
             report.json["passed"] = json!(report.passed);
         }
         report
@@ -88,12 +85,13 @@ fn describe(results: &Results, folder: &RunFolder, preparation: Option<f64>) -> 
     let mut lines = vec![format!(
         "Broke {} of {} seeds ({:.1}%; 95% interval {low:.1} to {high:.1}) in {} queries.",
         summary.broken_seeds,
-        summary.seeds,
-        100.0 * summary.broken_seeds as f64 / summary.seeds.max(1) as f64,
+        summary.tried_seeds,
+        100.0 * summary.broken_seeds as f64 / summary.tried_seeds.max(1) as f64,
         summary.queries
     )];
     if summary.tried_seeds < summary.seeds {
-        lines[0] += &format!(" Only {} seeds were tried.", summary.tried_seeds);
+        lines[0] +=
+            &format!(" Another {} seeds were not tried.", summary.seeds - summary.tried_seeds);
     }
     lines.extend(summary.generators.iter().map(generator));
     if !results.findings().is_empty() {
@@ -104,16 +102,17 @@ fn describe(results: &Results, folder: &RunFolder, preparation: Option<f64>) -> 
             format!("{} as {} ({})", name(pair.label), name(pair.predicted), pair.findings)
         });
         lines.extend(summary.shrunk.then(|| commonest("causes", causes)));
-        lines.push(commonest("mistakes", pairs));
+        lines.extend((!summary.confusions.is_empty()).then(|| commonest("mistakes", pairs)));
     }
     lines.push(format!(
-        "Set aside: {} images that already fail, {} unreadable.",
-        summary.misclassified, summary.skipped
+        "Set aside, of the {} images looked at to choose seeds: {} that already fail, {} unreadable.",
+        summary.examined, summary.misclassified, summary.skipped
     ));
     lines.push(format!(
         "Gate: similarity to the seed of at least {:.3}. Passing does not prove a label: look at the pictures.",
         summary.similarity_threshold
     ));
+    lines.extend(summary.preprocessing.as_ref().map(|own| format!("Preprocessing: {own}.")));
     lines.extend(summary.guides.iter().filter_map(coverage));
     let more = preparation.map(|seconds| format!(" Preparing took {seconds:.1} s more."));
     lines.push(time(summary.time) + &more.unwrap_or_default());

@@ -1,9 +1,9 @@
-use cagfuzz::{ClassCheck, Layout, Model, Result};
+use cagfuzz::{ClassCheck, Layout, Model, Result, Subject};
 use clap::Args;
 use serde_json::json;
 
 use crate::Common;
-use crate::args::{DataArgs, ModelArgs, Subject};
+use crate::args::{DataArgs, ModelArgs};
 use crate::ui::{Report, Ui};
 
 /// Longer tables are cut short; `--json` has them whole.
@@ -19,11 +19,12 @@ pub(crate) struct Check {
 
 impl Check {
     pub(crate) fn run(&self, common: &Common, ui: &mut Ui) -> Result<Report> {
-        let Subject { model, data, .. } =
-            self.model.open_with(&self.data, None, common.device, ui)?;
-        let check = cagfuzz::check(&model, data.as_ref(), data.len(), &mut |event| {
-            ui.reading("Checking", event)
-        })?;
+        let (Subject { model, preprocessing, .. }, check) = Subject::diagnose(
+            &self.model.spec(),
+            &self.data.spec()?,
+            common.device,
+            &mut |event| ui.reading("Checking", event),
+        )?;
         check.warnings.iter().for_each(|warning| ui.warn(warning));
 
         let mut json = json!(check);
@@ -63,12 +64,15 @@ impl Check {
                 100.0 * ratio
             ));
         }
+        lines.push(format!("Preprocessing: {preprocessing}."));
+        lines.push("It must be as in training. A good accuracy does not show that it is.".into());
+        (json["preprocessing"], json["scores"]) = (json!(preprocessing), json!(model.scores()));
         lines.push(match &check.remedy {
             Some(flags) => format!("Not ready: try again with {flags}"),
             None if check.near_chance => "Not ready: the model scores near chance.".into(),
             None => "Ready to fuzz.".into(),
         });
-        Ok(Report { lines, json, passed: !check.near_chance && check.remedy.is_none() })
+        Ok(Report { lines, json, passed: check.passed() })
     }
 }
 

@@ -60,7 +60,6 @@ impl Compare {
             .departures(&self.search, &self.task.gate)
             .iter()
             .for_each(|warning| ui.warn(warning));
-        task.warnings.iter().for_each(|warning| ui.warn(warning));
         if self.task.train.is_none()
             && (self.task.gate.calibrates(base.preset)
                 || methods.iter().any(|(_, method)| method.needs_training_data()))
@@ -100,7 +99,8 @@ impl Compare {
         });
         let transfer_to = Vec::from_iter(self.transfer_to.iter().map(Companion::to_string));
         let json = json!({"setups": Vec::from_iter(setups), "repeats": self.repeats, "similarity_threshold": gate.threshold(), "transfer_to": transfer_to});
-        Ok(Report { lines: self.describe(&rows, gate.threshold()), json, passed: true })
+        let lines = self.describe(&rows, gate.threshold());
+        Ok(Report { lines, json, passed: true }.stating(&task.subject.preprocessing))
     }
 
     fn describe(&self, rows: &[(String, Comparison)], threshold: f32) -> Vec<String> {
@@ -133,10 +133,10 @@ impl Compare {
 }
 
 fn cell(estimate: &Option<Estimate>, scale: f64, decimals: usize) -> String {
-    let Some(Estimate { mean, plus_or_minus, .. }) = estimate else {
+    let Some(Estimate { mean, interval, .. }) = estimate else {
         return "-".into();
     };
-    let reach =
-        plus_or_minus.map(|reach| format!(" ± {:.decimals$}", scale * reach)).unwrap_or_default();
-    format!("{:.decimals$}{reach}", scale * mean)
+    let range = interval
+        .map(|[low, high]| format!(" ({:.decimals$} to {:.decimals$})", scale * low, scale * high));
+    format!("{:.decimals$}{}", scale * mean, range.unwrap_or_default())
 }

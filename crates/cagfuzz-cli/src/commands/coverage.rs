@@ -4,19 +4,19 @@ use std::path::{Path, PathBuf};
 
 use cagfuzz::coverage::CriterionSpec;
 use cagfuzz::data::{ActivationReader, Channels};
-use cagfuzz::{Criteria, Error, Result, Survey};
+use cagfuzz::{Checking, Claim, Criteria, Error, Inputs, Preprocessing, Result, Subject, Survey};
 use clap::Args;
 
 use super::coverage_report::{Measured, report};
 use crate::Common;
-use crate::args::{DataArgs, ModelArgs, Subject, check_output_file};
+use crate::args::{DataArgs, ForceArg, ModelArgs};
 use crate::ui::{Report, Ui};
 
 #[derive(Args)]
 #[command(
     mut_arg("model", |arg| arg.required(false).required_unless_present("activations")),
     mut_arg("data", |arg| arg.required(false).required_unless_present("activations")),
-    mut_group("ModelArgs", |group| group.args(["model", "arch", "input_shape", "output", "mean", "std", "bgr"])),
+    mut_group("ModelArgs", |group| group.args(["model", "arch", "input_shape", "output", "scores", "mean", "std", "bgr", "rgb"])),
 )]
 pub(crate) struct Coverage {
     /// nc, kmnc, nbc, snac, tknc, tknp, lsc, dsc, mdsc, cluster or nlc, with settings as in
@@ -35,6 +35,8 @@ pub(crate) struct Coverage {
     /// Write a CSV file that ranks the inputs by each criterion, and marks which to keep
     #[arg(long, value_name = "F")]
     out: Option<PathBuf>,
+    #[command(flatten)]
+    force: ForceArg,
     #[command(flatten)]
     model: Option<ModelArgs>,
     #[command(flatten)]
@@ -58,6 +60,15 @@ struct FileArgs {
     channels: Option<Channels>,
 }
 
+/// What was measured, and where its ranking goes.
+struct Taken {
+    criteria: Criteria,
+    survey: Survey,
+    skipped: usize,
+    preprocessing: Option<Preprocessing>,
+    out: Option<Claim>,
+}
+
 fn as_typed(text: &str) -> Result<(String, CriterionSpec)> {
     Ok((text.to_owned(), text.parse()?))
 }
@@ -72,28 +83,29 @@ impl Coverage {
             }
         }
         self.check_ranking(&specs, ui)?;
-        let (criteria, survey, skipped) = match (&self.files.activations, &self.model, &self.data) {
-            (Some(path), ..) => self.of_files(path, &specs, ui)?,
-            (None, Some(model), Some(data)) => self.of_model(model, data, &specs, common, ui)?,
-            _ => return Err(Error::invalid("give --model and --data, or --activations")),
-        };
+        let Taken { criteria, survey, skipped, preprocessing, out } =
+            match (&self.files.activations, &self.model, &self.data) {
+                (Some(path), ..) => self.of_files(path, &specs, ui)?,
+                (None, Some(model), Some(data)) => {
+                    self.of_model(model, data, &specs, common, ui)?
+                }
+                _ => return Err(Error::invalid("give --model and --data, or --activations")),
+            };
         if let count @ 1.. = survey.of_unknown_class() {
             ui.warn(format_args!(
                 "{count} input(s) were given a class that no training input was, so their surprise is infinite and in no bucket."
             ));
         }
-        let ranking =
-            self.out.as_deref().map(|path| Ok((path, survey.write_ranking(path)?))).transpose()?;
+        out.iter().for_each(|out| ui.writing(out));
+        let kept = out.map(|mut out| out.write(|path| survey.write_ranking(path))).transpose()?;
+        let ranking = self.out.as_deref().zip(kept);
         let (profile, every_element) = (criteria.profile(), self.every_element);
-        Ok(report(
-            &Measured { typed, survey, profile, skipped, every_element, ranking },
-            self.by_layer,
-        ))
+        let measured = Measured { typed, survey, profile, skipped, every_element, ranking };
+        Ok(preprocessing.iter().fold(report(&measured, self.by_layer), Report::stating))
     }
 
     fn check_ranking(&self, specs: &[CriterionSpec], ui: &mut Ui) -> Result<()> {
-        let Some(out) = &self.out else { return Ok(()) };
-        if let Some(spec) = specs.iter().find(|spec| !spec.ranks_inputs()) {
+        if let Some(spec) = specs.iter().find(|spec| self.out.is_some() && !spec.ranks_inputs()) {
             let cause = format!("{spec} scores a whole set, so it ranks no inputs");
             if !specs.iter().any(CriterionSpec::ranks_inputs) {
                 return Err(Error::invalid(format!(
@@ -102,11 +114,16 @@ impl Coverage {
             }
             ui.warn(format_args!("{cause}."));
         }
-        check_output_file(out, |existing| {
+        Ok(())
+    }
+
+    fn claim(&self, mut inputs: Inputs) -> Result<Option<Claim>> {
+        let is_ranking = |existing: &Path| {
             let mut start = [0; Survey::RANKING_HEADER.len()];
             let read = File::open(existing).and_then(|mut file| file.read_exact(&mut start));
             read.is_ok() && start == Survey::RANKING_HEADER.as_bytes()
-        })
+        };
+        self.out.as_deref().map(|out| inputs.claim(out, is_ranking)).transpose()
     }
 
     fn survey(&self, criteria: &Criteria, specs: &[CriterionSpec]) -> Result<Survey> {
@@ -124,11 +141,13 @@ impl Coverage {
         specs: &[CriterionSpec],
         common: &Common,
         ui: &mut Ui,
-    ) -> Result<(Criteria, Survey, usize)> {
+    ) -> Result<Taken> {
         check_training(specs, self.train.as_deref(), "--train")?;
-        let Subject { model, data: images, train } =
-            model.open_with(data, self.train.as_deref(), common.device, ui)?;
-        model.warnings().iter().for_each(|warning| ui.warn(warning));
+        // Labels serve only to check the set-up.
+        let checking = if self.force.force { Checking::NoLabels } else { Checking::Required };
+        let Subject { model, data: images, train, preprocessing, inputs, .. } =
+            model.open_with(data, self.train.as_deref(), checking, common.device, ui)?;
+        let out = self.claim(inputs)?;
         let model = if self.every_element { model.with_every_element() } else { model };
         let train = train.as_deref().unwrap_or(images.as_ref());
         let criteria =
@@ -140,15 +159,12 @@ impl Coverage {
             return Err(Error::file(&data.data, "has no image that can be read"));
         }
         let skipped = images.len() - survey.inputs();
-        Ok((criteria, survey, skipped))
+        Ok(Taken { criteria, survey, skipped, preprocessing: Some(preprocessing), out })
     }
 
-    fn of_files(
-        &self,
-        path: &Path,
-        specs: &[CriterionSpec],
-        ui: &mut Ui,
-    ) -> Result<(Criteria, Survey, usize)> {
+    fn of_files(&self, path: &Path, specs: &[CriterionSpec], ui: &mut Ui) -> Result<Taken> {
+        let out = self
+            .claim([path].into_iter().chain(self.files.train_activations.as_deref()).collect())?;
         let train =
             check_training(specs, self.files.train_activations.as_deref(), "--train-activations")?;
         let mut reader = ActivationReader::new();
@@ -166,7 +182,8 @@ impl Coverage {
         }
         let criteria = Criteria::from(profile);
         let survey = self.survey(&criteria, specs)?.of_activations(&test);
-        Ok((criteria, survey.map_err(|cause| Error::file(path, cause))?, 0))
+        let survey = survey.map_err(|cause| Error::file(path, cause))?;
+        Ok(Taken { criteria, survey, skipped: 0, preprocessing: None, out })
     }
 }
 

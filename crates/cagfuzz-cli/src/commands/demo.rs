@@ -2,13 +2,12 @@ use std::path::PathBuf;
 
 use cagfuzz::coverage::{NeuronCoverage, Scale, Tracker};
 use cagfuzz::{
-    Campaign, Dataset, DeepFeatures, EvolutionSearch, GradientSearch, MarginGuide, Model, Result,
-    RunFolder, Setup, Transforms, calibrate_gate, demo,
+    Campaign, Dataset, DeepFeatures, EvolutionSearch, GradientSearch, MarginGuide, Model,
+    Preprocessing, Result, RunFolder, Setup, Transforms, calibrate_gate, demo,
 };
 use clap::Args;
 
-use super::campaign;
-use super::replay::{DEMO_MODEL, MODEL_REMARK};
+use super::{campaign, tested};
 use crate::Common;
 use crate::ui::{Report, Ui};
 
@@ -35,9 +34,9 @@ impl Demo {
                 ui.downloading(done, total)
             })?,
         };
-        let setup = Setup::new()
+        let setup = tested::remember_demo(Setup::new())
             .command(common.line())
-            .with_remark(MODEL_REMARK, DEMO_MODEL)
+            .preprocessing(Preprocessing::of(&model, None))
             .setting("features", extractor.fingerprint());
         let folder =
             RunFolder::create_or_resume(self.out.clone().unwrap_or_else(unused_folder), setup)?;

@@ -1,14 +1,14 @@
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Instant;
 
-use cagfuzz::{DeepFeatures, Error, Model, Result, RunFolder, Setup, Shard, data_fingerprint};
+use cagfuzz::{DeepFeatures, Inputs, Model, Result, RunFolder, Setup, Shard};
 use clap::Args;
 use serde_json::json;
 
 use super::campaign::{self, VerdictArgs};
 use super::method::{Method, fingerprints};
-use super::replay::MODEL_REMARK;
 use super::task::Task;
+use super::tested;
 use crate::Common;
 use crate::args::{SearchArgs, TaskArgs};
 use crate::ui::{Report, Ui};
@@ -40,6 +40,12 @@ pub(super) struct Ready<'a> {
     task: Task<'a>,
     method: Method,
     extractor: DeepFeatures,
+}
+
+impl Ready<'_> {
+    pub(super) fn inputs(&self) -> Inputs {
+        self.task.inputs(&self.method.args)
+    }
 }
 
 impl Fuzz {
@@ -83,7 +89,6 @@ impl Fuzz {
 
     pub(super) fn open<'a>(&'a self, common: &'a Common, ui: &mut Ui) -> Result<Ready<'a>> {
         let search = self.search.over(&SearchArgs::default())?;
-        self.check_out_is_apart()?;
         let task = Task::open(&self.task, common, ui)?;
         let method = Method::open(search, &task, ui)?;
         let extractor = self.task.gate.extractor(
@@ -110,12 +115,9 @@ impl Fuzz {
             ("against", fingerprints(&task.against)),
         ];
         let learns = method.needs_training_data() || self.task.gate.calibrates(args.preset);
-        if learns {
-            settings.push(("training data", data_fingerprint(task.train())?.to_string()));
-        }
         settings.extend(method.settings()?);
 
-        let mut warnings = task.warnings.clone();
+        let mut warnings = task.subject.warnings.clone();
         if learns && self.task.train.is_none() {
             warnings
                 .push("There is no --train, so --data also serves as the training data.".into());
@@ -123,34 +125,17 @@ impl Fuzz {
         warnings.extend(method.departures(&self.search, &self.task.gate));
         warnings.iter().for_each(|warning| ui.warn(warning));
 
-        let setup = Setup::new()
+        let mut setup = tested::remember(Setup::new(), &self.task.model.spec())?
             .command(task.common.line())
-            .with_remark(MODEL_REMARK, self.task.model.to_line()?);
+            .reading(&task.inputs(args))
+            .preprocessing(task.subject.preprocessing.clone());
+        if learns {
+            setup = setup.data("training data", task.train())?;
+        }
         let settings = settings.into_iter().filter(|(_, value)| !value.is_empty());
         Ok(warnings.into_iter().fold(
             settings.fold(setup, |setup, (name, value)| setup.setting(name, value)),
             Setup::warning,
         ))
-    }
-
-    /// A run inside a folder of class folders would be read as a class the next time.
-    fn check_out_is_apart(&self) -> Result<()> {
-        let out = Path::new(".").join(&self.out);
-        let Some(existing) = out.ancestors().find_map(|folder| folder.canonicalize().ok()) else {
-            return Ok(());
-        };
-        let holds_out = |data: &&PathBuf| {
-            data.canonicalize().is_ok_and(|data| data.is_dir() && existing.starts_with(data))
-        };
-        match std::iter::once(&self.task.data.data).chain(&self.task.train).find(holds_out) {
-            Some(data) => Err(Error::file(
-                &self.out,
-                format!(
-                    "lies inside {}, where its findings would be read as data; give `--out` a folder elsewhere",
-                    data.display()
-                ),
-            )),
-            None => Ok(()),
-        }
     }
 }

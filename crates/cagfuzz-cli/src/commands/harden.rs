@@ -1,17 +1,17 @@
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use cagfuzz::harden::{Arm, CurrentModel, Hardener, Judge, Standing, Standings};
 use cagfuzz::torch::Network;
-use cagfuzz::{Error, Event, Gate, Model, Result, Results, RunFolder, write_atomically};
+use cagfuzz::{Error, Event, Gate, Model, Result, Results, RunFolder};
 use clap::Args;
 use serde_json::json;
 
 use super::campaign;
+use super::harden_files::Files;
 use super::method::Method;
 use super::task::Task;
 use crate::Common;
-use crate::args::{self, OracleName, SearchArgs, TaskArgs};
+use crate::args::{OracleName, SearchArgs, TaskArgs};
 use crate::ui::{Report, Ui, table};
 
 #[derive(Args)]
@@ -64,8 +64,21 @@ impl Harden {
         let search = self.search.over(&SearchArgs::default())?.counting_only();
         let task = Task::open(&self.task, common, ui)?;
         let current = CurrentModel::new(task.model());
-        let mut warnings = [task.warnings.clone(), current.training_warnings()?].concat();
-        self.check_outputs(&task)?;
+        let mut warnings = [task.subject.warnings.clone(), current.training_warnings()?].concat();
+        self.check_format(&task)?;
+        let arms: &[_] = if self.no_controls {
+            &[Arm::Hardened]
+        } else {
+            &[Arm::Hardened, Arm::Control, Arm::Augmented]
+        };
+        let mut files =
+            Files::claim(task.inputs(&search), &self.out, self.state_dict.as_deref(), arms)?;
+        ui.writing(&files.model);
+        let on_train = self.task.checking()?.apply(task.model(), task.train(), &mut |event| {
+            ui.reading("Checking the set-up", event)
+        });
+        on_train
+            .map_err(|cause| Error::file(self.task.train.clone().unwrap_or_default(), cause))?;
         let runs = self
             .findings
             .iter()
@@ -98,29 +111,22 @@ impl Harden {
         let gate = task.gate(method.args.preset, extractor, None, ui)?;
         method.prepare_aeg(&task, None, ui)?;
 
-        let arms: &[_] = if self.no_controls {
-            &[Arm::Hardened]
-        } else {
-            &[Arm::Hardened, Arm::Control, Arm::Augmented]
-        };
         let mut models = vec![(Arm::Original, task.model().clone())];
         for &arm in arms {
-            let trained = self.train(arm, &task, &method, &runs, ui)?;
-            models.push((
-                arm,
-                if arm == Arm::Hardened { self.write(&trained, &task, ui)? } else { trained },
-            ));
+            let mut trained = self.train(arm, (&task, &method, &runs), &files, ui)?;
+            if arm == Arm::Hardened {
+                // It is read back from its file, so that the verdict is on what the user gets.
+                let file = files.stage(&trained)?;
+                trained =
+                    self.task.model.spec().open_retrained(&file, task.model(), common.device)?;
+            }
+            models.push((arm, trained));
         }
         let measure = |(arm, model): &(Arm, Network)| {
             self.measure(*arm, model, &judge, (&task, &method, &gate), ui)
         };
         let standings = Standings::new(models.iter().map(measure).collect::<Result<_>>()?)?;
-        let report = self.report(&standings, warnings, gate.threshold(), common)?;
-        for checkpoint in arms.iter().map(|&arm| self.checkpoint(arm)) {
-            std::fs::remove_file(&checkpoint)
-                .map_err(|cause| Error::file(checkpoint, format!("cannot be removed: {cause}")))?;
-        }
-        Ok(report)
+        self.report(&standings, warnings, gate.threshold(), &task, &mut files)
     }
 
     fn hardener<'a>(&self, current: &'a CurrentModel, task: &'a Task<'_>) -> Hardener<'a> {
@@ -137,15 +143,15 @@ impl Harden {
     fn train(
         &self,
         arm: Arm,
-        task: &Task<'_>,
-        method: &Method,
-        runs: &[Results],
+        (task, method, runs): (&Task<'_>, &Method, &[Results]),
+        files: &Files,
         ui: &mut Ui,
     ) -> Result<Network> {
         let current = CurrentModel::new(task.model());
-        let hardener = self
-            .hardener(&current, task)
-            .checkpoint(self.checkpoint(arm), json!(method.settings()?).to_string());
+        let mut hardener = self.hardener(&current, task);
+        if let Some(path) = files.checkpoint(arm) {
+            hardener = hardener.checkpoint(path, json!(method.settings()?).to_string());
+        }
         let (hardener, generators, stage) = match arm {
             Arm::Hardened => {
                 let generators = if self.no_search {
@@ -168,14 +174,6 @@ impl Harden {
             }
             other => ui.reading("Checking", other),
         })
-    }
-
-    /// Returns the model as it reads back from its file, so that the verdict is on what the user gets.
-    fn write(&self, hardened: &Network, task: &Task<'_>, ui: &mut Ui) -> Result<Network> {
-        hardened.save(&self.out)?;
-        self.state_dict.iter().try_for_each(|path| hardened.save_state_dict(path))?;
-        let flags = self.task.model.clone().with_file(&self.out);
-        Ok(flags.open(Some(task.model().input_shape()), task.common.device, ui)?.0)
     }
 
     fn measure(
@@ -204,7 +202,7 @@ impl Harden {
         )
     }
 
-    fn check_outputs(&self, task: &Task<'_>) -> Result<()> {
+    fn check_format(&self, task: &Task<'_>) -> Result<()> {
         let format = task.model().extension();
         if self.out.extension().is_some_and(|given| {
             given != format
@@ -220,41 +218,7 @@ impl Harden {
         if self.state_dict.is_some() && format != "pt2" {
             return Err(Error::invalid("--state-dict is for .pt2 models"));
         }
-        let surrogates = self.search.surrogate.iter().map(|surrogate| surrogate.args.file());
-        let inputs = surrogates
-            .chain([self.task.model.file()])
-            .chain(self.search.aeg.as_deref())
-            .chain(self.task.gate.features());
-        let mut taken: Vec<_> = inputs.map(resolved).collect();
-        let is_page = |path: &Path| {
-            cagfuzz::data::read_text(path).is_ok_and(|text| text.contains("CAGFuzz hardening"))
-        };
-        let is_earlier_result = is_page(&self.page()) || self.checkpoint(Arm::Hardened).exists();
-        for path in std::iter::once(&self.out).chain(&self.state_dict) {
-            if taken.contains(&resolved(path)) {
-                return Err(Error::file(
-                    path,
-                    "is an input, which is never changed, or is named twice; give another name",
-                ));
-            }
-            if path.is_file() && !is_earlier_result {
-                return Err(Error::file(
-                    path,
-                    "is not the result of an earlier hardening, and is left as it is; give another name",
-                ));
-            }
-            args::check_output_file(path, |_| true)?;
-            taken.push(resolved(path));
-        }
-        args::check_output_file(&self.page(), is_page)
-    }
-
-    fn checkpoint(&self, arm: Arm) -> PathBuf {
-        args::beside(&self.out, &format!("{}.checkpoint", arm.name().replace(' ', "-")))
-    }
-
-    fn page(&self) -> PathBuf {
-        args::beside(&self.out, "html")
+        Ok(())
     }
 
     fn report(
@@ -262,22 +226,22 @@ impl Harden {
         standings: &Standings,
         warnings: Vec<String>,
         threshold: f32,
-        common: &Common,
+        task: &Task<'_>,
+        files: &mut Files,
     ) -> Result<Report> {
         let method = format!(
             "In brackets: 95% intervals over the images, for one training of each model. Each campaign is new, with the gate at {threshold:.3}; PGD moves pixels by up to {:.4}.",
             self.eps
         );
-        let page = self.page();
-        let html =
-            standings.html(&[warnings.clone(), vec![method.clone()]].concat(), &common.line())?;
-        write_atomically(&page, |file| {
-            file.write_all(html.as_bytes())
-                .map_err(|cause| Error::file(&page, format!("cannot be written: {cause}")))
-        })?;
+        let preprocessing = &task.subject.preprocessing;
+        let notes =
+            [warnings.clone(), vec![format!("Preprocessing: {preprocessing}."), method.clone()]];
+        files.publish(&standings.html(&notes.concat(), &task.common.line())?)?;
 
-        let [out, page] = [&self.out, &page].map(|path| path.display().to_string());
-        let ending = vec![String::new(), format!("Wrote {out}. This verdict: {page}")];
+        let out = self.out.display().to_string();
+        let page = files.page.as_ref().map(|page| page.path().display().to_string());
+        let beside = page.as_ref().map(|page| format!(" This verdict: {page}")).unwrap_or_default();
+        let ending = vec![String::new(), format!("Wrote {out}.{beside}")];
         let lines = [
             table(&standings.table()),
             vec![method, String::new()],
@@ -288,17 +252,6 @@ impl Harden {
         let mut json = json!(standings);
         (json["out"], json["report"], json["warnings"], json["similarity_threshold"]) =
             (json!(out), json!(page), json!(warnings), json!(threshold));
-        Ok(Report { lines, json, passed: true })
+        Ok(Report { lines, json, passed: true }.stating(preprocessing))
     }
-}
-
-/// One spelling for a file, whether or not it exists yet.
-fn resolved(path: &Path) -> PathBuf {
-    let in_folder =
-        || Some(Path::new(".").join(path.parent()?).canonicalize().ok()?.join(path.file_name()?));
-    path.canonicalize()
-        .ok()
-        .or_else(in_folder)
-        .or_else(|| std::path::absolute(path).ok())
-        .unwrap_or(path.into())
 }

@@ -167,7 +167,6 @@ impl Method {
         let nowhere =
             || Error::invalid("there is nowhere to cache an AEG: set HOME, or pass `--aeg`");
         let cache = dirs::cache_dir().ok_or_else(nowhere)?.join("cagfuzz/aeg");
-        crate::args::check_output_file(&cache.join("new"), |_| true)?;
         AnyAeg::train(
             AegTrainer::new().cache(cache),
             self.args.aeg_steps,

@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use cagfuzz::robustness::{AttackMetrics, DefenceMetrics, Mean};
-use cagfuzz::{Result, RunFolder};
+use cagfuzz::{Checking, Preprocessing, Result, RunFolder};
 use clap::Args;
 use serde_json::json;
 
-use super::replay::LaterModelArgs;
+use super::tested::LaterModelArgs;
 use crate::Common;
 use crate::args::Companion;
 use crate::ui::{Report, Ui, table};
@@ -26,18 +26,26 @@ pub(crate) struct Metrics {
 impl Metrics {
     pub(crate) fn run(&self, common: &Common, ui: &mut Ui) -> Result<Report> {
         let run = RunFolder::read(&self.run)?;
-        let model = self.flags.open_or_own(self.model.as_ref(), &self.run, &run, common, ui)?;
+        // It must be the very model that the run tested, so there is nothing to check.
+        let model = self.flags.open(
+            self.model.as_ref(),
+            (&self.run, &run),
+            Checking::NoLabels,
+            common,
+            ui,
+        )?;
         let (metrics, summary) = (cagfuzz::finding_metrics(&run.1, &model)?, run.1.summary());
         if !summary.finished {
             ui.warn("The run has not finished, so these are its findings so far.");
         }
-        let mut lines =
-            vec![format!("The nearest finding of each broken seed, of {} seeds:", summary.seeds)];
+        let mut lines = vec![format!(
+            "The nearest finding of each broken seed, of {} seeds tried:",
+            summary.tried_seeds
+        )];
         lines.extend(attack_table(&metrics));
         lines.extend(summary.shrunk.then(|| "Shrinking moves findings to the edge of the model's decision, which lowers ACAC, NTE, RGB and RIC.".into()));
-        let json =
-            json!({"seeds": summary.seeds, "findings": summary.findings, "metrics": metrics});
-        Ok(Report { lines, json, passed: true })
+        let json = json!({"seeds": summary.seeds, "tried_seeds": summary.tried_seeds, "findings": summary.findings, "metrics": metrics});
+        Ok(Report { lines, json, passed: true }.stating(&Preprocessing::of(&model, None)))
     }
 }
 

@@ -1,21 +1,26 @@
+use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 
 use cagfuzz::robustness::{Clever, CleverScore, DefenceMetrics, Norm};
-use cagfuzz::{Dataset, Error, Loaded, Matrix, Model, Result, RngKey, predicted_class};
+use cagfuzz::{Dataset, Error, Loaded, Matrix, Model, Result, RngKey, Subject, answer};
 use clap::Args;
 use serde_json::json;
 
 use super::attack::nothing_right;
 use super::metrics::defence_table;
 use crate::Common;
-use crate::args::{Companion, DataArgs, ModelArgs, Subject};
+use crate::args::{Companion, DataArgs, ForceArg, ModelArgs};
 use crate::ui::{Report, Ui, table};
+
+/// The fewest and the most images that are scored by default.
+const USUAL_IMAGES: (usize, usize) = (10, 100);
 
 #[derive(Args)]
 pub(crate) struct Robustness {
-    /// How many images get a CLEVER score: the first that the model gets right, or that have no label
-    #[arg(long, default_value = "10", value_name = "N")]
-    images: NonZeroUsize,
+    /// How many images get a CLEVER score, taken from each class in turn among those that the model
+    /// gets right [default: one of each class, and from 10 to 100]
+    #[arg(long, value_name = "N")]
+    images: Option<NonZeroUsize>,
     /// CLEVER's norms
     #[arg(long, value_delimiter = ',', default_value = "l1,l2,linf")]
     norm: Vec<Norm>,
@@ -35,6 +40,8 @@ pub(crate) struct Robustness {
     #[arg(long, value_name = "M")]
     before: Option<Companion>,
     #[command(flatten)]
+    force: ForceArg,
+    #[command(flatten)]
     model: ModelArgs,
     #[command(flatten)]
     data: DataArgs,
@@ -43,13 +50,12 @@ pub(crate) struct Robustness {
 impl Robustness {
     pub(crate) fn run(&self, common: &Common, ui: &mut Ui) -> Result<Report> {
         let estimators = self.estimators()?;
-        let Subject { model, data, .. } =
-            self.model.open_with(&self.data, None, common.device, ui)?;
-        model.warnings().iter().for_each(|warning| ui.warn(warning));
-        let chosen = self.choose(&model, data.as_ref(), ui)?;
+        let Subject { model, data, preprocessing, .. } =
+            self.model.open_with(&self.data, None, self.force.checking(), common.device, ui)?;
+        let chosen = self.choose(&model, data.as_ref(), common.seed, ui)?;
         let count = chosen.indices().len();
-        let (mut lines, mut json) =
-            (Vec::new(), json!({"images": count, "indices": chosen.indices()}));
+        let indices = Vec::from_iter(chosen.indices().iter().map(|&index| data.position(index)));
+        let (mut lines, mut json) = (Vec::new(), json!({"images": count, "indices": indices}));
 
         match model.log10_lipschitz_bound() {
             Ok(log) => {
@@ -63,8 +69,9 @@ impl Robustness {
             Err(error) => return Err(error),
         }
         if let Some(before) = &self.before {
+            let first = (&self.model.spec(), model.classes());
             let before =
-                before.open(model.input_shape(), &self.model.normalization, common.device, ui)?;
+                before.open(first, data.as_ref(), self.force.checking(), common.device, ui)?;
             let metrics = defence_metrics([&before, &model], data.as_ref(), ui)?;
             lines.extend(defence_table(&metrics));
             json["defence"] = json!(metrics);
@@ -77,7 +84,7 @@ impl Robustness {
         ];
         for (done, (norm, radius, clever)) in estimators.iter().enumerate() {
             let mut scores: Vec<CleverScore> = Vec::new();
-            for (row, &index) in chosen.indices().iter().enumerate() {
+            for (row, &index) in indices.iter().enumerate() {
                 let key = RngKey::new(common.seed).purpose("clever").index(index);
                 scores.extend(clever.scores(&model, &chosen.images().select(&[row]), key)?);
                 ui.progress("CLEVER", done * count + row + 1, estimators.len() * count, norm);
@@ -101,7 +108,7 @@ impl Robustness {
             "CLEVER estimates the smallest change that alters an answer. It is no guarantee."
                 .into(),
         );
-        Ok(Report { lines, json, passed: true })
+        Ok(Report { lines, json, passed: true }.stating(&preprocessing))
     }
 
     fn estimators(&self) -> Result<Vec<(Norm, f32, Clever)>> {
@@ -121,24 +128,45 @@ impl Robustness {
         self.norm.iter().enumerate().map(estimator).collect()
     }
 
-    fn choose(&self, model: &dyn Model, data: &dyn Dataset, ui: &mut Ui) -> Result<Loaded> {
-        let (mut chosen, wanted) = (Loaded::new(data.shape()), self.images.get());
-        for batch in
-            Vec::from_iter(0..data.len()).chunks(wanted.max(32).min(data.shape().batch_len()))
-        {
-            let loaded = data.load(batch)?;
-            ui.skipped(loaded.skipped());
-            let logits = model.logits(loaded.images())?;
-            for (row, &index) in loaded.indices().iter().enumerate() {
-                if data.label(index).is_none_or(|label| label == predicted_class(logits.row(row))) {
-                    chosen.push(index, loaded.images().image(row))?;
-                }
-                if chosen.indices().len() == wanted {
-                    return Ok(chosen);
+    /// The first right answer of each class, then the second of each, and so on.
+    fn choose(
+        &self,
+        model: &dyn Model,
+        data: &dyn Dataset,
+        seed: u64,
+        ui: &mut Ui,
+    ) -> Result<Loaded> {
+        let mut untried = BTreeMap::<_, Vec<_>>::new();
+        (0..data.len())
+            .rev()
+            .for_each(|index| untried.entry(data.label(index)).or_default().push(index));
+        let mut classes = Vec::from_iter(untried.into_values());
+        let usual = classes.len().clamp(USUAL_IMAGES.0, USUAL_IMAGES.1);
+        let wanted = self.images.map_or(usual, NonZeroUsize::get);
+        if wanted < classes.len() {
+            ui.warn(format_args!("CLEVER scores {wanted} of the {0} classes, chosen at random; `--images {0}` takes them all.", classes.len()));
+        }
+        let order = RngKey::new(seed).purpose("classes").rng().permutation(classes.len());
+        let mut chosen = BTreeMap::new();
+        while chosen.len() < wanted && classes.iter().any(|own| !own.is_empty()) {
+            for &class in &order {
+                while let Some(index) = classes[class].pop_if(|_| chosen.len() < wanted) {
+                    let loaded = data.load(&[index])?;
+                    ui.skipped(loaded.skipped());
+                    let given = model.logits(loaded.images())?.iter().map(answer).next();
+                    if given.is_some_and(|given| {
+                        given < model.classes()
+                            && data.label(index).is_none_or(|label| label == given)
+                    }) {
+                        chosen.insert(index, loaded);
+                        break;
+                    }
                 }
             }
         }
-        if chosen.indices().is_empty() { Err(nothing_right(&self.data.data)) } else { Ok(chosen) }
+        let mut all = Loaded::new(data.shape());
+        chosen.iter().try_for_each(|(&index, one)| all.push(index, one.images().bytes()))?;
+        if chosen.is_empty() { Err(nothing_right(&self.data.data)) } else { Ok(all) }
     }
 }
 

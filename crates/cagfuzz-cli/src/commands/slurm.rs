@@ -1,11 +1,11 @@
 //! Submits a campaign as three Slurm jobs. Slurm does all the scheduling, and files carry all the rest.
 
 use std::ffi::OsString;
-use std::io::Write;
+use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use cagfuzz::{Error, Result, RunFolder, Shard, write_atomically};
+use cagfuzz::{Error, Result, RunFolder, Shard, write_bytes};
 use clap::Args;
 use serde_json::json;
 
@@ -14,11 +14,16 @@ use crate::Common;
 use crate::args::{self, shell_line, without_flag};
 use crate::ui::{Report, Ui};
 
+const SCRIPT_START: &[u8] = b"#!/bin/sh\ncd ";
+
 #[derive(Args)]
 pub(crate) struct Slurm {
     /// The number of tasks in the job array
     #[arg(long, value_name = "N", default_value_t = 4, value_parser = clap::value_parser!(u32).range(1..=Shard::MAX_COUNT as i64))]
     shards: u32,
+    /// The most tasks of the array that run at a time
+    #[arg(long, value_name = "N")]
+    at_once: Option<NonZeroU32>,
     /// More options for sbatch, for all three jobs, such as '--partition=cpu --time=2:00:00'; repeatable
     #[arg(long, value_name = "OPTIONS", allow_hyphen_values = true)]
     sbatch: Vec<String>,
@@ -53,19 +58,30 @@ impl Slurm {
             .map(|text| args::split_words(text))
             .collect::<Result<Vec<_>>>()?
             .concat();
+        // sbatch takes any start of a long option that is no other's.
+        if options.iter().any(|word| word.starts_with("--ar") || word.starts_with("-a")) {
+            return Err(Error::invalid(
+                "`slurm` sets sbatch's --array itself, for the search alone; give `--shards N`, and `--at-once N` to limit the tasks that run at a time",
+            ));
+        }
         options.splice(0..0, common.threads.map(|threads| format!("--cpus-per-task={threads}")));
         // A mistake should show now, not after a wait in the queue. This also fetches any weights.
         let ready = fuzz.open(common, ui)?;
         let (out, work) = self.folders()?;
+        let mut inputs = ready.inputs();
+        [&out, &work].into_iter().try_for_each(|folder| inputs.check_folder(folder, &[""]))?;
+        let jobs = self.jobs(common, &out, &work)?;
+        let claim = |Job(name, ..): &Job| inputs.claim(&work.join(format!("{name}.sh")), is_script);
+        let scripts = jobs.iter().map(claim).collect::<Result<Vec<_>>>()?;
         if work.join("prepared").exists() {
             RunFolder::create_or_resume(work.join("prepared"), fuzz.setup(&ready, ui)?)?;
         }
 
         let (mut lines, mut ids) = (Vec::new(), serde_json::Map::new());
         let mut submitted: Vec<String> = Vec::new();
-        for Job(name, command, own) in self.jobs(common, &out, &work)? {
-            let script = work.join(format!("{name}.sh"));
-            write_script(&script, &command)?;
+        for (Job(name, command, own), mut claim) in jobs.into_iter().zip(scripts) {
+            claim.write(|path| write_script(path, &command))?;
+            let script = claim.path();
             if self.dry_run {
                 lines.push(format!("Wrote {}", script.display()));
                 continue;
@@ -74,7 +90,7 @@ impl Slurm {
                 [format!("--dependency=afterok:{id}"), "--kill-on-invalid-dep=yes".into()]
             });
             let options = [options.clone(), own, after.into_iter().flatten().collect()].concat();
-            let id = submit(name, &script, &work, &options).inspect_err(|_| cancel(&submitted))?;
+            let id = submit(name, script, &work, &options).inspect_err(|_| cancel(&submitted))?;
             lines.push(format!("Submitted {name} as job {id}."));
             ids.insert(name.into(), json!(id));
             submitted.push(id);
@@ -104,7 +120,7 @@ impl Slurm {
         let holds_files = |folder: &Path| {
             folder.exists() && !folder.read_dir().is_ok_and(|mut entries| entries.next().is_none())
         };
-        let submitted_before = work.join("prepare.sh").is_file();
+        let submitted_before = is_script(&work.join("prepare.sh"));
         if holds_files(&out) && !(submitted_before && RunFolder::read(&out).is_ok()) {
             return Err(Error::file(
                 given,
@@ -124,7 +140,7 @@ impl Slurm {
         let program = std::env::current_exe().map_err(|cause| {
             Error::invalid(format!("cannot tell where this program is: {cause}"))
         })?;
-        let mut flags = ["shards", "sbatch", "out", "fail-above"]
+        let mut flags = ["shards", "at-once", "sbatch", "out", "fail-above"]
             .iter()
             .fold(common.words[1..].to_vec(), |words, name| without_flag(&words, name));
         // Only flags that every command takes can stand before the command's name, and none has it as a value.
@@ -148,12 +164,16 @@ impl Slurm {
         to_merge.extend(["--out".into(), out.into()]);
         to_merge
             .extend(self.fuzz.verdict.fail_above.map(|rate| format!("--fail-above={rate}").into()));
+        let limit = self.at_once.map(|most| format!("%{most}")).unwrap_or_default();
         Ok([
             Job("prepare", prepare, vec!["--output=prepare.log".into()]),
             Job(
                 "search",
                 search,
-                vec![format!("--array=0-{}", self.shards - 1), "--output=shard-%a.log".into()],
+                vec![
+                    format!("--array=0-{}{limit}", self.shards - 1),
+                    "--output=shard-%a.log".into(),
+                ],
             ),
             Job("merge", line("merge", to_merge), vec!["--output=merge.log".into()]),
         ])
@@ -163,18 +183,22 @@ impl Slurm {
 /// `exec` lets Slurm's signals reach the command itself.
 fn write_script(path: &Path, command: &[u8]) -> Result<()> {
     let here = std::env::current_dir().map_err(|cause| Error::file(".", cause))?;
-    let script =
-        [b"#!/bin/sh\ncd ", &shell_line([here])[..], b" || exit 2\nexec ", command, b"\n"].concat();
-    write_atomically(path, |file| {
-        file.write_all(&script)
-            .map_err(|cause| Error::file(path, format!("cannot be written: {cause}")))
-    })
+    write_bytes(
+        path,
+        [SCRIPT_START, &shell_line([here]), b" || exit 2\nexec ", command, b"\n"].concat(),
+    )
+}
+
+fn is_script(path: &Path) -> bool {
+    let script = std::fs::read(path).unwrap_or_default();
+    script.starts_with(SCRIPT_START)
+        && String::from_utf8_lossy(&script).contains(" || exit 2\nexec ")
 }
 
 /// Returns the job's id. It starts in `work`, so that the names of its logs hold none of the user's text.
 fn submit(name: &str, script: &Path, work: &Path, options: &[String]) -> Result<String> {
     let mut sbatch = Command::new("sbatch");
-    sbatch.current_dir(work).args([
+    sbatch.current_dir(work).env_remove("SBATCH_ARRAY_INX").args([
         "--parsable",
         "--requeue",
         "--open-mode=append",

@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::correlate::{Pair, pairs_json};
 use crate::Common;
+use crate::args::ForceArg;
 use crate::ui::{Report, Ui, table};
 
 #[derive(Args)]
@@ -20,6 +21,8 @@ pub(crate) struct Study {
     /// Take every Nth model with its retrainings, from the Ith; `cagfuzz merge` joins the shards
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
+    #[command(flatten)]
+    force: ForceArg,
 }
 
 impl Study {
@@ -27,6 +30,7 @@ impl Study {
         let study = study::Study::open(&self.file)?
             .random_seed(common.seed)
             .device(common.device)
+            .force(self.force.force)
             .shard(self.shard.unwrap_or(Shard::WHOLE));
         let mut current = None;
         let results = study.run(&self.out, &mut |event| match (event, &current) {

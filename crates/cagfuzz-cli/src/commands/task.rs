@@ -1,34 +1,37 @@
 //! The models and data that a search is run on.
 
 use cagfuzz::torch::Network;
-use cagfuzz::{Dataset, DeepFeatures, Error, Gate, Model, Result, RunFolder, calibrate_gate};
+use cagfuzz::{
+    Dataset, DeepFeatures, Gate, Inputs, Model, Result, RunFolder, Subject, calibrate_gate,
+};
 
 use crate::Common;
-use crate::args::{Companion, OracleName, Preset, Subject, TaskArgs, open_gate};
+use crate::args::{Companion, Preset, SearchArgs, TaskArgs, open_gate};
 use crate::ui::Ui;
-
-/// Enough to tell a sound set-up from a broken one.
-const CHECKED_IMAGES: usize = 500;
 
 /// The models and data of a task, checked.
 pub(super) struct Task<'a> {
     pub(super) args: &'a TaskArgs,
     pub(super) common: &'a Common,
-    subject: Subject,
+    pub(super) subject: Subject,
     pub(super) against: Vec<Network>,
-    pub(super) warnings: Vec<String>,
 }
 
 impl<'a> Task<'a> {
     pub(super) fn open(args: &'a TaskArgs, common: &'a Common, ui: &mut Ui) -> Result<Self> {
-        let oracle = args.oracle()?;
-        let subject = args.model.open_with(&args.data, args.train.as_deref(), common.device, ui)?;
-        let mut task = Self { args, common, subject, against: Vec::new(), warnings: Vec::new() };
-        task.warnings = task.check(task.model(), "", ui)?;
-        if oracle == OracleName::Disagreement {
-            task.against = task.companions(&args.against, ui)?;
-        }
+        let (train, checking) = (args.train.as_deref(), args.checking()?);
+        let subject = args.model.open_with(&args.data, train, checking, common.device, ui)?;
+        let mut task = Self { args, common, subject, against: Vec::new() };
+        task.against = task.companions(&args.against, ui)?;
         Ok(task)
+    }
+
+    /// All that a search of it reads.
+    pub(super) fn inputs(&self, search: &SearchArgs) -> Inputs {
+        let mut inputs = self.subject.inputs.clone();
+        inputs.extend(self.args.against.iter().chain(&search.surrogate).map(|own| &own.0.file));
+        inputs.extend(search.aeg.as_deref().into_iter().chain(self.args.gate.features()));
+        inputs
     }
 
     pub(super) fn model(&self) -> &Network {
@@ -59,39 +62,16 @@ impl<'a> Task<'a> {
 
     /// Opens other models for the same images, and checks them as the tested one was.
     pub(super) fn companions(&self, companions: &[Companion], ui: &mut Ui) -> Result<Vec<Network>> {
+        let (first, checking) = (self.args.model.spec(), self.args.checking()?);
         let open = |companion: &Companion| {
-            let network = companion.open(
-                self.model().input_shape(),
-                &self.args.model.normalization,
+            companion.open(
+                (&first, self.model().classes()),
+                self.data(),
+                checking,
                 self.common.device,
                 ui,
-            )?;
-            if network.classes() != self.model().classes() {
-                let cause = format!(
-                    "has {} classes, and the model under test {}",
-                    network.classes(),
-                    self.model().classes()
-                );
-                return Err(Error::file(companion.to_string(), cause));
-            }
-            for warning in self.check(&network, &format!("{companion}: "), ui)? {
-                ui.warn(format_args!("{companion}: {warning}"));
-            }
-            Ok(network)
+            )
         };
         companions.iter().map(open).collect()
-    }
-
-    fn check(&self, model: &Network, whose: &str, ui: &mut Ui) -> Result<Vec<String>> {
-        let check = cagfuzz::check(model, self.data(), CHECKED_IMAGES, &mut |event| {
-            ui.reading("Checking the set-up", event)
-        })?;
-        if check.near_chance && !self.args.force {
-            let warnings = check.warnings.join(" ");
-            return Err(Error::invalid(format!(
-                "{whose}{warnings} Findings would mean nothing; `--force` goes on regardless"
-            )));
-        }
-        Ok(check.warnings)
     }
 }

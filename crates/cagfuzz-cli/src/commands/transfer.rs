@@ -1,12 +1,12 @@
 use std::path::PathBuf;
 
-use cagfuzz::{Error, Result, RunFolder};
+use cagfuzz::{Error, Preprocessing, Result, RunFolder};
 use clap::Args;
 use serde_json::json;
 
-use super::replay::LaterModelArgs;
+use super::tested::LaterModelArgs;
 use crate::Common;
-use crate::args::Companion;
+use crate::args::{Companion, ForceArg};
 use crate::ui::{Report, Ui, table};
 
 #[derive(Args)]
@@ -17,21 +17,30 @@ pub(crate) struct Transfer {
     #[arg(long, required = true, num_args = 1.., value_name = "M")]
     model: Vec<Companion>,
     #[command(flatten)]
+    force: ForceArg,
+    #[command(flatten)]
     flags: LaterModelArgs,
 }
 
 impl Transfer {
     pub(crate) fn run(&self, common: &Common, ui: &mut Ui) -> Result<Report> {
-        let (setup, results) = RunFolder::read(&self.run)?;
+        let run = RunFolder::read(&self.run)?;
+        let results = &run.1;
         let shrunk = results.summary().shrunk;
         let mut rows = vec![Vec::from(
             ["model", "generator", "seed right", "fooled", "95% interval"].map(String::from),
         )];
         rows[0].extend(shrunk.then(|| "before shrinking".into()));
-        let mut models = Vec::new();
+        let (mut models, mut stated) = (Vec::new(), Vec::new());
         for model in &self.model {
-            let network = self.flags.open(model, &setup, &results, common, ui)?;
-            let counts = cagfuzz::transfer(&results, &network)
+            let network = self.flags.open(
+                Some(model),
+                (&self.run, &run),
+                self.force.checking(),
+                common,
+                ui,
+            )?;
+            let counts = cagfuzz::transfer(results, &network)
                 .map_err(|cause| Error::file(model.to_string(), cause))?;
             let (all, generators) = (&counts[0], &counts[1..]);
             if 2 * all.eligible < all.findings {
@@ -56,9 +65,12 @@ impl Transfer {
             let mut json = json!(all);
             json["model"] = json!(model.to_string());
             json["generators"] = json!(generators);
+            let preprocessing = Preprocessing::of(&network, None);
+            json["preprocessing"] = json!(preprocessing);
+            stated.push(format!("Preprocessing for {model}: {preprocessing}."));
             models.push(json);
         }
-        let mut lines = table(&rows);
+        let mut lines = [stated, table(&rows)].concat();
         lines.push("A finding counts only where the other model gets its seed right.".into());
         lines.extend(shrunk.then(|| "Shrinking moves a finding to the edge of the tested model's decision, where it fools few others.".into()));
         Ok(Report {

@@ -1,6 +1,6 @@
 //! Models trained with one known quirk each, which `check` must name the flags for.
 
-use crate::sandbox::{Sandbox, count};
+use crate::sandbox::{QUICK_GATE, Sandbox, count};
 
 const TRAIN: &str = "train --arch lenet5 --data images --batch 16 --epochs 15 --out model";
 
@@ -10,7 +10,7 @@ fn remedy(sandbox: &Sandbox, wrong_flags: &str) -> String {
         sandbox.json_exiting(1, &format!("check --model model --data images {wrong_flags}"));
     let flags = verdict["remedy"].as_str().unwrap_or_else(|| panic!("{verdict}"));
     assert!(verdict["warnings"].to_string().contains(flags));
-    let mended = sandbox.json(&format!("check --model model --data images {flags}"));
+    let mended = sandbox.json(&format!("check --model model --data images {wrong_flags} {flags}"));
     assert_eq!(count(&mended, "correct"), count(&mended, "images"));
     flags.to_owned()
 }
@@ -56,7 +56,10 @@ fn swapped_classes_and_folders_counted_from_1_are_not_blamed_on_the_pixels() {
     assert_eq!(remedy(&sandbox, "--classes 1,0"), "--classes 0,1");
 
     sandbox.rename_classes("images", &["1", "2"]);
-    sandbox.refuses("check --model model --data images", "with `--classes 1,2` it gets 24 of 24");
+    sandbox
+        .refuses("check --model model --data images", "with `--label-offset -1` it gets 24 of 24");
+    let mended = sandbox.json("check --model model --data images --label-offset -1");
+    assert_eq!(count(&mended, "correct"), 24);
 }
 
 #[test]
@@ -70,6 +73,8 @@ fn swapped_channels_are_noticed() {
     );
     sandbox.json(&format!("{TRAIN} --bgr"));
     assert_eq!(remedy(&sandbox, "--mean 0 --std 1"), "--mean 0 --std 1 --bgr");
+    sandbox.json(TRAIN);
+    assert_eq!(remedy(&sandbox, "--bgr"), "--mean 0 --std 1 --rgb");
 }
 
 #[test]
@@ -78,4 +83,55 @@ fn a_scale_of_0_to_255_is_noticed() {
     sandbox.class_folders("images", [1, 28, 28], 3, |[class, ..]| class as u8 * 6);
     sandbox.json(&format!("{} --mean 0 --std 0.00392157", TRAIN.replace("15", "80")));
     assert_eq!(remedy(&sandbox, "--mean 0 --std 1"), "--mean 0 --std 0.00392157");
+}
+
+#[test]
+fn every_command_refuses_what_check_fails_and_states_its_preprocessing_when_forced() {
+    let sandbox = Sandbox::split();
+    let search = format!("{QUICK_GATE} --generator transforms --seeds 5 --queries 20");
+    sandbox.json(&format!("fuzz --model lenet5 --data test {search} --out sound"));
+    let wrong = "--model lenet5 --mean 5 --std 1";
+    sandbox.json_exiting(1, &format!("check {wrong} --data test"));
+    for command in [
+        format!("fuzz --data test {search} --out run"),
+        format!("compare --data test {search} --repeats 1"),
+        format!("harden --data test --train train {search} --steps 1 --no-controls --out better"),
+        "attack --data test --attack fgsm --eps 0.1".into(),
+        "robustness --data test --images 1 --norm l2 --batches 5 --samples 1".into(),
+        "coverage --data test --criterion nc".into(),
+        "replay sound".into(),
+    ] {
+        sandbox.refuses(&format!("{command} {wrong}"), "--force");
+        let forced = sandbox.run(&format!("{command} {wrong} --force --json"));
+        let json: serde_json::Value = serde_json::from_slice(&forced.stdout).expect(&command);
+        assert_eq!(json["preprocessing"]["mean"][0], 5.0, "{command}");
+    }
+    let study = "[[data]]\nname = 'd'\ntrain = 'train'\ntest = 'test'\nattack = { method = 'fgsm', eps = 0.1 }\n\
+                 [[model]]\nfile = 'lenet5'\nmean = [5]\nstd = [1]";
+    std::fs::write(sandbox.path("study.toml"), study).unwrap();
+    sandbox.refuses("study study.toml --out study", "--force");
+}
+
+#[test]
+fn an_oracle_that_needs_no_labels_checks_none() {
+    let sandbox = Sandbox::split();
+    let names = Vec::from_iter((20..30).map(|class| class.to_string()));
+    sandbox.rename_classes("test", &Vec::from_iter(names.iter().map(String::as_str)));
+    let line = format!(
+        "fuzz --model lenet5 --data test {QUICK_GATE} --generator transforms --seeds 5 --queries 20 --out run"
+    );
+    sandbox.refuses(&line, "has a class 29");
+    assert_eq!(sandbox.json(&format!("{line} --oracle prediction"))["seeds"], 5);
+}
+
+#[test]
+fn a_limit_and_clevers_sample_reach_every_class_folder() {
+    let sandbox = Sandbox::split();
+    let classes = &sandbox.json("check --model lenet5 --data test --limit 20")["classes"];
+    assert!((0..10).all(|class| classes[class]["images"] == 2), "{classes}");
+    let scored =
+        sandbox.json("robustness --model lenet5 --data test --norm l2 --batches 5 --samples 1");
+    let data = cagfuzz::data::Reader::new().open(sandbox.path("test")).unwrap();
+    let label = |index: &serde_json::Value| data.label(index.as_u64().unwrap() as usize).unwrap();
+    assert!(scored["indices"].as_array().unwrap().iter().map(label).eq(0..10));
 }

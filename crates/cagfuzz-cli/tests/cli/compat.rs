@@ -31,4 +31,5 @@ fn a_stored_run_is_extended_from_its_stored_flags() {
     assert!(count(&after, "queries") > count(&before, "queries"));
     assert!(count(&after, "findings") >= count(&before, "findings"));
     assert_eq!(after["seed_queries"], before["seed_queries"]);
+    assert_eq!(sandbox.json("report old/run")["digest"], after["digest"]);
 }

@@ -115,7 +115,7 @@ fn what_cannot_be_measured_is_refused() {
         (format!("{FILES} --criterion nc --mean 0 --std 1"), "cannot be used with"),
         (format!("{FILES} --criterion kmnc:k=99999999999"), "the limit is"),
         (format!("{FILES} --criterion nlc --out rank.csv"), "ranks no inputs"),
-        (format!("{FILES} --criterion nc --out lenet5"), "another kind of file"),
+        (format!("{FILES} --criterion nc --out lenet5"), "not an earlier result"),
         (format!("{FILES} --criterion nbc --every-element"), "train.npz: has no layer `conv` of 4"),
         ("coverage --activations train.npz --criterion nc".into(), "train.npz: scale=layer needs"),
         ("coverage --activations test.npz --criterion dsc".into(), "give --train-activations"),

@@ -83,7 +83,10 @@ fn class_folders_work_and_a_damaged_image_is_named_once() {
         "fuzz --model lenet5 --data shop --aeg aeg --black-box --scheduler recency {QUICK} --out run"
     ));
 
-    sandbox.refuses("fuzz --model lenet5 --data shop --out shop/runs/1", "lies inside shop");
+    sandbox.refuses(
+        "fuzz --model lenet5 --data shop --out shop/runs/1",
+        "shop, where it would be read as data",
+    );
     assert!(output.status.success(), "{}", stderr(&output));
     assert_eq!(stderr(&output).matches("torn.png").count(), 1);
     assert!(stderr(&output).contains("Fuzzing: 200/200"));
@@ -141,7 +144,7 @@ fn mistakes_are_refused_with_their_cause() {
         sandbox.refuses(&format!("{SAMPLE} {QUICK} --out run {flags}"), cause);
     }
     sandbox.refuses(&format!("{SAMPLE} {QUICK} --out ."), "already holds files");
-    sandbox.refuses(&format!("{SAMPLE} {QUICK} --out aeg"), "cannot be the run's folder");
+    sandbox.refuses(&format!("{SAMPLE} {QUICK} --out aeg"), "aeg: cannot be written");
     sandbox.refuses(&format!("{SAMPLE} --similarity 90 --out run"), "from -1 to 1");
     sandbox.refuses("fuzz --model aeg --data sample-images-idx3-ubyte --out run", "kind `aeg`");
 }

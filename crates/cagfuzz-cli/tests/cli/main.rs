@@ -7,6 +7,7 @@ mod cluster;
 mod compat;
 mod config;
 mod coverage;
+mod files;
 mod fuzz;
 mod harden;
 mod real_data;

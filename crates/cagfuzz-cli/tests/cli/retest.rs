@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::sandbox::{QUICK_GATE, SAMPLE, Sandbox, count, stderr};
+use crate::sandbox::{QUICK_GATE, SAMPLE, Sandbox, count};
 
 #[test]
 fn every_finding_fails_again_on_its_model_and_fewer_on_another() {
@@ -22,7 +22,7 @@ fn every_finding_fails_again_on_its_model_and_fewer_on_another() {
     );
     let xml = fs::read_to_string(sandbox.path("reports/replay.xml")).unwrap();
     assert_eq!(xml.matches("<failure ").count() as u64, count(&run, "findings"));
-    sandbox.refuses("replay run --junit lenet5", "give `--junit` another name");
+    sandbox.refuses("replay run --junit lenet5", "is an input");
 
     fs::rename(sandbox.path("lenet5"), sandbox.path("moved")).unwrap();
     sandbox.refuses("replay run", "give `--model` where it is now");
@@ -34,10 +34,7 @@ fn every_finding_fails_again_on_its_model_and_fewer_on_another() {
     assert!(
         count(&other, "still_failing") < count(&run, "findings") && other["same_model"] == false
     );
-    assert!(
-        stderr(&sandbox.run("replay run --model moved --mean 5 --std 1"))
-            .contains("needs other flags")
-    );
+    sandbox.refuses("replay run --model moved --mean 5 --std 1", "hardly better than chance");
 
     let transfer = sandbox.json("transfer run --model moved 'moved --mean 0 --std 1'");
     let [same, differing] = [0, 1].map(|model| &transfer["models"][model]);
@@ -50,10 +47,17 @@ fn every_finding_fails_again_on_its_model_and_fewer_on_another() {
 }
 
 #[test]
-fn a_run_with_no_findings_passes() {
+fn a_run_with_no_findings_passes_only_if_it_tested_something() {
     let sandbox = Sandbox::new();
-    sandbox.json(&format!("fuzz {SAMPLE} {QUICK_GATE} --generator transforms --transforms rotate=0.001 --seeds 5 --queries 50 --out run --fail-above 0"));
-    sandbox.json_exiting(1, &format!("fuzz {SAMPLE} {QUICK_GATE} --generator transforms --transforms rotate=0.001 --seeds 5 --queries 2 --out hasty --fail-above 50%"));
-    assert_eq!(sandbox.json("replay run")["still_failing"], 0);
+    let line = format!("fuzz {SAMPLE} {QUICK_GATE} --generator transforms --seeds 5 --pick first");
+    let mild = format!("{line} --transforms brightness=0.01");
+    sandbox.json(&format!("{mild} --queries 50 --out run --fail-above 0"));
+    sandbox.json_exiting(1, &format!("{mild} --queries 2 --out hasty --fail-above 50%"));
+    sandbox.json_exiting(
+        1,
+        &format!("{line} --transforms rotate=0.001 --queries 50 --out same --fail-above 50%"),
+    );
+    assert_eq!(sandbox.json("replay run --junit none.xml")["still_failing"], 0);
+    assert!(fs::read_to_string(sandbox.path("none.xml")).unwrap().contains("<testcase "));
     assert!(sandbox.json("transfer run --model lenet5")["models"][0]["rate"].is_null());
 }

@@ -76,7 +76,7 @@ fn clever_is_below_what_an_attack_needs_and_its_slopes_below_the_lipschitz_bound
         let [near, far] = [0.5, 10.0].map(|times| {
             let eps = times * number(&score["score"]);
             let attacked =
-                sandbox.json(&format!("attack {SAMPLE} --limit 8 --attack apgd-ce --eps {eps}"));
+                sandbox.json(&format!("attack {SAMPLE} --limit 40 --attack apgd-ce --eps {eps}"));
             attacked["broken"].as_array().unwrap().contains(&found["indices"][index])
         });
         assert!(!near && far, "{score}");

@@ -32,7 +32,11 @@ fn compare_adds_a_control_and_deephunter_and_each_row_is_what_fuzz_gives() {
         let run = sandbox.json(&format!("fuzz {flags} --seed 8 --out run{number}"));
         assert_eq!(row["broken_seeds"]["values"][1], count(&run, "broken_seeds") as f64);
         assert!(
-            row["broken_seeds"]["plus_or_minus"].is_f64()
+            row["broken_seeds"]["interval"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .all(|end| (0.0..=60.0).contains(&end.as_f64().unwrap()))
                 && row["transfer"][0]["mean"] == 1.0
                 && row["coverage"].as_object().unwrap().len() == 1
         );

@@ -131,7 +131,13 @@ fn a_killed_study_and_merged_shards_equal_a_whole_one() {
     sandbox.refuses("study study.toml --out whole", "holds sample/lenet1/original");
     let inside = DESIGN.replace("\"lenet5\"", "'whole/models/sample/lenet1/fgsm.safetensors'");
     fs::write(sandbox.path("study.toml"), inside).unwrap();
-    sandbox.refuses("study study.toml --out whole", "lies inside `--out`");
+    sandbox.refuses("study study.toml --out whole", "is an input, and lies inside whole");
+
+    fs::write(sandbox.path("study.toml"), DESIGN).unwrap();
+    fs::write(sandbox.path("merged/models/sample/lenet5/fgsm.json"), "").unwrap();
+    sandbox.refuses("study study.toml --out merged", "fgsm.json");
+    fs::copy(sandbox.path("test/9/0.png"), sandbox.path("test/2/1.png")).unwrap();
+    sandbox.refuses("study study.toml --out whole", "test data");
 }
 
 #[test]
@@ -145,7 +151,8 @@ fn a_metric_that_cannot_be_had_is_left_empty_with_its_reason() {
 #[test]
 fn a_faulty_design_is_refused_before_anything_is_written() {
     let sandbox = sandbox(DESIGN);
-    sandbox.refuses("study study.toml --out train", "already holds files");
+    sandbox.refuses("study study.toml --out train", "is an input");
+    sandbox.refuses("study study.toml --out unlabelled", "already holds files");
     for (from, to, cause) in [
         ("epochs", "epoch", "unknown field `epoch`"),
         ("epochs = 6", "epochs = 0", "nonzero"),

@@ -55,7 +55,7 @@ fn a_test_set_that_lacks_a_class_is_numbered_as_the_training_set_was() {
         assert_eq!((count(&trained, "images"), count(&trained, "correct")), (24, 24));
     }
     assert_eq!(count(&sandbox.json("check --model model --data some"), "correct"), 24);
-    sandbox.refuses("aeg train --data all --out model", "another kind of file");
+    sandbox.refuses("aeg train --data all --out model", "not an earlier result");
 
     // This model knows only numbers, so the names must come from --train.
     sandbox.class_folders(
@@ -69,7 +69,7 @@ fn a_test_set_that_lacks_a_class_is_numbered_as_the_training_set_was() {
     assert_eq!(count(&sandbox.json(fuzz), "seeds"), 24);
     assert_eq!(
         sandbox.json_exiting(1, "check --model nameless --data some")["remedy"],
-        "--classes absent-0,bee,cat"
+        "--label-offset 1"
     );
 }
 
@@ -79,7 +79,7 @@ fn a_bad_out_is_refused_before_training_and_no_input_is_overwritten() {
     for command in ["train --arch lenet5", "aeg train"] {
         for (out, cause) in [
             (".", "is a folder"),
-            ("./sample-images-idx3-ubyte", "another kind of file"),
+            ("./sample-images-idx3-ubyte", "is an input"),
             ("aeg/below", "cannot be written"),
         ] {
             sandbox

@@ -18,6 +18,9 @@ const TRAINING_PER_CHECKPOINT: u32 = 30;
 #[derive(Serialize, Deserialize)]
 struct Header {
     training: String,
+    /// Absent where `training` covers every image, and from the first release's files.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    images: Option<String>,
     step: usize,
 }
 
@@ -26,13 +29,20 @@ struct Header {
 pub struct Checkpoints {
     path: Option<PathBuf>,
     training: Fingerprint,
+    images: Option<String>,
     due: Instant,
 }
 
 impl Checkpoints {
     /// `training` identifies the data and every setting.
     pub fn new(path: Option<PathBuf>, training: Fingerprint) -> Self {
-        Self { path, training, due: Instant::now() }
+        Self { path, training, images: None, due: Instant::now() }
+    }
+
+    /// Adds the contents of the data, of which `training` covers only a sample.
+    #[must_use]
+    pub fn of_images(self, images: Fingerprint) -> Self {
+        Self { images: Some(images.to_string()), ..self }
     }
 
     /// The steps that were done at the last checkpoint, and its tensors, if there is one.
@@ -41,8 +51,12 @@ impl Checkpoints {
             return Ok(None);
         };
         let file = WeightsFile::read(path)?;
+        let is_own = |header: &Header| {
+            header.training == self.training.to_string()
+                && (header.images.is_none() || header.images == self.images)
+        };
         match file.header::<Header>(KIND, FORMAT)? {
-            Some(header) if header.training == self.training.to_string() => Ok(Some((header.step, Saved(file)))),
+            Some(header) if is_own(&header) => Ok(Some((header.step, Saved(file)))),
             _ => Err(file.error("is the checkpoint of a training with other data or settings; give the same ones, or remove it")),
         }
     }
@@ -72,7 +86,7 @@ impl Checkpoints {
             path,
             KIND,
             FORMAT,
-            &Header { training: self.training.to_string(), step },
+            &Header { training: self.training.to_string(), images: self.images.clone(), step },
             &named,
         )?;
         self.due = Instant::now() + INTERVAL.max(started.elapsed() * TRAINING_PER_CHECKPOINT);

@@ -18,7 +18,8 @@ use crate::{Loader, Network};
 
 pub(crate) use pt2::state_dict;
 
-pub(crate) const HOW_TO_EXPORT: &str = "In Python, build the model, load its weights and run \
+pub(crate) const HOW_TO_EXPORT: &str = "In Python, build the model, load its weights, put its \
+    normalisation in front with `torch.nn.Sequential`, and run \
     `torch.export.save(torch.export.export(model.eval(), (images,)), \"model.pt2\")`";
 
 /// New values for stored tensors, by the names that their author knows them by.

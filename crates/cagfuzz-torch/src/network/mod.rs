@@ -59,6 +59,7 @@ pub struct Network {
     device: Device,
     warnings: Vec<String>,
     class_names: Vec<String>,
+    resize: Option<String>,
     every_element: bool,
     origin: Option<Origin>,
     reading: Reading,
@@ -87,6 +88,7 @@ impl Network {
             device,
             warnings,
             class_names: Vec::new(),
+            resize: None,
             every_element: false,
             origin: None,
             reading: Reading::LOGITS,
@@ -94,7 +96,7 @@ impl Network {
     }
 
     /// The same network with a name for each class, or with none.
-    pub(crate) fn with_class_names(self, class_names: Vec<String>) -> Result<Self> {
+    pub fn with_class_names(self, class_names: Vec<String>) -> Result<Self> {
         let (names, classes) = (class_names.len(), self.classes());
         if names != 0 && names != classes {
             return Err(Error::invalid(format!("has {names} class name(s) for {classes} classes")));
@@ -115,6 +117,15 @@ impl Network {
     /// What it does to pixels before its first layer.
     pub fn normalization(&self) -> &Normalization {
         &self.normalization
+    }
+
+    /// How its file says that images are brought to its input size, as in `crop=0.875,bicubic`.
+    pub fn resize(&self) -> Option<&str> {
+        self.resize.as_deref()
+    }
+
+    pub(crate) fn resized_by(self, resize: Option<String>) -> Self {
+        Self { resize, ..self }
     }
 
     /// The same weights, shared and not copied, behind another normalisation.

@@ -1,10 +1,9 @@
 //! Writing a network in the format that it was read from.
 
 use std::collections::BTreeSet;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use cagfuzz_core::{Error, Result, write_atomically};
+use cagfuzz_core::{Error, Result, write_bytes};
 
 use super::{Layered, Network};
 use crate::Loader;
@@ -35,11 +34,7 @@ impl Network {
                 &self.class_names,
             );
         }
-        let bytes = self.export(path)?;
-        write_atomically(path, |file| {
-            file.write_all(&bytes)
-                .map_err(|cause| Error::file(path, format!("cannot be written: {cause}")))
-        })
+        write_bytes(path, self.export(path)?)
     }
 
     /// Writes the weights of a `.pt2` model as a safetensors file that PyTorch's `load_state_dict` accepts.

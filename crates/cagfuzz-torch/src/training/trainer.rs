@@ -112,6 +112,9 @@ impl Trainer {
         let settings = format!("{architecture} {epochs} {batch} {learning_rate} {seed}");
         let training = data_fingerprint(data)?.and(settings).and(self.normalization.to_bytes());
         let mut checkpoints = Checkpoints::new(self.checkpoint.clone(), training);
+        if self.checkpoint.is_some() {
+            checkpoints = checkpoints.of_images(data.contents()?);
+        }
         let (done, per_epoch) = (checkpoints.resume(&learner.state())?, steps / self.epochs);
 
         let mut progress = TrainingStep { step: done, steps, loss: 0.0, skipped: Vec::new() };

@@ -40,11 +40,17 @@ impl Tuner {
 
     /// Keeps [checkpoints](Self::checkpoint) at `path`, and goes on from the one that is there.
     ///
-    /// `batches` identifies all that decides what it is taught. A checkpoint of another training is refused.
-    pub fn resuming(self, path: impl Into<PathBuf>, batches: Fingerprint) -> Result<Self> {
+    /// `batches` and the data's `images` identify all that decides what it is taught. A checkpoint of another training is refused.
+    pub fn resuming(
+        self,
+        path: impl Into<PathBuf>,
+        batches: Fingerprint,
+        images: Fingerprint,
+    ) -> Result<Self> {
         let settings =
             format!("{} {} {}", self.original.fingerprint(), self.steps, self.learning_rate);
-        let checkpoints = Checkpoints::new(Some(path.into()), batches.and(settings));
+        let checkpoints =
+            Checkpoints::new(Some(path.into()), batches.and(settings)).of_images(images);
         Ok(Self { done: checkpoints.resume(&self.learner.state())?, checkpoints, ..self })
     }
 

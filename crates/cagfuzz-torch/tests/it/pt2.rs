@@ -165,6 +165,16 @@ fn an_archive_with_a_name_of_eight_letters_is_read() {
 }
 
 #[test]
+fn an_extra_file_says_how_to_resize() {
+    let mut entries = unzipped(&plain());
+    entries.push(("dynamic/extra/resize".into(), b"crop=0.875".into()));
+    let resize =
+        |bytes: &[u8]| Loader::new().parse("net.pt2", bytes).unwrap().resize().map(String::from);
+    assert_eq!(resize(&zipped(&entries, CompressionMethod::Stored)).unwrap(), "crop=0.875");
+    assert_eq!(resize(&plain()), None);
+}
+
+#[test]
 fn an_archive_that_swells_is_refused() {
     let entries = [("net/archive_format".into(), vec![0; 65 << 20])];
     let swelling = zipped(&entries, CompressionMethod::Deflated);

@@ -102,9 +102,11 @@ fn a_tuning_goes_on_from_its_checkpoint_as_if_unbroken_and_refuses_anothers() {
     let (network, folder) =
         (barely_trained(Architecture::ResNet20, shape(3, 4, 4)), tempfile::tempdir().unwrap());
     let open = |name: &str, batches: &str| {
-        Tuner::new(&network, 5)
-            .unwrap()
-            .resuming(folder.path().join(name), Fingerprint::of(batches))
+        Tuner::new(&network, 5).unwrap().resuming(
+            folder.path().join(name),
+            Fingerprint::of(batches),
+            Fingerprint::of("images"),
+        )
     };
     let (mut unbroken, mut broken) = (open("a", "noise").unwrap(), open("b", "noise").unwrap());
     teach(&mut unbroken, &network, 5);

@@ -2,6 +2,7 @@
 
 mod budget;
 mod clock;
+mod pace;
 #[cfg(feature = "store")]
 mod resume;
 mod rounds;
@@ -10,6 +11,7 @@ mod shard;
 mod shrink;
 mod steps;
 mod turn;
+mod worth;
 
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
@@ -23,10 +25,11 @@ use crate::{LabelOracle, OnEvent, Results};
 pub(crate) use budget::Spent;
 use clock::Clock;
 pub use clock::TimeSpent;
+use pace::Pace;
 pub use seeds::Pick;
 pub use shard::Shard;
 pub(crate) use steps::check_mutants;
-pub(crate) use turn::Turn;
+pub(crate) use turn::{Attempt, Turn};
 
 /// The most mutants made from one pick.
 const MAX_SCREENED: usize = 256;
@@ -58,6 +61,7 @@ pub struct Campaign<'a> {
     shard: Shard,
     stop: Option<&'a AtomicBool>,
     clock: Clock,
+    pace: Pace,
 }
 
 /// Of the mutants `made` from a pick, how many are `run`.
@@ -97,6 +101,7 @@ impl<'a> Campaign<'a> {
             shard: Shard::WHOLE,
             stop: None,
             clock: Clock::start(),
+            pace: Pace::default(),
         }
     }
 
@@ -150,7 +155,8 @@ impl<'a> Campaign<'a> {
         Self { round_queries, ..self }
     }
 
-    /// Stops after the round during which the search has lasted this long.
+    /// Stops when the search has lasted this long. Towards the end, rounds get smaller and shrinking
+    /// is cut short, so results that the limit has a part in depend on the machine's speed.
     pub fn time(self, time: Duration) -> Self {
         Self { time: Some(time), ..self }
     }

@@ -7,7 +7,7 @@ use cagfuzz_core::{Error, Result, State};
 use super::rounds::Search;
 use super::{Campaign, Clock, Pick};
 use crate::run::{Settings, Store};
-use crate::{OnEvent, Results, RunFolder, Setup, data_fingerprint};
+use crate::{OnEvent, Results, RunFolder, Setup};
 
 /// The least time between checkpoints. When they fall has no effect on the results.
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -27,10 +27,13 @@ impl Campaign<'_> {
         let mut search = match folder.store.results()? {
             Some(results) => {
                 let stored: Settings = folder.store.fact("campaign")?.unwrap_or_default();
+                folder.check_preparation(&stored, &settings)?;
                 if let Some(differences) = stored.differences(&settings) {
                     return Err(folder.foreign(&differences));
                 }
-                self.check_seeds(folder, &results)?;
+                if !stored.knows_every_image("data") {
+                    self.check_seeds(folder, &results)?;
+                }
                 setup.commands = self.commands(folder, &results)?;
                 self.restore(&folder.store, results)?
             }
@@ -40,6 +43,8 @@ impl Campaign<'_> {
             }
         };
         search.results.record.notes.clone_from(&folder.setup.warnings);
+        search.results.record.summary.preprocessing.clone_from(&folder.setup.preprocessing);
+        folder.store.upgrade()?;
         let save = |campaign: &Self, search: &Search| {
             folder.store.atomically(|| {
                 folder.store.set_fact("setup", &setup)?;
@@ -71,7 +76,7 @@ impl Campaign<'_> {
         };
         let mut settings = Settings::default();
         settings.set("model", self.model.fingerprint());
-        settings.set("data", data_fingerprint(self.data)?);
+        settings.set_data("data", self.data)?;
         settings.set("similarity threshold", self.gate.threshold());
         settings.set(
             "generators",
@@ -94,9 +99,7 @@ impl Campaign<'_> {
         settings
             .set("mutants run of those made", format!("{}/{}", self.screen.run, self.screen.made));
         settings.set("shard", self.shard);
-        for (name, fingerprint) in folder.preparation()? {
-            settings.set(&format!("prepared/{name}"), fingerprint);
-        }
+        settings.0.extend(folder.preparation()?.0);
         Ok(settings)
     }
 
@@ -120,7 +123,7 @@ impl Campaign<'_> {
         Ok([commands, folder.setup.commands.clone()].concat())
     }
 
-    /// The data's fingerprint sees only a sample of its pixels, so the seeds are read again.
+    /// A run of format 1 knows only a sample of its data's pixels, so its seeds are read again.
     fn check_seeds(&self, folder: &RunFolder, results: &Results) -> Result<()> {
         for seeds in results.seeds().chunks(self.data.shape().batch_len()) {
             let now = self.data.load(&Vec::from_iter(seeds.iter().map(|seed| seed.index())))?;

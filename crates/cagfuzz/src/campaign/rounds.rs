@@ -41,12 +41,13 @@ impl Campaign<'_> {
 
     /// A search of the seeds of `results` in which no round has been run.
     pub(super) fn begin(&mut self, results: Results) -> Result<Search> {
-        let shape = self.data.shape();
+        let (shape, started) = (self.data.shape(), Instant::now());
         for seeds in results.seeds().chunks(shape.batch_len()) {
             let seeds =
                 ImageBatch::new(shape, seeds.iter().flat_map(Seed::image).copied().collect())?;
             self.clock.time(|spent| &mut spent.gate, || self.gate.remember(&seeds))?;
         }
+        self.pace.time_gate(started.elapsed(), results.seeds().len());
         let corpora = self
             .generators
             .iter()
@@ -67,17 +68,19 @@ impl Campaign<'_> {
         after_round: &mut dyn FnMut(&Self, &mut Search) -> Result<()>,
     ) -> Result<()> {
         search.results.record.summary.finished = false;
+        self.set_pace(&search.results)?;
+        let mut counted_to = Instant::now();
         loop {
             search.results.record.summary.time.add(self.clock.read());
-            let spent = Duration::from_secs_f64(search.results.summary().search_seconds);
-            let out_of_time = search.rounds > 0 && self.time.is_some_and(|time| spent >= time);
+            let out_of_time = search.rounds > 0 && self.pace.is_over();
             let finished = out_of_time || self.plan(search).is_empty();
             if finished || self.stop.is_some_and(|stop| stop.load(Ordering::Relaxed)) {
+                search.results.record.summary.search_seconds += counted_to.elapsed().as_secs_f64();
                 search.results.conclude(finished, self.feedbacks());
                 return Ok(());
             }
-            let started = Instant::now();
             for (generator, picks) in self.plan(search) {
+                let picks = picks.min(self.pace.room(generator, 0).max(1));
                 let turn =
                     self.turn(search.rounds + 1, generator, &mut search.corpora[generator], picks)?;
                 let spent = self.cost(generator).times(picks);
@@ -85,10 +88,27 @@ impl Campaign<'_> {
                 search.results.add_turn(generator, spent, turn);
             }
             search.rounds += 1;
-            search.results.end_round(search.rounds, started.elapsed(), self.feedbacks());
+            let started = std::mem::replace(&mut counted_to, Instant::now());
+            search.results.end_round(search.rounds, counted_to - started, self.feedbacks());
             on_event(Event::Round(search.results.progress()));
             self.clock.time(|spent| &mut spent.checkpoints, || after_round(self, search))?;
         }
+    }
+
+    /// With a time limit, times the model on one seed, so that even the first turn can be sized.
+    fn set_pace(&mut self, results: &Results) -> Result<()> {
+        let (Some(time), Some(seed)) = (self.time, results.seeds().first()) else { return Ok(()) };
+        let started = Instant::now();
+        self.run_model(&ImageBatch::new(results.shape(), seed.image().into())?, self.needs_taps())?;
+        let pass = started.elapsed();
+        let costs = (0..self.generators.len()).map(|generator| self.cost(generator));
+        let picks = costs.map(|cost| {
+            let passes = cost.queries.saturating_add(cost.surrogate_passes);
+            pass.saturating_mul(passes.try_into().unwrap_or(u32::MAX))
+        });
+        let left = time.saturating_sub(Duration::from_secs_f64(results.summary().search_seconds));
+        self.pace.start(left, &Vec::from_iter(picks), self.screen.made);
+        Ok(())
     }
 
     /// The generators that have a turn in the next round, each with its number of picks.

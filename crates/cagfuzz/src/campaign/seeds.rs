@@ -79,7 +79,7 @@ impl Campaign<'_> {
         let rows = loaded.indices().iter().zip(outputs.logits().iter());
         let rows = rows.map(|(&index, logits)| {
             let label = self.data.label(index).filter(|_| self.oracle.uses_labels());
-            Trial::new(index, label.unwrap_or(predicted_class(logits)), None)
+            Trial::new(self.data.position(index), label.unwrap_or(predicted_class(logits)), None)
         });
         let (tried, judgements) =
             self.judge(Trials::new(rows.collect(), loaded.images().clone(), outputs)?)?;
@@ -87,10 +87,9 @@ impl Campaign<'_> {
         let is_right = |&row: &usize| {
             tried.predicted(row) == tried.rows()[row].label && !judgements[row].fails()
         };
-        let right = tried.select(&Vec::from_iter((0..tried.rows().len()).filter(is_right)));
-        for guide in self.guides.iter_mut().chain(&mut self.watched) {
-            self.clock.time(|spent| &mut spent.guides, || guide.commit(&right))?;
-        }
+        let rows = Vec::from_iter((0..tried.rows().len()).filter(is_right));
+        let right = tried.select(&rows);
+        self.commit(&right)?;
         for (row, trial) in right.rows().iter().enumerate() {
             chosen.seeds.push(
                 Seed::new(trial.seed, trial.label, right.images().image(row), right.margin(row))
@@ -99,7 +98,7 @@ impl Campaign<'_> {
         }
         chosen.misclassified += tried.rows().len() - right.rows().len();
         chosen.skipped += loaded.skipped().len();
-        Ok(right.rows().iter().map(|trial| trial.seed).collect())
+        Ok(rows.into_iter().map(|row| loaded.indices()[row]).collect())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use cagfuzz_core::{Fingerprint, ImageBatch, Mutants, Recipe, Result, Trial};
+use cagfuzz_core::{Fingerprint, ImageBatch, Mutants, NO_ANSWER, Recipe, Result, Trial};
 
 use super::{Campaign, check_mutants};
 use crate::{Finding, Unshrunk};
@@ -11,6 +11,14 @@ use crate::{Finding, Unshrunk};
 const MAX_TRIES: usize = 120;
 /// The tries that a gated descent makes at once. Such descents are few, and the gate is slow on single images.
 const GATED_TRIES: usize = 4;
+
+/// What shrinking one turn's findings took.
+#[derive(Default)]
+pub(crate) struct Shrinking {
+    pub(crate) queries: usize,
+    /// Whether the time limit ended it.
+    pub(crate) cut_short: bool,
+}
 
 /// One finding on its way down.
 struct Descent {
@@ -36,14 +44,15 @@ fn genes(recipe: &Recipe) -> Fingerprint {
     Fingerprint::of(Vec::from_iter(recipe.genome().iter().flat_map(|gene| gene.to_le_bytes())))
 }
 
-/// The next `each` tries of every descent, with its place. An odd number would leave a second thread
-/// idle, so one descent then looks further ahead.
-fn next_tries(descents: &mut [Descent], each: usize) -> Vec<(usize, Recipe)> {
+/// The next `each` tries of every descent, with its place, up to `most` in all. An odd number would
+/// leave a second thread idle, so one descent then looks further ahead.
+fn next_tries(descents: &mut [Descent], each: usize, most: usize) -> Vec<(usize, Recipe)> {
     let mut tries = Vec::new();
     for (place, descent) in descents.iter_mut().enumerate() {
-        tries.extend(std::iter::from_fn(|| Some((place, descent.next()?))).take(each));
+        let own = each.min(most - tries.len());
+        tries.extend(std::iter::from_fn(|| Some((place, descent.next()?))).take(own));
     }
-    if tries.len() % 2 == 1 {
+    if tries.len() % 2 == 1 && tries.len() < most {
         let mut descents = descents.iter_mut().enumerate();
         tries.extend(descents.find_map(|(place, descent)| Some((place, descent.next()?))));
     }
@@ -51,7 +60,7 @@ fn next_tries(descents: &mut [Descent], each: usize) -> Vec<(usize, Recipe)> {
 }
 
 impl Campaign<'_> {
-    /// Shrinks one generator's findings in place, and returns the queries spent.
+    /// Shrinks one generator's findings in place, if the campaign shrinks.
     ///
     /// Less of a change seldom troubles the gate, so at first only the end of each descent is gated.
     /// Where that is rejected, the descent is made again with the gate at every step.
@@ -59,22 +68,25 @@ impl Campaign<'_> {
         &mut self,
         generator: usize,
         findings: &mut [Finding],
-    ) -> Result<usize> {
-        let mut queries = 0;
-        let mut shrunk = self.descend(generator, findings.to_vec(), false, &mut queries)?;
+    ) -> Result<Shrinking> {
+        let mut spent = Shrinking::default();
+        if !self.shrink {
+            return Ok(spent);
+        }
+        let mut shrunk = self.descend(generator, findings.to_vec(), false, &mut spent)?;
         let moved: Vec<_> =
             (0..findings.len()).filter(|&row| shrunk[row].recipe != findings[row].recipe).collect();
         let similarities = self.similarities(moved.iter().map(|&row| &shrunk[row]))?;
         let mut rejected = Vec::new();
         for (row, similarity) in moved.into_iter().zip(similarities) {
             shrunk[row].similarity = similarity;
-            if !self.gate.passes(similarity) {
+            if !self.admits(shrunk[row].predicted, similarity) {
                 rejected.push(row);
             }
         }
         let again = rejected.iter().map(|&row| findings[row].clone()).collect();
         for (row, finding) in
-            rejected.into_iter().zip(self.descend(generator, again, true, &mut queries)?)
+            rejected.into_iter().zip(self.descend(generator, again, true, &mut spent)?)
         {
             shrunk[row] = finding;
         }
@@ -84,7 +96,7 @@ impl Campaign<'_> {
             let Finding { mutant, recipe, .. } = std::mem::replace(finding, shrunk);
             finding.unshrunk = Some(Unshrunk { mutant, recipe });
         }
-        Ok(queries)
+        Ok(spent)
     }
 
     /// All descents move together, so that the model sees batches. Each takes its first try that still fails.
@@ -93,7 +105,7 @@ impl Campaign<'_> {
         generator: usize,
         findings: Vec<Finding>,
         gated: bool,
-        queries: &mut usize,
+        spent: &mut Shrinking,
     ) -> Result<Vec<Finding>> {
         let shape = self.data.shape();
         let simpler = |campaign: &Self, recipe: &Recipe| {
@@ -106,9 +118,11 @@ impl Campaign<'_> {
         };
         let mut descents: Vec<_> = findings.into_iter().map(start).collect();
         loop {
-            let tries = next_tries(&mut descents, if gated { GATED_TRIES } else { 1 });
+            let room = self.pace.room(generator, descents.len());
+            let tries = next_tries(&mut descents, if gated { GATED_TRIES } else { 1 }, room);
             let (places, recipes): (Vec<_>, Vec<_>) = tries.into_iter().unzip();
             if places.is_empty() {
+                spent.cut_short |= descents.iter_mut().any(|descent| descent.next().is_some());
                 return Ok(descents.into_iter().map(|descent| descent.best).collect());
             }
             let seeds = || places.iter().map(|&place| &descents[place].best.seed);
@@ -120,9 +134,13 @@ impl Campaign<'_> {
             check_mutants(self.generators[generator].as_ref(), &images, &mutants)?;
             let rows = seeds().map(|seed| Trial::new(seed.index(), seed.label(), Some(generator)));
             let (trials, judgements) = self.try_out(rows.collect(), mutants.images(), false)?;
-            *queries += places.len();
+            spent.queries += places.len();
 
-            let failed = (0..places.len()).filter(|&row| judgements[row].fails());
+            let fails_alike = |&row: &usize| {
+                let was_nan = descents[places[row]].best.predicted == NO_ANSWER;
+                judgements[row].fails() && (trials.predicted(row) == NO_ANSWER) == was_nan
+            };
+            let failed = (0..places.len()).filter(fails_alike);
             let mut smaller: Vec<_> = failed
                 .map(|row| {
                     (
@@ -142,7 +160,7 @@ impl Campaign<'_> {
                     .iter_mut()
                     .zip(similarities)
                     .for_each(|((_, finding), similarity)| finding.similarity = similarity);
-                smaller.retain(|(_, finding)| self.gate.passes(finding.similarity));
+                smaller.retain(|(_, finding)| self.admits(finding.predicted, finding.similarity));
             }
             let mut moved = HashSet::new();
             for (row, finding) in smaller.into_iter().filter(|&(row, _)| moved.insert(places[row]))

@@ -1,14 +1,15 @@
 //! Calls to a campaign's parts. Any part may be a user's own, so its answers are checked before they are used.
 
 use cagfuzz_core::{
-    Error, Generator, ImageBatch, Judgement, Mutants, Outputs, Parents, Result, RngKey, Trial,
-    Trials,
+    Error, Generator, ImageBatch, Judgement, Mutants, NO_ANSWER, Outputs, Parents, Result, RngKey,
+    Trial, Trials,
 };
 use cagfuzz_corpus::Corpus;
 use cagfuzz_features::Gate;
 
 use super::Campaign;
 use crate::measure::run_model;
+use crate::oracles::NO_ANSWER_MARGIN;
 
 /// The mutants of one turn that are to be run, each with its parent and that parent's place in the queue.
 pub(super) struct Brood {
@@ -20,21 +21,15 @@ pub(super) struct Brood {
 }
 
 impl Brood {
-    /// Those of `rows` that pass the gate, with their similarities.
-    pub(super) fn passing(&self, gate: &mut Gate, rows: &[usize]) -> Result<Vec<(usize, f32)>> {
-        let similarities = match &self.similarities {
-            Some(all) => rows.iter().map(|&row| all[row]).collect(),
+    /// How like its seed each of `rows` is.
+    pub(super) fn similarities(&self, gate: &mut Gate, rows: &[usize]) -> Result<Vec<f32>> {
+        match &self.similarities {
+            Some(all) => Ok(rows.iter().map(|&row| all[row]).collect()),
             None => gate.similarities(
                 &self.parents.seeds().select(rows),
                 &self.mutants.images().select(rows),
-            )?,
-        };
-        Ok(rows
-            .iter()
-            .copied()
-            .zip(similarities)
-            .filter(|&(_, similarity)| gate.passes(similarity))
-            .collect())
+            ),
+        }
     }
 }
 
@@ -89,10 +84,37 @@ impl Campaign<'_> {
     }
 
     pub(super) fn judge(&self, trials: Trials) -> Result<(Trials, Vec<Judgement>)> {
-        let judgements =
-            self.clock.time(|spent| &mut spent.model, || self.oracle.judge(&trials))?;
+        let is_answered = |row| trials.predicted(row) != NO_ANSWER;
+        let failure = Judgement::new(NO_ANSWER_MARGIN);
+        let judge = || ask(&trials, is_answered, failure, |sound| self.oracle.judge(sound));
+        let judgements = self.clock.time(|spent| &mut spent.model, judge)?;
         Ok((trials.judged(&judgements)?, judgements))
     }
+
+    /// Whether a mutant may be recorded. A NaN is wrong for any label, so it needs no gate.
+    pub(super) fn admits(&self, predicted: usize, similarity: f32) -> bool {
+        predicted == NO_ANSWER || self.gate.passes(similarity)
+    }
+}
+
+/// Asks a part about the sound rows alone, so that none need handle a NaN. The others get `instead`.
+pub(super) fn ask<T: Clone>(
+    trials: &Trials,
+    is_sound: impl Fn(usize) -> bool,
+    instead: T,
+    part: impl FnOnce(&Trials) -> Result<Vec<T>>,
+) -> Result<Vec<T>> {
+    let rows = trials.rows().len();
+    let sound = Vec::from_iter((0..rows).filter(|&row| is_sound(row)));
+    if sound.len() == rows {
+        return part(trials);
+    }
+    let mut answers = vec![instead; rows];
+    if !sound.is_empty() {
+        let given = one_a_row("the oracle", part(&trials.select(&sound))?, sound.len())?;
+        sound.into_iter().zip(given).for_each(|(row, answer)| answers[row] = answer);
+    }
+    Ok(answers)
 }
 
 pub(crate) fn check_mutants(

@@ -1,20 +1,32 @@
 //! The loop's body: pick parents, generate mutants, run the model, ask for failure or gain, gate, record.
 
-use cagfuzz_core::{Feedback, Outcome, Result, RngKey, Trial, Trials, Verdict};
+use std::time::Instant;
+
+use cagfuzz_core::{Outcome, Result, RngKey, Trial, Verdict};
 use cagfuzz_corpus::{Corpus, Offspring};
 
 use super::Campaign;
+use super::shrink::Shrinking;
 use super::steps::one_a_row;
+use super::worth::Worth;
 use crate::Finding;
 use crate::search::rival;
 
 /// One generator's part of a round.
 pub(crate) struct Turn {
-    /// The seed and the outcome of each mutant that was run.
-    pub(crate) seeds: Vec<usize>,
-    pub(crate) outcomes: Vec<Outcome>,
+    pub(crate) attempts: Vec<Attempt>,
     pub(crate) findings: Vec<Finding>,
-    pub(crate) shrink_queries: usize,
+    pub(crate) shrinking: Shrinking,
+}
+
+/// One mutant that was run.
+pub(crate) struct Attempt {
+    pub(crate) seed: usize,
+    /// Whether any pixel differs from the seed's.
+    pub(crate) changed: bool,
+    pub(crate) fails: bool,
+    pub(crate) passed_gate: bool,
+    pub(crate) outcome: Outcome,
 }
 
 impl Campaign<'_> {
@@ -25,7 +37,7 @@ impl Campaign<'_> {
         corpus: &mut Corpus,
         count: usize,
     ) -> Result<Turn> {
-        let name = self.generators[generator].name().to_owned();
+        let (name, started) = (self.generators[generator].name().to_owned(), Instant::now());
         let key = RngKey::new(self.random_seed).purpose("search").purpose(&name);
 
         // Pick parents and generate mutants.
@@ -47,26 +59,22 @@ impl Campaign<'_> {
             brood.mutants.images(),
             self.needs_taps(),
         )?;
-        let (promise, watched) = self.clock.time(
-            |spent| &mut spent.guides,
-            || (gains(&self.guides, &trials), gains(&self.watched, &trials)),
-        );
-        let (promise, watched) = (promise?, watched?);
+        let (promise, watched) =
+            (self.gains(&self.guides, &trials)?, self.gains(&self.watched, &trials)?);
         let notable = |row: usize| judgements[row].fails() || promise[row] != Worth::Nothing;
 
         // The gate is the dearest step, so it sees only what would be recorded.
         let recordable: Vec<_> =
             (0..rows).filter(|&row| notable(row) || watched[row] != Worth::Nothing).collect();
-        let passed = self
+        let similarities = self
             .clock
-            .time(|spent| &mut spent.gate, || brood.passing(&mut self.gate, &recordable))?;
+            .time(|spent| &mut spent.gate, || brood.similarities(&mut self.gate, &recordable))?;
+        let mut passed = Vec::from_iter(recordable.into_iter().zip(similarities));
+        passed.retain(|&(row, similarity)| self.admits(trials.predicted(row), similarity));
 
         // Record, in row order.
-        let admitted = trials.select(&Vec::from_iter(passed.iter().map(|&(row, _)| row)));
-        let commit_all = || {
-            commit(&mut self.watched, &admitted).and_then(|_| commit(&mut self.guides, &admitted))
-        };
-        let worths = self.clock.time(|spent| &mut spent.guides, commit_all)?;
+        let admitted = Vec::from_iter(passed.iter().map(|&(row, _)| row));
+        let worths = self.commit(&trials.select(&admitted))?;
         let mut outcomes: Vec<_> = (0..rows)
             .map(|row| if notable(row) { Outcome::Rejected } else { Outcome::Dull })
             .collect();
@@ -106,14 +114,16 @@ impl Campaign<'_> {
             || self.generators[generator].observe(&brood.parents, &brood.mutants, &verdicts);
         self.clock.time(|spent| &mut spent.generators, observe);
         self.scheduler.observe(&Vec::from_iter(outcomes.chunks(self.screen.run).map(best)));
-        let shrink_queries =
-            if self.shrink { self.shrink_findings(generator, &mut findings)? } else { 0 };
-        Ok(Turn {
-            seeds: trials.rows().iter().map(|trial| trial.seed).collect(),
-            outcomes,
-            findings,
-            shrink_queries,
-        })
+        self.pace.time_turn(generator, started.elapsed(), count);
+        let shrinking = self.shrink_findings(generator, &mut findings)?;
+        let attempt = |row: usize| Attempt {
+            seed: trials.rows()[row].seed,
+            changed: trials.images().image(row) != brood.parents.seeds().image(row),
+            fails: judgements[row].fails(),
+            passed_gate: admitted.binary_search(&row).is_ok(),
+            outcome: outcomes[row],
+        };
+        Ok(Turn { attempts: (0..rows).map(attempt).collect(), findings, shrinking })
     }
 }
 
@@ -123,43 +133,4 @@ fn best(outcomes: &[Outcome]) -> Outcome {
         .into_iter()
         .find(|outcome| outcomes.contains(outcome))
         .unwrap_or(Outcome::Dull)
-}
-
-/// What the guides together make of a mutant.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Worth {
-    Nothing,
-    Keeping,
-    ReplacingItsParent,
-}
-
-fn gains(guides: &[Box<dyn Feedback + '_>], trials: &Trials) -> Result<Vec<Worth>> {
-    worths(guides.iter().map(|guide| (guide.gains(trials), false)), trials.rows().len())
-}
-
-fn commit(guides: &mut [Box<dyn Feedback + '_>], trials: &Trials) -> Result<Vec<Worth>> {
-    worths(
-        guides.iter_mut().map(|guide| (guide.commit(trials), guide.replaces_parent())),
-        trials.rows().len(),
-    )
-}
-
-/// The best worth of each row, from each guide's gains and whether it replaces parents.
-fn worths(
-    by_guide: impl Iterator<Item = (Result<Vec<f64>>, bool)>,
-    rows: usize,
-) -> Result<Vec<Worth>> {
-    let mut worths = vec![Worth::Nothing; rows];
-    for (gains, replaces_parent) in by_guide {
-        for (worth, gain) in worths.iter_mut().zip(one_a_row("a guide", gains?, rows)?) {
-            if gain > 0.0 {
-                *worth = (*worth).max(if replaces_parent {
-                    Worth::ReplacingItsParent
-                } else {
-                    Worth::Keeping
-                });
-            }
-        }
-    }
-    Ok(worths)
 }

@@ -4,19 +4,22 @@ mod class_order;
 mod preprocessing;
 mod remedies;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
-use cagfuzz_core::{Dataset, Error, Model, Result, RngKey};
+use cagfuzz_core::{Dataset, Error, Model, NO_ANSWER, Result, RngKey};
 use cagfuzz_torch::Network;
 use serde::Serialize;
 
-use crate::measure::{check_fit, predict};
+use crate::measure::{check_fit, predict, sample_indices};
+use crate::statistics::{NEAR_CHANCE, skill};
 use crate::{Accuracy, OnEvent};
+pub(crate) use class_order::Numbering;
 
 /// Below this accuracy, the usual mistakes in preprocessing are tried.
 const DOUBTFUL: f64 = 0.9;
-/// A set-up is near chance if it gets less than this share of the way from chance to perfect.
-const NEAR_CHANCE: f64 = 0.15;
+/// The verdict rests on this many images however many are run, so that every job comes to the same.
+pub(crate) const JUDGED_IMAGES: usize = 500;
+pub(crate) const NO_LABELS: &str = "The images have no labels, so the preprocessing cannot be checked, and a failure is a change of prediction.";
 
 /// With this many images, a class that is never right is worth a warning.
 const WELL_FILLED: usize = 10;
@@ -36,6 +39,13 @@ pub struct Check {
     pub remedy: Option<String>,
     /// What the user should know, a sentence each.
     pub warnings: Vec<String>,
+}
+
+impl Check {
+    /// Whether the set-up will give true results, as far as the usual mistakes go.
+    pub fn passed(&self) -> bool {
+        !self.near_chance && self.remedy.is_none()
+    }
 }
 
 /// How the model did on one class.
@@ -61,11 +71,25 @@ pub fn check(
     images: usize,
     on_event: &mut OnEvent<'_>,
 ) -> Result<Check> {
-    let mut indices = RngKey::new(0).purpose("check").rng().permutation(data.len());
-    indices.truncate(images);
-    let shuffled = indices.clone();
+    check_numbered(network, data, images, &Numbering::default(), on_event)
+}
+
+pub(crate) fn check_numbered(
+    network: &Network,
+    data: &dyn Dataset,
+    images: usize,
+    numbering: &Numbering,
+    on_event: &mut OnEvent<'_>,
+) -> Result<Check> {
+    let [mut indices, judged] = [images, images.min(JUDGED_IMAGES)]
+        .map(|count| sample_indices(data, count, RngKey::new(0).purpose("check")));
     indices.sort_unstable();
-    let (accuracy, answers) = predict(network, data, &indices, on_event)?;
+    let (accuracy, by_index) = predict(network, data, &indices, on_event)?;
+    let with_label = |&(index, answer): &(usize, usize)| Some((data.label(index)?, answer));
+    let answers = Vec::from_iter(by_index.iter().filter_map(with_label));
+    let in_sample = HashSet::<_>::from_iter(&judged);
+    let sample = by_index.iter().filter(|(index, _)| in_sample.contains(index));
+    let sample = Vec::from_iter(sample.filter_map(with_label));
     if accuracy.images == 0 {
         return Err(Error::invalid(format!("none of the {} images could be read", indices.len())));
     }
@@ -85,22 +109,39 @@ pub fn check(
         ));
     }
 
+    if let Some((index, _)) = by_index.iter().find(|(_, answer)| *answer == NO_ANSWER) {
+        let found = format!(
+            "The model gives a NaN or infinity for {} of {} images, such as image {}",
+            accuracy.unanswered,
+            accuracy.images,
+            data.position(*index)
+        );
+        if accuracy.unanswered == accuracy.images {
+            return Err(Error::invalid(found + "; check its weights and normalisation"));
+        }
+        check.warnings.push(found + ". They count as wrong.");
+    }
+
     let fit = check_fit(network, data);
     let mut remedy = None;
     match accuracy.ratio() {
-        None => check.warnings.push(
-            "The images have no labels, so the preprocessing cannot be checked, and a failure is a change of prediction.".into(),
-        ),
+        None => check.warnings.push(NO_LABELS.into()),
         Some(_) if data.holds_findings() => check.warnings.push(format!(
             "These are a run's findings, so they say nothing of the preprocessing: {} of {} still fail.",
             accuracy.labelled - accuracy.correct,
             accuracy.labelled
         )),
-        Some(ratio) => {
-            check.near_chance = skill(&answers, network.classes()) < NEAR_CHANCE;
-            let doubts = doubts(&check, data, network.classes());
-            if ratio < DOUBTFUL || check.near_chance || !doubts.is_empty() || fit.is_err() {
-                remedy = remedies::search(network, data, &shuffled, &answers, on_event)?;
+        Some(_) => {
+            check.near_chance = skill(&sample, network.classes()) < NEAR_CHANCE;
+            let doubts = doubts(&check, &by_class(data, &sample), data, network.classes());
+            let right = sample.iter().filter(|(label, answer)| label == answer).count();
+            if (right as f64) < DOUBTFUL * sample.len() as f64 || !doubts.is_empty() || fit.is_err() {
+                // The verdict is settled if it is near chance, so all answers may help to name the cause.
+                let answers = if check.near_chance { &answers } else { &sample };
+                let orders = class_order::candidates(data, network.classes(), answers);
+                if let Some(found) = remedies::search(network, data, &judged, &orders, on_event)? {
+                    remedy = Some(found.spelled(data, network.classes(), numbering));
+                }
             }
             check.warnings.extend(doubts);
         }
@@ -140,15 +181,16 @@ fn by_class(data: &dyn Dataset, answers: &[(usize, usize)]) -> Vec<ClassCheck> {
 }
 
 /// Signs that the labels do not mean what the model's outputs mean.
-fn doubts(check: &Check, data: &dyn Dataset, outputs: usize) -> Vec<String> {
+fn doubts(check: &Check, sample: &[ClassCheck], data: &dyn Dataset, outputs: usize) -> Vec<String> {
     let mut doubts = Vec::new();
-    let never_right =
-        check.classes.iter().find(|class| class.images >= WELL_FILLED && class.correct == 0);
+    let never_right = sample.iter().find(|class| class.images >= WELL_FILLED && class.correct == 0);
     if check.near_chance {
         let Accuracy { correct, labelled, .. } = check.accuracy;
         doubts.push(format!("The model gets {correct} of {labelled} images right, which is hardly better than chance, or worse."));
     } else if let Some(ClassCheck { class, images, .. }) = never_right {
-        doubts.push(format!("The model gets none of the {images} images of class {class} right."));
+        doubts.push(format!(
+            "The model gets none of {images} sampled images of class {class} right."
+        ));
     }
     let named = (0..outputs).take_while(|&class| data.class_name(class).is_some()).count();
     if (1..outputs).contains(&named) {
@@ -158,37 +200,4 @@ fn doubts(check: &Check, data: &dyn Dataset, outputs: usize) -> Vec<String> {
         ));
     }
     doubts
-}
-
-/// How far pairs of label and prediction get from chance (0) to perfect (1).
-///
-/// Chance is a guess that ignores the image but favours the classes that the model favours.
-fn skill(answers: &[(usize, usize)], outputs: usize) -> f64 {
-    let mut images_of = BTreeMap::new();
-    for (label, _) in answers {
-        *images_of.entry(label).or_insert(0) += 1;
-    }
-    let images = answers.len() as f64;
-    let matches: usize = answers.iter().filter_map(|(_, predicted)| images_of.get(predicted)).sum();
-    // With one class in the data, favouring it is all that a right model can do.
-    let favoured = if images_of.len() > 1 { matches as f64 / (images * images) } else { 0.0 };
-    let chance = favoured.max(1.0 / outputs as f64);
-    let accuracy =
-        answers.iter().filter(|(label, predicted)| label == predicted).count() as f64 / images;
-    (accuracy - chance) / (1.0 - chance)
-}
-
-#[cfg(test)]
-mod tests {
-    use approx::assert_abs_diff_eq;
-
-    use super::*;
-
-    #[test]
-    fn always_naming_the_commonest_class_is_no_skill() {
-        let constant = [(0, 0), (0, 0), (0, 0), (1, 0)];
-        assert_abs_diff_eq!(skill(&constant, 10), 0.0);
-        assert_abs_diff_eq!(skill(&constant[..3], 10), 1.0);
-        assert_abs_diff_eq!(skill(&[(0, 0), (0, 0), (1, 1), (1, 0)], 2), 0.5);
-    }
 }

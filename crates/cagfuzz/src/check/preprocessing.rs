@@ -4,6 +4,7 @@ use cagfuzz_core::{Model, Result};
 use cagfuzz_torch::{Network, Normalization};
 
 use super::remedies::Change;
+use crate::preprocessing::list;
 
 /// What it is called, its mean and its standard deviation, on pixels in `[0, 1]`.
 const USUAL: [(&str, &[f32], &[f32]); 7] = [
@@ -19,15 +20,17 @@ const USUAL: [(&str, &[f32], &[f32]); 7] = [
 /// `network` behind each of them, in both channel orders if it takes colour.
 pub(super) fn candidates(network: &Network) -> Result<Vec<Change<Network>>> {
     let channels = network.input_shape().channels();
-    let is_bgr = network.normalization().clone().bgr() == *network.normalization();
-    let rgb = if is_bgr { " in RGB order (leave out --bgr)" } else { "" };
-    let list = |values: &[f32]| values.iter().map(f32::to_string).collect::<Vec<_>>().join(",");
+    let rgb = if network.normalization().is_bgr() { [" in RGB order", " --rgb"] } else { [""; 2] };
     let mut changes = Vec::new();
     for (cause, mean, std) in USUAL.into_iter().filter(|(_, mean, _)| mean.len() <= channels) {
         let normalization = Normalization::new(mean, std)?;
         let flags = format!("--mean {} --std {}", list(mean), list(std));
         let value = network.with_normalization(normalization.clone())?;
-        changes.push(Change { cause: format!("{cause}{rgb}"), flags: flags.clone(), value });
+        changes.push(Change {
+            cause: format!("{cause}{}", rgb[0]),
+            flags: format!("{flags}{}", rgb[1]),
+            value,
+        });
         if channels == 3 {
             let value = network.with_normalization(normalization.bgr())?;
             changes.push(Change {

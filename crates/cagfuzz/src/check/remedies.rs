@@ -3,11 +3,12 @@
 use std::cmp::Reverse;
 use std::fmt;
 
-use cagfuzz_core::{Dataset, ImageBatch, Model, Result, predicted_class};
+use cagfuzz_core::{Dataset, ImageBatch, Model, Result, answer};
 use cagfuzz_torch::Network;
 
-use super::class_order::{self, Renumbering};
+use super::class_order::{Numbering, Renumbering};
 use super::preprocessing;
+use crate::statistics::skill;
 use crate::{Event, OnEvent};
 
 /// Images that every preprocessing is tried on; only the best few go on to the whole sample.
@@ -21,15 +22,29 @@ const LEAST_SKILL: f64 = 0.3;
 /// Flags under which the model does clearly better.
 pub(super) struct Remedy {
     pub(super) flags: String,
+    /// Its class order, until that is among the flags.
+    order: Renumbering,
     causes: String,
     images: usize,
     before: usize,
     after: usize,
 }
 
+impl Remedy {
+    /// With its class order as flags, for data that is now numbered by `numbering`.
+    pub(super) fn spelled(self, data: &dyn Dataset, outputs: usize, numbering: &Numbering) -> Self {
+        let classes = (!self.order.is_empty()).then(|| numbering.flags(&self.order, data, outputs));
+        Self { flags: join([&self.flags, &classes.unwrap_or_default()], " "), ..self }
+    }
+}
+
+fn join(parts: [&str; 2], with: &str) -> String {
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(with)
+}
+
 impl fmt::Display for Remedy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { flags, causes, images, before, after } = self;
+        let Self { flags, causes, images, before, after, .. } = self;
         write!(
             f,
             "The model seems to expect {causes}: with `{flags}` it gets {after} of {images} right, not {before}."
@@ -37,7 +52,7 @@ impl fmt::Display for Remedy {
     }
 }
 
-/// One thing to change, in words and as flags. Both are empty for no change.
+/// One thing to change, in words and, if it is no class order, as flags. Both are empty for no change.
 #[derive(Default)]
 pub(super) struct Change<T> {
     pub(super) cause: String,
@@ -66,7 +81,7 @@ impl<'a> Score<'a> {
         labels: &[usize],
         orders: &'a [Change<Renumbering>],
     ) -> Result<Self> {
-        let predicted: Vec<_> = network.logits(images)?.iter().map(predicted_class).collect();
+        let predicted: Vec<_> = network.logits(images)?.iter().map(answer).collect();
         let scores = orders.iter().map(|order| Self::new(&predicted, labels, order));
         Ok(scores.min_by_key(Self::rank).expect("no change is always an order"))
     }
@@ -92,7 +107,7 @@ impl<'a> Score<'a> {
 
     fn shows_skill(&self, labels: &[usize], outputs: usize) -> bool {
         let wanted = labels.iter().map(|label| *self.order.value.get(label).unwrap_or(label));
-        super::skill(&wanted.zip(self.predicted.iter().copied()).collect::<Vec<_>>(), outputs)
+        skill(&wanted.zip(self.predicted.iter().copied()).collect::<Vec<_>>(), outputs)
             >= LEAST_SKILL
     }
 }
@@ -106,19 +121,18 @@ pub(super) fn search(
     network: &Network,
     data: &dyn Dataset,
     indices: &[usize],
-    answers: &[(usize, usize)],
+    orders: &[Change<Renumbering>],
     on_event: &mut OnEvent<'_>,
 ) -> Result<Option<Remedy>> {
     let labelled = indices.iter().copied().filter(|&index| data.label(index).is_some());
     let sample = data.load(&labelled.take(2 * data.shape().batch_len()).collect::<Vec<_>>())?;
     let labels: Vec<_> = sample.indices().iter().filter_map(|&index| data.label(index)).collect();
-    let orders = class_order::candidates(data, network.classes(), answers);
     let candidates = preprocessing::candidates(network)?;
     let (mut done, total) = (0, 1 + candidates.len() + FINALISTS);
     let mut score = |network: &Network, images: &ImageBatch| {
         on_event(Event::Diagnosing { done, total });
         done += 1;
-        Score::best(network, images, &labels, &orders)
+        Score::best(network, images, &labels, orders)
     };
 
     let reordered = score(network, sample.images())?;
@@ -145,12 +159,10 @@ pub(super) fn search(
         Some((score, change)) => (score, change.cause.as_str(), change.flags.as_str()),
         None => (&reordered, "", ""),
     };
-    let join = |parts: [&str; 2], with| {
-        parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(with)
-    };
     Ok((after.clearly_beats(&before) && after.shows_skill(&labels, network.classes())).then(|| {
         Remedy {
-            flags: join([flags, &after.order.flags], " "),
+            flags: flags.into(),
+            order: after.order.value.clone(),
             causes: join([cause, &after.order.cause], ", and "),
             images: labels.len(),
             before: before.count(),

@@ -1,8 +1,8 @@
 //! A short search for each training image's hardest mutant.
 
 use cagfuzz_core::{
-    Candidate, Generator, ImageBatch, Model, Outcome, Parents, Recipe, Result, RngKey, Verdict,
-    Visit, margin,
+    Candidate, Generator, ImageBatch, Model, NO_ANSWER, Outcome, Parents, Recipe, Result, RngKey,
+    Verdict, Visit, answer, margin,
 };
 
 use crate::campaign::check_mutants;
@@ -19,23 +19,29 @@ pub(super) fn hardest(
     key: RngKey,
 ) -> Result<ImageBatch> {
     let mutants_each = tries.div_ceil(generator.queries_per_mutant().saturating_add(1));
-    let judge = |images: &ImageBatch| -> Result<Vec<(f32, usize)>> {
-        // With one mutant there is nothing to choose between.
-        if mutants_each == 1 {
-            return Ok(vec![(0.0, 0); labels.len()]);
-        }
+    // Nothing can be learnt from a NaN, so such a mutant has no margin.
+    let judge = |images: &ImageBatch| -> Result<Vec<(Option<f32>, usize)>> {
         let outputs = run_model(model, images, false)?;
         Ok(outputs
             .logits()
             .iter()
             .zip(labels)
-            .map(|(logits, &label)| (margin(logits, label), rival(logits, label, &[])))
+            .map(|(logits, &label)| {
+                let margin = (answer(logits) != NO_ANSWER).then(|| margin(logits, label));
+                (margin, rival(logits, label, &[]))
+            })
             .collect())
     };
-    let start = |(row, (margin, _)): (usize, (f32, usize))| {
-        (seeds.image(row).to_vec(), Recipe::default(), Candidate::new(row, 0, margin))
+    // With one mutant there is nothing to choose between, so the seeds' margins are not needed.
+    let margins = if mutants_each == 1 { vec![(None, 0); labels.len()] } else { judge(seeds)? };
+    let start = |(row, (margin, _)): (usize, (Option<f32>, usize))| {
+        (
+            seeds.image(row).to_vec(),
+            Recipe::default(),
+            Candidate::new(row, 0, margin.unwrap_or(0.0)),
+        )
     };
-    let mut best: Vec<_> = judge(seeds)?.into_iter().enumerate().map(start).collect();
+    let mut best: Vec<_> = margins.into_iter().enumerate().map(start).collect();
     for attempt in 0..mutants_each {
         let mut parents = Parents::new(seeds.shape());
         for (row, (image, recipe, candidate)) in best.iter_mut().enumerate() {
@@ -54,7 +60,10 @@ pub(super) fn hardest(
         for (row, (margin, rival)) in judge(mutants.images())?.into_iter().enumerate() {
             let (image, recipe, candidate) = &mut best[row];
             // Going on past the first failure would buy little, and cost clean accuracy.
-            let is_harder = attempt == 0 || (margin < candidate.margin && candidate.margin >= 0.0);
+            let is_harder = margin.is_some_and(|margin| {
+                attempt == 0 || (margin < candidate.margin && candidate.margin >= 0.0)
+            });
+            let margin = margin.unwrap_or(candidate.margin);
             if is_harder {
                 (*image, *recipe) =
                     (mutants.images().image(row).into(), mutants.recipes()[row].clone());

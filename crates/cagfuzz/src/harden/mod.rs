@@ -8,8 +8,8 @@ mod verdict;
 use std::path::PathBuf;
 
 use cagfuzz_core::{
-    Dataset, Error, Fingerprint, Generator, ImageBatch, ImageShape, Result, RngKey, State,
-    data_fingerprint,
+    Dataset, Error, Fingerprint, Generator, ImageBatch, ImageShape, NO_ANSWER, Result, RngKey,
+    State, data_fingerprint,
 };
 use cagfuzz_robustness::Attack;
 use cagfuzz_torch::{Network, Tuner};
@@ -189,6 +189,7 @@ impl<'a> Hardener<'a> {
         on_event: &mut OnEvent<'_>,
     ) -> Result<Vec<(Vec<u8>, usize)>> {
         let findings = self.runs.iter().flat_map(|results| results.findings());
+        let findings = findings.filter(|finding| finding.predicted != NO_ANSWER);
         // Shrinking leaves a finding all but right, with little to learn from.
         let mut stored =
             Vec::from_iter(findings.map(|own| (own.as_found().into(), own.seed.label())));
@@ -267,12 +268,14 @@ impl<'a> Hardener<'a> {
         let sources =
             self.attack.iter().fold(sources, |all, own| all.and(format!("{} {}", own.0, own.1)));
         let data = [data_fingerprint(self.train)?, data_fingerprint(self.judged_on)?];
+        let images = self.train.contents()?.and(self.judged_on.contents()?.to_string());
         tuner.resuming(
             path,
             sources.and(format!(
                 "{} {} {} {} {}",
                 data[0], data[1], self.batch, self.tries, self.random_seed
             )),
+            images,
         )
     }
 }

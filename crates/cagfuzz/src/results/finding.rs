@@ -1,8 +1,8 @@
-use cagfuzz_core::{Judgement, Recipe, Trials, confidence};
+use cagfuzz_core::{Judgement, NO_ANSWER, Recipe, Trials, confidence};
 use cagfuzz_corpus::{Ancestor, Seed};
 use serde::{Deserialize, Serialize};
 
-/// A mutant that passed the gate and that the oracle called a failure.
+/// A mutant that passed the gate and that the oracle called a failure, or one for which the model gave a NaN or infinity.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Finding {
@@ -10,7 +10,7 @@ pub struct Finding {
     pub seed: Seed,
     /// Its pixels, of shape [`Results::shape`](crate::Results::shape).
     pub mutant: Vec<u8>,
-    /// The class that the model gave it.
+    /// The class that the model gave it, or [`NO_ANSWER`].
     pub predicted: usize,
     /// The probability that the model gave that class.
     pub confidence: f32,
@@ -78,8 +78,14 @@ impl Finding {
             "{number:05}-seed{}-{}-as-{}.png",
             self.seed.index(),
             self.seed.label(),
-            self.predicted
+            Self::class_number(self.predicted)
         )
+    }
+
+    /// An answer as file names and tables spell it: its number, or `NaN`.
+    #[doc(hidden)]
+    pub fn class_number(class: usize) -> String {
+        if class == NO_ANSWER { "NaN".into() } else { class.to_string() }
     }
 
     /// One that has no mutant until it is [remade](Self::remade).
@@ -113,11 +119,11 @@ impl Finding {
         judgement: &Judgement,
         recipe: &Recipe,
     ) -> Self {
-        let predicted = trials.predicted(row);
+        let (predicted, logits) = (trials.predicted(row), trials.outputs().logits().row(row));
         Self {
             mutant: trials.images().image(row).into(),
             predicted,
-            confidence: confidence(trials.outputs().logits().row(row), predicted),
+            confidence: if predicted == NO_ANSWER { 0.0 } else { confidence(logits, predicted) },
             others: judgement.others.clone(),
             margin: judgement.margin,
             recipe: recipe.clone(),

@@ -2,22 +2,23 @@
 
 mod finding;
 mod summary;
+mod verdict;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use cagfuzz_core::{Coverage, Dataset, Feedback, ImageBatch, ImageShape, Model, Outcome, Result};
+use cagfuzz_core::{
+    Coverage, Dataset, Feedback, ImageBatch, ImageShape, Model, NO_ANSWER, Outcome, Result,
+};
 use cagfuzz_corpus::Seed;
 use cagfuzz_features::Gate;
 use serde::{Deserialize, Serialize};
 
-use crate::campaign::{Spent, Turn};
+use crate::campaign::{Attempt, Spent, Turn};
 use crate::{Progress, Shard};
 pub use finding::{Finding, Unshrunk};
 pub use summary::{Cause, Confusion, GeneratorSummary, GuideSummary, Summary};
 
-/// Under this many queries a seed, a search has hardly begun.
-const THIN_BUDGET: usize = 10;
 /// The points that a timeline is thinned to, once it has twice as many.
 const TIMELINE_POINTS: usize = 256;
 
@@ -44,6 +45,12 @@ pub(crate) struct Record {
     /// The warnings that came from the caller, and not from the figures.
     pub(crate) notes: Vec<String>,
     pub(crate) tried: BTreeSet<usize>,
+    /// By seed: its failing mutants that the gate turned away, less the mutants that it passed.
+    #[serde(default)]
+    pub(crate) turned_away: BTreeMap<usize, isize>,
+    /// Whether the time limit ended the shrinking of some findings.
+    #[serde(default)]
+    pub(crate) shrinking_cut_short: bool,
     pub(crate) timeline: Vec<Moment>,
 }
 
@@ -84,6 +91,8 @@ impl Record {
             labelled: (0..data.len()).all(|index| data.label(index).is_some()),
             notes: Vec::new(),
             tried: BTreeSet::new(),
+            turned_away: BTreeMap::new(),
+            shrinking_cut_short: false,
             timeline: Vec::new(),
         }
     }
@@ -110,9 +119,18 @@ impl Results {
         self.record.shape
     }
 
-    /// A class's name in the data, or else `class N`.
+    /// The number of the model's classes.
+    pub fn classes(&self) -> usize {
+        self.record.classes
+    }
+
+    /// A class's name in the data, or else `class N`. No answer is `NaN`.
     pub fn class_name(&self, class: usize) -> String {
-        self.record.class_names.get(&class).cloned().unwrap_or_else(|| format!("class {class}"))
+        match self.record.class_names.get(&class) {
+            Some(name) => name.clone(),
+            None if class == NO_ANSWER => "NaN".into(),
+            None => format!("class {class}"),
+        }
     }
 
     pub(crate) fn new(mut record: Record, seeds: Vec<Seed>, findings: Vec<Finding>) -> Self {
@@ -131,17 +149,24 @@ impl Results {
     }
 
     pub(crate) fn add_turn(&mut self, generator: usize, spent: Spent, turn: Turn) {
-        let Turn { seeds, outcomes, findings, shrink_queries } = turn;
-        let count = |wanted| outcomes.iter().filter(|&&outcome| outcome == wanted).count();
+        let Turn { attempts, findings, shrinking } = turn;
+        let count = |wanted| attempts.iter().filter(|own| own.outcome == wanted).count();
         let summary = &mut self.record.summary;
         summary.queries += spent.queries;
         summary.surrogate_passes += spent.surrogate_passes;
-        summary.shrink_queries += shrink_queries;
+        summary.shrink_queries += shrinking.queries;
         let own = &mut summary.generators[generator];
         own.queries += spent.queries;
         own.kept += count(Outcome::Kept);
         own.rejected += count(Outcome::Rejected);
-        self.record.tried.extend(seeds);
+        self.record.shrinking_cut_short |= shrinking.cut_short;
+        for Attempt { seed, changed, fails, passed_gate, .. } in attempts {
+            if changed || fails {
+                self.record.tried.insert(seed);
+                *self.record.turned_away.entry(seed).or_default() +=
+                    if passed_gate { -1 } else { isize::from(fails) };
+            }
+        }
         self.broken.extend(findings.iter().map(|finding| finding.seed.index()));
         self.findings.extend(findings);
     }
@@ -192,17 +217,30 @@ impl Results {
     }
 
     pub(crate) fn tally(&mut self) {
-        let Record { summary, notes, tried, .. } = &mut self.record;
+        let Record { summary, notes, tried, turned_away, shrinking_cut_short, calibration, .. } =
+            &mut self.record;
         summary.tried_seeds = tried.len();
+        let is_blocked =
+            |(seed, more): &(&usize, &isize)| **more > 0 && !self.broken.contains(seed);
+        summary.blocked_seeds = turned_away.iter().filter(is_blocked).count();
         summary.tally(&self.findings);
-        summary.warnings.clone_from(notes);
-        let Summary { seeds, tried_seeds, broken_seeds, queries, .. } = *summary;
-        if !summary.finished {
-            summary
-                .warnings
-                .push("This run was stopped early; the same command resumes it.".into());
-        } else if broken_seeds < seeds && queries < THIN_BUDGET * seeds {
-            summary.warnings.push(format!("{queries} queries are few for {seeds} seeds, of which {tried_seeds} were tried at all. A seed that did not break is not shown to be robust: raise the budget, or take fewer seeds."));
+        summary.warnings = [notes.clone(), summary.doubts()].concat();
+        if *shrinking_cut_short {
+            summary.warnings.push("The time ran out before the last findings were fully shrunk, so their causes may name more changes than they need.".into());
         }
+        if Gate::is_capped(calibration, summary.similarity_threshold) {
+            summary.warnings.push(format!("Images of different classes look much alike to the gate, so it cannot tell whether a mutant keeps its label. Its threshold is held at {}: look at the pictures.", summary.similarity_threshold));
+        }
+    }
+
+    /// The seeds of which a changed copy was run.
+    pub(crate) fn tried_seeds(&self) -> impl Iterator<Item = &Seed> {
+        self.seeds.iter().filter(|seed| self.record.tried.contains(&seed.index()))
+    }
+
+    /// Those of them that have no finding.
+    #[cfg(feature = "torch")]
+    pub(crate) fn survivors(&self) -> impl Iterator<Item = usize> {
+        self.tried_seeds().map(Seed::index).filter(|seed| !self.broken.contains(seed))
     }
 }

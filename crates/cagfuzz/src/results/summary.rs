@@ -1,11 +1,11 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use cagfuzz_core::{Coverage, Feedback, Fingerprint};
+use cagfuzz_core::{Coverage, Feedback, Fingerprint, NO_ANSWER};
 use serde::{Deserialize, Serialize};
 
 use crate::statistics::{median, wilson_interval};
-use crate::{Finding, TimeSpent};
+use crate::{Finding, Preprocessing, TimeSpent};
 
 /// A campaign in numbers.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -15,9 +15,12 @@ pub struct Summary {
     pub finished: bool,
     /// Images that the model got right and that were searched.
     pub seeds: usize,
-    /// Images set aside, while choosing seeds, because they already failed.
+    /// Images looked at to choose seeds. The rest of the data was not needed.
+    #[serde(default)]
+    pub examined: usize,
+    /// Those of them that were set aside because they already failed.
     pub misclassified: usize,
-    /// Images set aside, while choosing seeds, because they could not be read.
+    /// Those of them that were set aside because they could not be read.
     pub skipped: usize,
     /// Passes of one image through the model during the search; a backward pass counts as one more.
     pub queries: usize,
@@ -31,14 +34,20 @@ pub struct Summary {
     pub search_seconds: f64,
     /// Where the time went.
     pub time: TimeSpent,
-    /// Seeds that at least one mutant was made from. A small budget does not reach them all.
+    /// Seeds of which a changed copy was run. A small budget does not reach them all.
     pub tried_seeds: usize,
+    /// Unbroken seeds for which the gate turned away more failing mutants than it passed of any kind.
+    #[serde(default)]
+    pub blocked_seeds: usize,
     /// Seeds with at least one finding: the headline.
     pub broken_seeds: usize,
-    /// Wilson's 95% interval for the share of such images that break, taking the seeds as a random sample.
+    /// Wilson's 95% interval for their share of the tried seeds, taking those as a random sample.
     pub broken_interval: [f64; 2],
     /// Findings: at most one for each seed and generator.
     pub findings: usize,
+    /// Those for which a model gave a NaN or infinity, and no class.
+    #[serde(default)]
+    pub nan_findings: usize,
     /// Whether findings were shrunk.
     pub shrunk: bool,
     /// The name of the oracle.
@@ -55,6 +64,9 @@ pub struct Summary {
     pub confusions: Vec<Confusion>,
     /// The model's fingerprint.
     pub model: String,
+    /// How images were made ready for it, if the run was told.
+    #[serde(default)]
+    pub preprocessing: Option<Preprocessing>,
     /// A hash of the findings and of how much was covered. Equal runs have equal digests.
     pub digest: String,
     /// What a reader of these numbers should know, a sentence each.
@@ -149,7 +161,8 @@ impl Summary {
         self.findings = findings.len();
         self.broken_seeds =
             BTreeSet::from_iter(findings.iter().map(|finding| finding.seed.index())).len();
-        self.broken_interval = wilson_interval(self.broken_seeds, self.seeds);
+        self.broken_interval = wilson_interval(self.broken_seeds, self.tried_seeds);
+        self.examined = self.seed_queries + self.skipped;
         for generator in &mut self.generators {
             let own = findings.iter().filter(|finding| finding.generator == generator.name);
             let distances: Vec<_> = own.map(Finding::distance).collect();
@@ -158,10 +171,10 @@ impl Summary {
         let causes = commonest_first(findings.iter().map(Finding::cause));
         self.causes =
             causes.map(|(cause, findings)| Cause { cause: cause.into(), findings }).collect();
-        let pairs = commonest_first(
-            findings.iter().map(|finding| (finding.seed.label(), finding.taken_for())),
-        );
-        self.confusions = pairs
+        let pairs = findings.iter().map(|finding| (finding.seed.label(), finding.taken_for()));
+        let (nans, pairs): (Vec<_>, Vec<_>) = pairs.partition(|&(_, class)| class == NO_ANSWER);
+        self.nan_findings = nans.len();
+        self.confusions = commonest_first(pairs.into_iter())
             .map(|((label, predicted), findings)| Confusion { label, predicted, findings })
             .collect();
 

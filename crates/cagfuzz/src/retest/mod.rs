@@ -2,11 +2,13 @@
 
 mod junit;
 
-use cagfuzz_core::{Error, Model, Result, predicted_class};
+use std::collections::BTreeMap;
+
+use cagfuzz_core::{Error, ImageBatch, MemoryDataset, Model, NO_ANSWER, Result, answer};
 use serde::Serialize;
 
 use crate::measure::run_model;
-use crate::statistics::wilson_interval;
+use crate::statistics::{NEAR_CHANCE, skill, wilson_interval};
 use crate::{Finding, Results};
 
 /// How a model does on a run's findings.
@@ -17,6 +19,26 @@ pub struct Replay {
     pub same_model: bool,
     /// One for each finding, in order.
     pub findings: Vec<Retested>,
+    /// Of all the run's seeds, how many it gives the class that they had in the run.
+    pub seeds_kept: usize,
+    /// Whether that is hardly more than a model would keep that ignores the image.
+    pub near_chance: bool,
+}
+
+impl Replay {
+    /// Whether no finding still fails, on a model that tells the seeds apart.
+    pub fn passed(&self) -> bool {
+        !self.near_chance && self.findings.iter().all(|finding| !finding.fails)
+    }
+}
+
+impl Results {
+    /// The seeds, with the classes that they had in the run.
+    pub fn seed_data(&self) -> Result<MemoryDataset> {
+        let pixels = self.seeds().iter().flat_map(|seed| seed.image()).copied().collect();
+        let labels = self.seeds().iter().map(|seed| seed.label()).collect();
+        MemoryDataset::new(ImageBatch::new(self.shape(), pixels)?, labels)
+    }
 }
 
 /// How a model does on one finding.
@@ -31,35 +53,40 @@ pub struct Retested {
     pub fails: bool,
 }
 
-/// Runs every finding through `model`, and judges it as the run's oracle did.
+/// Runs every seed and finding through `model`.
 ///
-/// For disagreement, the other models' answers are those stored with the finding.
+/// A finding fails if it does not get its label. Where the run's oracle used no labels, it fails if it
+/// gets another class than its seed does, since a right model need not agree with any that the run had.
+/// The run's own model also fails where it still disagrees with the others.
 pub fn replay(results: &Results, model: &dyn Model) -> Result<Replay> {
-    let fails: fn(&Finding, usize, usize) -> bool = match results.summary().oracle.as_str() {
-        "label" => |finding, predicted, _| predicted != finding.seed.label(),
-        "prediction" => |_, predicted, seed_predicted| predicted != seed_predicted,
-        "disagreement" => {
-            |finding, predicted, _| finding.others.iter().any(|&other| other != predicted)
-        }
+    let by_label = match results.summary().oracle.as_str() {
+        "label" => true,
+        "prediction" | "disagreement" => false,
         other => {
             return Err(Error::Unsupported(format!(
                 "the run's oracle, `{other}`, is not built in, so its findings cannot be judged here"
             )));
         }
     };
-    let answers = classify(results, model, |finding| &finding.mutant)?.into_iter().zip(classify(
-        results,
-        model,
-        |finding| finding.seed.image(),
-    )?);
-    let retest = |(finding, (predicted, seed_predicted))| Retested {
-        predicted,
-        seed_predicted,
-        fails: fails(finding, predicted, seed_predicted),
+    let seeds = results.seeds();
+    let of_seeds = classify(results, model, seeds.iter().map(|seed| seed.image()))?;
+    let by_seed = BTreeMap::from_iter(seeds.iter().map(|seed| seed.index()).zip(of_seeds.clone()));
+    let same_model = model.fingerprint().to_string() == results.summary().model;
+    let retest = |(finding, predicted): (&Finding, usize)| {
+        let seed_predicted = by_seed[&finding.seed.index()];
+        let wanted = if by_label { finding.seed.label() } else { seed_predicted };
+        let disagrees = same_model && finding.others.iter().any(|&other| other != predicted);
+        let fails = predicted != wanted || predicted == NO_ANSWER || disagrees;
+        Retested { predicted, seed_predicted, fails }
     };
+    let findings = results.findings();
+    let answers = classify(results, model, findings.iter().map(|finding| &finding.mutant[..]))?;
+    let pairs = Vec::from_iter(seeds.iter().map(|seed| seed.label()).zip(of_seeds));
     Ok(Replay {
-        same_model: model.fingerprint().to_string() == results.summary().model,
-        findings: results.findings().iter().zip(answers).map(retest).collect(),
+        same_model,
+        findings: findings.iter().zip(answers).map(retest).collect(),
+        seeds_kept: pairs.iter().filter(|(before, now)| before == now).count(),
+        near_chance: skill(&pairs, model.classes()) < NEAR_CHANCE,
     })
 }
 
@@ -86,10 +113,10 @@ pub struct Transfer {
 
 /// How many findings also fool `other`: all together, and then by generator.
 pub fn transfer(results: &Results, other: &dyn Model) -> Result<Vec<Transfer>> {
-    let seeds = classify(results, other, |finding| finding.seed.image())?;
-    let mutants = classify(results, other, |finding| &finding.mutant)?;
-    let unshrunk = classify(results, other, Finding::as_found)?;
     let findings = results.findings();
+    let seeds = classify(results, other, findings.iter().map(|finding| finding.seed.image()))?;
+    let mutants = classify(results, other, findings.iter().map(|finding| &finding.mutant[..]))?;
+    let unshrunk = classify(results, other, findings.iter().map(Finding::as_found))?;
     let count = |generator: Option<&String>| {
         let own: Vec<_> = (0..findings.len())
             .filter(|&row| generator.is_none_or(|name| findings[row].generator == *name))
@@ -112,11 +139,11 @@ pub fn transfer(results: &Results, other: &dyn Model) -> Result<Vec<Transfer>> {
     Ok(std::iter::once(None).chain(generators).map(count).collect())
 }
 
-/// The class that `model` gives one image of each finding.
+/// What `model` answers for each of some of a run's `images`.
 fn classify<'r>(
-    results: &'r Results,
+    results: &Results,
     model: &dyn Model,
-    image: impl Fn(&'r Finding) -> &'r [u8],
+    images: impl Iterator<Item = &'r [u8]>,
 ) -> Result<Vec<usize>> {
     let (shape, classes) = (results.shape(), results.record.classes);
     if (model.input_shape(), model.classes()) != (shape, classes) {
@@ -127,13 +154,9 @@ fn classify<'r>(
         )));
     }
     let mut answers = Vec::new();
-    for findings in results.findings().chunks(shape.batch_len()) {
-        answers.extend(
-            run_model(model, &results.batch(findings, &image)?, false)?
-                .logits()
-                .iter()
-                .map(predicted_class),
-        );
+    for images in Vec::from_iter(images).chunks(shape.batch_len()) {
+        let outputs = run_model(model, &ImageBatch::new(shape, images.concat())?, false)?;
+        answers.extend(outputs.logits().iter().map(answer));
     }
     Ok(answers)
 }

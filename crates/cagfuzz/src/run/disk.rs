@@ -1,35 +1,24 @@
 //! What the folders of runs and of studies both need from the file system.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use cagfuzz_core::{Error, Result, write_atomically};
+use cagfuzz_core::{Error, Lock, Result, is_partial, write_atomically};
 
-/// How [`write_atomically`] names what a kill leaves behind.
-const PARTIAL: &str = ".partial-";
-
-/// Makes `folder` if need be, and locks its file `name`. The system releases the lock when its process
-/// ends, however that happens.
-pub(crate) fn lock_folder(folder: &Path, name: &str) -> Result<File> {
-    let unusable =
-        |cause: String| Error::file(folder, format!("cannot be the run's folder: {cause}"));
-    let lock = fs::create_dir_all(folder)
-        .and_then(|()| File::options().append(true).create(true).open(folder.join(name)))
-        .map_err(|cause| unusable(cause.to_string()))?;
-    match lock.try_lock() {
-        Ok(()) => Ok(lock),
-        Err(TryLockError::WouldBlock) => Err(Error::file(
+/// Locks a folder that is new or empty, or that holds `marker`, which the job writes first.
+pub(crate) fn claim_folder(folder: &Path, marker: &str, lock: &str) -> Result<Lock> {
+    let is_foreign = |entry: &PathBuf| !entry.ends_with(lock) && !is_partial(entry);
+    if entries(folder)?.iter().any(is_foreign) && !folder.join(marker).exists() {
+        return Err(Error::file(
             folder,
-            "is being written by another process; wait for that to end, or give another `--out`",
-        )),
-        Err(TryLockError::Error(cause)) => {
-            Err(unusable(format!("its file system has no locks ({cause})")))
-        }
+            "already holds files, which are left as they are; give `--out` a new or empty folder",
+        ));
     }
+    Lock::folder(folder, lock)
 }
 
-pub(crate) fn is_partial(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(PARTIAL.as_bytes()))
+pub(crate) fn remove_file(path: &Path) -> Result<()> {
+    fs::remove_file(path).map_err(|cause| Error::file(path, format!("cannot be removed: {cause}")))
 }
 
 /// What a folder holds, in order; nothing, if it does not exist.
@@ -57,15 +46,5 @@ pub(crate) fn link_or_copy(source: &Path, target: &Path) -> Result<()> {
         copied.map(drop).map_err(|cause| {
             Error::file(source, format!("cannot be copied to {}: {cause}", target.display()))
         })
-    })
-}
-
-#[cfg(feature = "torch")]
-pub(crate) fn write_text(path: &Path, text: &str) -> Result<()> {
-    use std::io::Write;
-
-    write_atomically(path, |file| {
-        writeln!(file, "{text}")
-            .map_err(|cause| Error::file(path, format!("cannot be written: {cause}")))
     })
 }

@@ -5,12 +5,14 @@ use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use cagfuzz_core::{Error, ImageBatch, Result, write_atomically};
+use cagfuzz_core::{
+    Error, ImageBatch, Result, is_partial, write_atomically, write_bytes, write_unsynced,
+};
 use rayon::prelude::*;
 use serde::Serialize;
 
 use super::report::{self, pictures};
-use super::{RunFolder, entries, is_partial};
+use super::{RunFolder, SUMMARY, entries, remove_file};
 use crate::{ContactSheet, Finding, Results, Summary};
 
 const FORMAT: u32 = 1;
@@ -43,41 +45,45 @@ impl RunFolder {
 
     /// Writes the findings, their table, the contact sheet, the summary and the report, in place of any before.
     pub fn write_report(&self, results: &Results) -> Result<()> {
+        self.write_files(results).map_err(|cause| {
+            Error::invalid(format!(
+                "{cause}. The run's database is intact, and `cagfuzz report` writes this again"
+            ))
+        })
+    }
+
+    fn write_files(&self, results: &Results) -> Result<()> {
         self.write_pictures(results)?;
         let table = self.findings_csv();
         write_atomically(&table, |file| {
-            write_table(file, results.findings()).map_err(|cause| unwritable(&table, cause))
+            write_table(file, results.findings())
+                .map_err(|cause| Error::file(&table, format!("cannot be written: {cause}")))
         })?;
         if !results.findings().is_empty() {
             contact_sheet(results)?.save(self.contact_sheet())?;
         }
-        let path = self.path.join("summary.json");
+        let path = self.path.join(SUMMARY);
         let stored = StoredSummary { format: FORMAT, summary: results.summary() };
-        write_text(
-            &path,
-            &serde_json::to_string_pretty(&stored).map_err(|cause| unwritable(&path, cause))?,
-        )?;
-        write_text(
+        let json =
+            serde_json::to_string_pretty(&stored).map_err(|cause| Error::file(&path, cause))?;
+        write_bytes(&path, json + "\n")?;
+        let setup = self.store.fact("setup")?.unwrap_or_default();
+        write_bytes(
             &self.report_html(),
-            &report::html(
-                results,
-                &self.store.fact("setup")?.unwrap_or_default(),
-                self.store.fact("campaign")?,
-            )?,
+            report::html(results, &setup, self.store.fact("campaign")?)?,
         )
     }
 
     /// These can be made again from the database, so they are not synced to disk one by one.
     fn write_pictures(&self, results: &Results) -> Result<()> {
         let folder = self.path.join("findings");
-        fs::create_dir_all(&folder).map_err(|cause| unwritable(&folder, cause))?;
         let write = |(number, finding): (usize, &Finding)| {
             let (path, png) = (
                 folder.join(finding.file_name(number)),
                 pictures::png(results.shape(), &finding.mutant)?,
             );
             if !fs::read(&path).is_ok_and(|old| old == png) {
-                fs::write(&path, png).map_err(|cause| unwritable(&path, cause))?;
+                write_unsynced(&path, &png)?;
             }
             Ok(path)
         };
@@ -95,26 +101,13 @@ impl RunFolder {
                     && !current.contains(path))
         };
         let mut stale = entries(&folder)?.into_iter().chain(entries(&self.path)?).filter(is_stale);
-        stale.try_for_each(|path| fs::remove_file(&path).map_err(|cause| unwritable(&path, cause)))
+        stale.try_for_each(|path| remove_file(&path))
     }
-}
-
-fn write_text(path: &Path, text: &str) -> Result<()> {
-    write_atomically(path, |file| writeln!(file, "{text}").map_err(|cause| unwritable(path, cause)))
-}
-
-fn unwritable(path: &Path, cause: impl std::fmt::Display) -> Error {
-    Error::file(
-        path,
-        format!(
-            "cannot be written: {cause}. The run's database is intact, and `cagfuzz report` writes this again"
-        ),
-    )
 }
 
 fn is_named_as_finding(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    name.replace(|letter: char| letter.is_ascii_digit(), "") == "-seed--as-.png"
+    name.replace(|letter: char| letter.is_ascii_digit(), "").replace("NaN", "") == "-seed--as-.png"
 }
 
 fn write_table(file: impl Write, findings: &[Finding]) -> csv::Result<()> {
@@ -138,13 +131,13 @@ fn write_table(file: impl Write, findings: &[Finding]) -> csv::Result<()> {
             finding.file_name(number),
             seed.index(),
             seed.label(),
-            finding.predicted,
+            Finding::class_number(finding.predicted),
             generator,
             finding.similarity,
             recipe,
             as_text(finding.cause()),
             finding.distance() as f32,
-            finding.others.iter().map(usize::to_string).collect::<Vec<_>>().join(" "),
+            finding.others.iter().copied().map(Finding::class_number).collect::<Vec<_>>().join(" "),
         ))?;
     }
     Ok(table.flush()?)

@@ -44,6 +44,7 @@ impl RunFolder {
         for (name, source) in prepared_in(&first.path)? {
             folder.prepared(&name, |path| link_or_copy(&source, path))?;
         }
+        folder.store.upgrade()?;
         folder.store.atomically(|| {
             folder.store.clear_results()?;
             folder.store.set_fact("setup", &folder.setup)?;
@@ -56,7 +57,7 @@ impl RunFolder {
 
 impl Part {
     fn read(path: &Path) -> Result<Self> {
-        let store = Store::open(&database_in(path)?, false)?;
+        let store = Store::open(&database_in(path)?)?;
         store.atomically(|| {
             let (setup, results): (Setup, _) =
                 (store.fact("setup")?.unwrap_or_default(), results_in(path, &store)?);
@@ -148,6 +149,8 @@ fn join(parts: &[Part]) -> Result<Results> {
             all.rejected += own.rejected;
         }
         record.tried.extend(&results.record.tried);
+        record.turned_away.extend(&results.record.turned_away);
+        record.shrinking_cut_short |= results.record.shrinking_cut_short;
     }
     for (place, guide) in
         record.summary.guides.iter_mut().enumerate().filter(|(_, guide)| guide.at_end.is_some())

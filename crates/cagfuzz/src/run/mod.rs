@@ -4,18 +4,16 @@ mod disk;
 mod files;
 mod merge;
 mod report;
+mod schema;
 mod setup;
 mod store;
 
-use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use cagfuzz_core::{Error, Fingerprint, Result};
+use cagfuzz_core::{Error, Fingerprint, Lock, Result, is_partial};
 
 use crate::Results;
-#[cfg(feature = "torch")]
-pub(crate) use disk::write_text;
-pub(crate) use disk::{entries, is_partial, link_or_copy, lock_folder};
+pub(crate) use disk::{claim_folder, entries, link_or_copy, remove_file};
 #[cfg(feature = "torch")]
 pub(crate) use report::render;
 pub(crate) use setup::Settings;
@@ -25,6 +23,10 @@ pub(crate) use store::Store;
 const DATABASE: &str = "run.sqlite";
 const LOCK: &str = "run.lock";
 const PREPARED: &str = "prepared";
+const SUMMARY: &str = "summary.json";
+/// All that a run replaces or removes in its folder.
+const WRITTEN: [&str; 6] =
+    [DATABASE, PREPARED, SUMMARY, "report.html", "contact-sheet.png", "findings"];
 
 /// The folder of one run, locked against other writers for as long as this lives.
 ///
@@ -38,7 +40,7 @@ pub struct RunFolder {
     path: PathBuf,
     pub(crate) store: Store,
     pub(crate) setup: Setup,
-    _lock: File,
+    _lock: Lock,
 }
 
 impl RunFolder {
@@ -48,17 +50,15 @@ impl RunFolder {
     /// Takes a new or empty folder, or one whose run has the same settings. Any other is refused and left as it is.
     pub fn create_or_resume(path: impl Into<PathBuf>, setup: Setup) -> Result<Self> {
         let path = path.into();
-        if !path.join(DATABASE).exists()
-            && entries(&path)?
-                .iter()
-                .any(|entry| !entry.ends_with(LOCK) && !entry.ends_with(DATABASE))
-        {
-            return Err(Error::file(
-                &path,
-                "already holds files, which are left as they are; give `--out` a new or empty folder",
-            ));
+        setup.inputs().check_folder(&path, &WRITTEN)?;
+        let lock = claim_folder(&path, DATABASE, LOCK)?;
+        if !path.join(DATABASE).exists() {
+            schema::create(&path.join(DATABASE))?;
         }
-        let folder = Self::lock(path, true)?;
+        let folder = Self::locked(path, lock)?;
+        if !is_prepared(&folder.store)? && folder.path.join(SUMMARY).exists() {
+            return Err(folder.store.damaged("the results that its report was made from are gone"));
+        }
         if let Some(differences) = folder.setup.settings.differences(&setup.settings) {
             if is_prepared(&folder.store)? {
                 return Err(folder.foreign(&differences));
@@ -68,6 +68,7 @@ impl RunFolder {
         }
         // Later, it is stored with a checkpoint, once the campaign too has been found to match.
         if !is_prepared(&folder.store)? {
+            folder.store.upgrade()?;
             folder.store.set_fact("setup", &setup)?;
         }
         folder.remove_prepared(is_partial)?;
@@ -78,12 +79,13 @@ impl RunFolder {
     pub fn open(path: impl Into<PathBuf>) -> Result<Self> {
         let path = path.into();
         database_in(&path)?;
-        Self::lock(path, false)
+        let lock = Lock::folder(&path, LOCK)?;
+        Self::locked(path, lock)
     }
 
     /// A run's set-up and its results at the last checkpoint. This takes no lock, so the run may be going on.
     pub fn read(path: impl AsRef<Path>) -> Result<(Setup, Results)> {
-        let store = Store::open(&database_in(path.as_ref())?, false)?;
+        let store = Store::open(&database_in(path.as_ref())?)?;
         store.atomically(|| {
             Ok((store.fact("setup")?.unwrap_or_default(), results_in(path.as_ref(), &store)?))
         })
@@ -113,13 +115,14 @@ impl RunFolder {
 
     /// Marks the prepared files as complete, so that other runs can share them and other settings cannot replace them.
     pub fn finish_preparation(&self) -> Result<()> {
+        self.store.upgrade()?;
         self.store.set_fact("prepared", &true)
     }
 
     /// Takes the prepared files of the run at `other`, which must have the same settings.
     pub fn share_preparation(&self, other: impl AsRef<Path>) -> Result<()> {
         let other = other.as_ref();
-        let store = Store::open(&database_in(other)?, false)?;
+        let store = Store::open(&database_in(other)?)?;
         if !is_prepared(&store)? {
             return Err(Error::file(other, "has not finished its preparation; resume that first"));
         }
@@ -136,10 +139,24 @@ impl RunFolder {
         Ok(())
     }
 
-    /// The name and fingerprint of each prepared file.
-    pub(crate) fn preparation(&self) -> Result<Vec<(String, Fingerprint)>> {
-        let fingerprint = |(name, path): (String, PathBuf)| Ok((name, Fingerprint::of_file(path)?));
-        prepared_in(&self.path)?.into_iter().map(fingerprint).collect()
+    /// The fingerprint of each prepared file, by its path in the run.
+    pub(crate) fn preparation(&self) -> Result<Settings> {
+        let mut files = Settings::default();
+        for (name, path) in prepared_in(&self.path)? {
+            files.set(&format!("{PREPARED}/{name}"), Fingerprint::of_file(path)?);
+        }
+        Ok(files)
+    }
+
+    /// A prepared file is made once, so one that differs now is damaged, and no other setting.
+    pub(crate) fn check_preparation(&self, stored: &Settings, now: &Settings) -> Result<()> {
+        let differs = |(name, own): &(&String, &String)| {
+            name.starts_with(PREPARED) && stored.0.get(*name).is_some_and(|old| old != *own)
+        };
+        now.0.iter().find(differs).map_or(Ok(()), |(name, _)| {
+            let cause = "is damaged: it is not the file that the run began with. Put that back, or give another `--out`";
+            Err(Error::file(self.path.join(name), cause))
+        })
     }
 
     pub(crate) fn foreign(&self, differences: &str) -> Error {
@@ -152,16 +169,12 @@ impl RunFolder {
     }
 
     fn remove_prepared(&self, doomed: impl Fn(&Path) -> bool) -> Result<()> {
-        let remove = |path: &PathBuf| {
-            fs::remove_file(path)
-                .map_err(|cause| Error::file(path, format!("cannot be removed: {cause}")))
-        };
-        entries(&self.path.join(PREPARED))?.iter().filter(|path| doomed(path)).try_for_each(remove)
+        let files = entries(&self.path.join(PREPARED))?;
+        files.iter().filter(|path| doomed(path)).try_for_each(|path| remove_file(path))
     }
 
-    fn lock(path: PathBuf, may_create: bool) -> Result<Self> {
-        let lock = lock_folder(&path, LOCK)?;
-        let store = Store::open(&path.join(DATABASE), may_create)?;
+    fn locked(path: PathBuf, lock: Lock) -> Result<Self> {
+        let store = Store::open(&path.join(DATABASE))?;
         Ok(Self { setup: store.fact("setup")?.unwrap_or_default(), path, store, _lock: lock })
     }
 }

@@ -1,7 +1,14 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
+use cagfuzz_core::{Dataset, Inputs, Result, data_fingerprint};
 use serde::{Deserialize, Serialize};
+
+use crate::Preprocessing;
+use crate::stored_path::StoredPath;
+
+/// Ends the name of a setting that holds a data set's contents. Format 1 has no such settings.
+const EVERY_IMAGE: &str = ", every image";
 
 /// What a run was started with, beyond what its campaign knows of itself.
 ///
@@ -14,6 +21,10 @@ pub struct Setup {
     /// The one that started the run, and then each that extended it.
     pub(crate) commands: Vec<String>,
     pub(crate) warnings: Vec<String>,
+    #[serde(default)]
+    pub(crate) preprocessing: Option<Preprocessing>,
+    #[serde(default)]
+    inputs: Vec<StoredPath>,
     remarks: BTreeMap<String, String>,
 }
 
@@ -27,6 +38,27 @@ impl Setup {
     pub fn setting(mut self, name: &str, value: impl Display) -> Self {
         self.settings.set(name, value);
         self
+    }
+
+    /// Adds a data set as a setting: its labels and every one of its images.
+    pub fn data(mut self, name: &str, data: &dyn Dataset) -> Result<Self> {
+        self.settings.set_data(name, data)?;
+        Ok(self)
+    }
+
+    /// Names what the run reads. Its folder must lie apart from these, and so must what is later made of it.
+    pub fn reading(self, inputs: &Inputs) -> Self {
+        Self { inputs: inputs.paths().iter().cloned().map(StoredPath::from).collect(), ..self }
+    }
+
+    /// What the run [read](Self::reading), as far as that is still there.
+    pub fn inputs(&self) -> Inputs {
+        self.inputs.iter().cloned().collect()
+    }
+
+    /// Sets the preprocessing that the run's summary and report state.
+    pub fn preprocessing(self, preprocessing: Preprocessing) -> Self {
+        Self { preprocessing: Some(preprocessing), ..self }
     }
 
     /// Sets the command line that the report gives for repeating the run.
@@ -61,6 +93,16 @@ impl Settings {
         self.0.insert(name.into(), value.to_string());
     }
 
+    pub(crate) fn set_data(&mut self, name: &str, data: &dyn Dataset) -> Result<()> {
+        self.set(name, data_fingerprint(data)?);
+        self.set(&format!("{name}{EVERY_IMAGE}"), data.contents()?);
+        Ok(())
+    }
+
+    pub(crate) fn knows_every_image(&self, data: &str) -> bool {
+        self.0.contains_key(&format!("{data}{EVERY_IMAGE}"))
+    }
+
     #[cfg(feature = "torch")]
     pub(crate) fn set_any(&mut self, name: &str, value: Option<impl Display>) {
         value.into_iter().for_each(|value| self.set(name, value));
@@ -69,7 +111,11 @@ impl Settings {
     /// How these differ from `other`, as in `seeds: 10, not 20`.
     pub(crate) fn differences(&self, other: &Self) -> Option<String> {
         let names = self.0.keys().chain(other.0.keys().filter(|name| !self.0.contains_key(*name)));
-        let differing = names.filter(|name| self.0.get(*name) != other.0.get(*name)).map(|name| {
+        let differs = |name: &&String| match (self.0.get(*name), other.0.get(*name)) {
+            (Some(own), Some(others)) => own != others,
+            _ => !name.ends_with(EVERY_IMAGE),
+        };
+        let differing = names.filter(differs).map(|name| {
             let [own, others] = [self, other]
                 .map(|settings| settings.0.get(name).map_or("none", |value| abridged(value)));
             format!("{name}: {own}, not {others}")

@@ -2,34 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use cagfuzz_core::{Error, Recipe, Result, State};
 use cagfuzz_corpus::{Ancestor, Corpus, Seed};
-use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Row, params};
+use rusqlite::{Connection, OptionalExtension, Row, ToSql, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::schema::{self, explain};
 use crate::results::Record;
 use crate::{Finding, Results, Unshrunk};
-
-/// `CAGF`, in the header of every database of ours.
-const APPLICATION_ID: i32 = 0x4341_4746;
-const FORMAT: i32 = 1;
-/// How long a reader waits for a checkpoint, or a checkpoint for a reader.
-const PATIENCE: Duration = Duration::from_secs(120);
-
-const SCHEMA: &str = "
-    CREATE TABLE facts (name TEXT PRIMARY KEY, json TEXT NOT NULL);
-    CREATE TABLE seeds (
-        position INTEGER PRIMARY KEY, seed_index INTEGER NOT NULL UNIQUE, label INTEGER NOT NULL,
-        margin REAL NOT NULL, confidence REAL, pixels BLOB NOT NULL);
-    CREATE TABLE findings (
-        number INTEGER PRIMARY KEY, seed_index INTEGER NOT NULL, generator TEXT NOT NULL,
-        predicted INTEGER NOT NULL, confidence REAL NOT NULL, margin REAL NOT NULL,
-        similarity REAL NOT NULL, cause TEXT NOT NULL, details BLOB NOT NULL, pixels BLOB NOT NULL);
-    CREATE TABLE parents (generator INTEGER, id INTEGER, state BLOB NOT NULL, PRIMARY KEY (generator, id));
-    CREATE TABLE states (part TEXT PRIMARY KEY, state BLOB NOT NULL);";
 
 type Details = (Recipe, Vec<usize>, Vec<Ancestor>, Option<Unshrunk>);
 
@@ -40,30 +22,13 @@ pub(crate) struct Store {
 }
 
 impl Store {
-    /// Opens the database, making it if it is new and `may_create`.
-    pub(super) fn open(path: &Path, may_create: bool) -> Result<Self> {
-        // Even a reader may have to roll back what a killed writer left. An absolute path cannot be taken for a URI.
-        let mut flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-        flags.set(OpenFlags::SQLITE_OPEN_CREATE, may_create);
-        let absolute = std::path::absolute(path).map_err(|cause| Error::file(path, cause))?;
-        let connection =
-            Connection::open_with_flags(absolute, flags).map_err(|cause| explain(path, cause))?;
-        let store = Self { path: path.into(), connection };
-        store.sql(store.connection.busy_timeout(PATIENCE))?;
-        let number =
-            |query| store.sql(store.connection.query_row(query, [], |row| row.get::<_, i32>(0)));
-        match (number("PRAGMA application_id")?, number("PRAGMA user_version")?) {
-            (APPLICATION_ID, FORMAT) => {}
-            (APPLICATION_ID, format) if format > FORMAT => {
-                return Err(Error::file(path, format!("is in format {format}, and this CAGFuzz reads up to {FORMAT}; upgrade it")));
-            }
-            // The default journal is kept: WAL needs shared memory, which network file systems lack.
-            (0, 0) if may_create && number("SELECT count(*) FROM sqlite_schema")? == 0 => store.sql(store.connection.execute_batch(&format!(
-                "BEGIN; PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT}; {SCHEMA} COMMIT;"
-            )))?,
-            _ => return Err(Error::file(path, "is not the database of a CAGFuzz run")),
-        }
-        Ok(store)
+    pub(super) fn open(path: &Path) -> Result<Self> {
+        Ok(Self { path: path.into(), connection: schema::open(path)? })
+    }
+
+    /// Must come before any write.
+    pub(crate) fn upgrade(&self) -> Result<()> {
+        self.sql(schema::upgrade(&self.connection))
     }
 
     /// Does `work` on one state of the database, and keeps all that it wrote or nothing.
@@ -87,7 +52,7 @@ impl Store {
 
     pub(crate) fn set_fact(&self, name: &str, value: &impl Serialize) -> Result<()> {
         let json = serde_json::to_string(value).map_err(|cause| Error::file(&self.path, cause))?;
-        self.change("INSERT OR REPLACE INTO facts VALUES (?1, ?2)", params![name, json])
+        self.insert("facts", params![name, json])
     }
 
     pub(crate) fn state(&self, part: &str) -> Result<State> {
@@ -95,7 +60,7 @@ impl Store {
     }
 
     pub(crate) fn set_state(&self, part: &str, state: &State) -> Result<()> {
-        self.change("INSERT OR REPLACE INTO states VALUES (?1, ?2)", params![part, state.bytes()])
+        self.insert("states", params![part, state.bytes()])
     }
 
     /// Turns a new `corpus` into the stored one of a generator.
@@ -118,16 +83,12 @@ impl Store {
         let mut gone: BTreeSet<usize> = ids.into_iter().collect();
         let new: Vec<_> = corpus.mutants().filter(|(id, _)| !gone.remove(id)).collect();
         for id in gone {
-            self.change(
-                "DELETE FROM parents WHERE generator = ?1 AND id = ?2",
-                params![generator, id],
-            )?;
+            let statement = "DELETE FROM parents WHERE generator = ?1 AND id = ?2";
+            let statement = self.connection.prepare_cached(statement);
+            self.sql(statement.and_then(|mut delete| delete.execute(params![generator, id])))?;
         }
         for (id, position) in new {
-            self.change(
-                "INSERT INTO parents VALUES (?1, ?2, ?3)",
-                params![generator, id, corpus.save_mutant(position)?.bytes()],
-            )?;
+            self.insert("parents", params![generator, id, corpus.save_mutant(position)?.bytes()])?;
         }
         self.set_state(&format!("queue {generator}"), &corpus.save_queue()?)
     }
@@ -135,8 +96,12 @@ impl Store {
     /// The results at the last checkpoint, if there has been one.
     pub(crate) fn results(&self) -> Result<Option<Results>> {
         let Some(record) = self.fact::<Record>("record")? else {
-            return Ok(None);
+            let has_seeds = !self.rows("SELECT 1 FROM seeds LIMIT 1", [], |_| Ok(()))?.is_empty();
+            return if has_seeds { Err(self.damaged("its summary is missing")) } else { Ok(None) };
         };
+        if self.fact::<serde::de::IgnoredAny>("setup")?.is_none() {
+            return Err(self.damaged("its settings are missing"));
+        }
         let seeds = self.rows(
             "SELECT seed_index, label, pixels, margin, confidence FROM seeds ORDER BY position",
             [],
@@ -198,7 +163,7 @@ impl Store {
                 seed.confidence(),
                 seed.image()
             ];
-            self.change("INSERT INTO seeds VALUES (?1, ?2, ?3, ?4, ?5, ?6)", row)?;
+            self.insert("seeds", row)?;
         }
         for (number, finding) in
             results.findings().iter().enumerate().skip(count("SELECT count(*) FROM findings")?)
@@ -229,10 +194,7 @@ impl Store {
                 details.bytes(),
                 mutant
             ];
-            self.change(
-                "INSERT INTO findings VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)",
-                row,
-            )?;
+            self.insert("findings", row)?;
         }
         self.set_fact("record", &results.record)
     }
@@ -242,13 +204,8 @@ impl Store {
         self.sql(self.connection.execute_batch("DELETE FROM seeds; DELETE FROM findings;"))
     }
 
-    fn change(&self, statement: &str, values: impl rusqlite::Params) -> Result<()> {
-        self.sql(
-            self.connection
-                .prepare_cached(statement)
-                .and_then(|mut statement| statement.execute(values)),
-        )
-        .map(drop)
+    fn insert(&self, table: &str, row: &[&dyn ToSql]) -> Result<()> {
+        self.sql(schema::insert(&self.connection, table, row))
     }
 
     fn rows<T>(
@@ -273,23 +230,7 @@ impl Store {
         result.map_err(|cause| explain(&self.path, cause))
     }
 
-    fn damaged(&self, cause: impl std::fmt::Display) -> Error {
+    pub(super) fn damaged(&self, cause: impl std::fmt::Display) -> Error {
         Error::file(&self.path, format!("is damaged: {cause}"))
     }
-}
-
-fn explain(path: &Path, cause: rusqlite::Error) -> Error {
-    let advice = match cause.sqlite_error_code() {
-        Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => {
-            "; the disk may be full or over its quota. The last checkpoint is intact: make room, and run the same command"
-        }
-        Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => {
-            "; close the program that has it open"
-        }
-        Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => {
-            "; it is damaged, or is not the database of a CAGFuzz run"
-        }
-        _ => "",
-    };
-    Error::file(path, format!("{cause}{advice}"))
 }

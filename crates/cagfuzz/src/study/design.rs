@@ -6,11 +6,13 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use cagfuzz_core::{Error, ImageShape, Result};
-use cagfuzz_data::{Resize, read_text};
+use cagfuzz_data::{ClassOrder, Resize, read_text};
 use cagfuzz_robustness::{Attack, Clever, Method, Norm, parse_fraction};
-use cagfuzz_torch::{Architecture, Normalization};
+use cagfuzz_torch::{Architecture, Scores};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
+
+use crate::{DataSpec, ModelSpec};
 
 /// The variant of a model that has not been retrained.
 pub(super) const ORIGINAL: &str = "original";
@@ -45,8 +47,14 @@ pub(super) struct Data {
     pub(super) train: PathBuf,
     pub(super) test: PathBuf,
     pub(super) shape: Option<ImageShape>,
-    pub(super) classes: Option<Vec<String>>,
-    pub(super) resize: Option<Parsed<Resize>>,
+    classes: Option<Vec<String>>,
+    class_order: Option<Parsed<ClassOrder>>,
+    #[serde(default)]
+    label_offset: isize,
+    label_column: Option<String>,
+    image_folder: Option<PathBuf>,
+    bit_depth: Option<u8>,
+    resize: Option<Parsed<Resize>>,
     pub(super) attack: AttackSettings,
     #[serde(default, rename = "retrain")]
     pub(super) retrainings: Vec<Retraining>,
@@ -85,7 +93,8 @@ pub(super) struct Model {
     pub(super) std: Option<Vec<f32>>,
     #[serde(default)]
     pub(super) bgr: bool,
-    pub(super) output: Option<usize>,
+    output: Option<usize>,
+    scores: Option<Parsed<Scores>>,
     pub(super) epochs: Option<NonZeroUsize>,
     pub(super) learning_rate: Option<f64>,
 }
@@ -104,6 +113,7 @@ impl Design {
         let folder = path.parent().unwrap_or(Path::new(""));
         for data in &mut design.data {
             (data.train, data.test) = (folder.join(&data.train), folder.join(&data.test));
+            data.image_folder = data.image_folder.as_ref().map(|images| folder.join(images));
         }
         for model in &mut design.models {
             if model.name.is_empty() {
@@ -239,19 +249,37 @@ impl Retraining {
     }
 }
 
+impl Data {
+    pub(super) fn spec(&self) -> DataSpec {
+        DataSpec {
+            classes: self.classes.clone(),
+            class_order: self.class_order.map(|order| order.0),
+            label_offset: self.label_offset,
+            label_column: self.label_column.clone(),
+            image_folder: self.image_folder.clone(),
+            bit_depth: self.bit_depth,
+            resize: self.resize.map(|resize| resize.0),
+            ..DataSpec::new(&self.test)
+        }
+    }
+}
+
 impl Model {
     pub(super) fn hub_name(&self) -> Option<&str> {
         self.file.as_ref()?.to_str()?.strip_prefix("hf:")
     }
 
-    /// `own`, with whatever the study changes.
-    pub(super) fn normalization(&self, own: &Normalization) -> Result<Normalization> {
-        let chosen = match (&self.mean, &self.std) {
-            (None, None) => own.clone(),
-            (Some(mean), Some(std)) => Normalization::new(mean, std)?,
-            _ => return Err(Error::invalid("give both `mean` and `std`, or neither")),
-        };
-        Ok(if self.bgr { chosen.bgr() } else { chosen })
+    pub(super) fn spec(&self, data: &Data) -> ModelSpec {
+        ModelSpec {
+            file: self.file.clone().unwrap_or_default(),
+            arch: self.arch.map(|arch| arch.0),
+            input_shape: data.shape,
+            output: self.output,
+            scores: self.scores.map(|scores| scores.0),
+            mean: self.mean.clone().unwrap_or_default(),
+            std: self.std.clone().unwrap_or_default(),
+            bgr: self.bgr,
+        }
     }
 
     fn usual_name(&self) -> String {
@@ -273,9 +301,9 @@ impl Model {
                 self.name
             )));
         }
-        if self.file.is_none() && self.output.is_some() {
+        if self.file.is_none() && (self.output.is_some() || self.scores.is_some()) {
             return Err(Error::invalid(format!(
-                "model `{}` has no `file`, so it takes no `output`",
+                "model `{}` has no `file`, so it takes no `output` or `scores`",
                 self.name
             )));
         }

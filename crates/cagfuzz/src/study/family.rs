@@ -1,12 +1,10 @@
 //! One model with its data: making it and its retrainings, each of which is kept in the study's folder.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use cagfuzz_core::{
-    Dataset, Error, ImageBatch, MemoryDataset, Model, Result, RngKey, data_fingerprint,
-};
-use cagfuzz_data::{Reader, Resize};
+use cagfuzz_core::{Dataset, Error, ImageBatch, Inputs, MemoryDataset, Model, Result, RngKey};
+use cagfuzz_data::Resize;
 use cagfuzz_torch::{Loader, Network, Normalization, Trainer};
 
 use super::design::{self, Data, ORIGINAL, Retraining};
@@ -16,7 +14,7 @@ use super::{Row, Study};
 use crate::harden::{CurrentModel, Hardener, check_examples, overlap};
 use crate::measure::check_fit;
 use crate::run::Settings;
-use crate::{Event, HubModel, OnEvent};
+use crate::{Checking, Event, Fit, OnEvent, Preprocessing, Subject};
 
 pub(super) struct Family<'a> {
     study: &'a Study,
@@ -24,29 +22,33 @@ pub(super) struct Family<'a> {
     data: &'a Data,
     train: Box<dyn Dataset>,
     test: Box<dyn Dataset>,
-    loader: Loader,
+    resize: Resize,
+    notes: Vec<String>,
     /// The original, unless it is to be trained.
     given: Option<Network>,
 }
 
 impl<'a> Family<'a> {
-    pub(super) fn open(study: &'a Study, model: &'a design::Model) -> Result<Self> {
+    pub(super) fn open(
+        study: &'a Study,
+        model: &'a design::Model,
+        on_event: &mut OnEvent<'_>,
+    ) -> Result<Self> {
         let data = study.design.data_of(model)?;
-        let (loader, given, resize) = open_given(study, model, data)?;
-        let resize = data.resize.map(|resize| resize.0).or(resize).unwrap_or_default();
-        let shape = given.as_ref().map(Model::input_shape).or(data.shape);
-        let reader = shape.into_iter().fold(Reader::new().resize(resize), Reader::shape);
-        let own_names = given.as_ref().map(|network| network.class_names().to_vec());
-        let names = data.classes.clone().or(own_names).filter(|names| !names.is_empty());
-        let train =
-            names.iter().cloned().fold(reader.clone(), Reader::class_names).open(&data.train)?;
-        // A test set that lacks a class would otherwise number the rest differently.
-        let of_train =
-            Vec::from_iter((0..).map_while(|class| Some(train.class_name(class)?.into())));
-        let names = names.or(Some(of_train)).filter(|names| !names.is_empty());
-        let reader = names.into_iter().fold(reader.shape(train.shape()), Reader::class_names);
-        let test = reader.open(&data.test)?;
-        Ok(Self { study, model, data, train, test, loader, given })
+        let (spec, fit) = (data.spec(), Fit::new(data.shape));
+        let (given, train, test, resize, notes) = if model.file.is_some() {
+            let (own, checking) = (model.spec(data), Checking::unless(study.force));
+            let subject =
+                Subject::open(&own, &spec, Some(&data.train), checking, study.device, on_event)?;
+            let train = subject.train.ok_or_else(|| Error::invalid("it has no training data"))?;
+            (Some(subject.model), train, subject.data, subject.resize, subject.warnings)
+        } else {
+            let train = spec.open_other(&data.train, &fit)?;
+            let (resize, test) = (spec.resize_for(&fit), spec.open(&fit.like(train.as_ref()))?);
+            let notes = [train.notes(), test.notes()].concat();
+            (None, train, test, resize, notes)
+        };
+        Ok(Self { study, model, data, train, test, resize, notes, given })
     }
 
     /// Finds the mistakes that would otherwise show only when its turn came.
@@ -59,16 +61,9 @@ impl<'a> Family<'a> {
             largest.extend((0..set.len()).filter_map(|index| set.label(index)).max());
         }
         overlap(self.train.as_ref(), self.test.as_ref())?;
-        let is_inside = |file: &&PathBuf| {
-            file.canonicalize()
-                .is_ok_and(|file| out.canonicalize().is_ok_and(|out| file.starts_with(out)))
-        };
-        if let Some(file) = self.model.file.iter().find(is_inside) {
-            return Err(Error::file(
-                file,
-                "lies inside `--out`, where it could be replaced; copy it elsewhere",
-            ));
-        }
+        let inputs =
+            [self.train.paths(), self.test.paths(), Vec::from_iter(self.model.file.clone())];
+        Inputs::from_iter(inputs.concat()).check_folder(out, &[""])?;
         let network = match &self.given {
             Some(network) => network.clone(),
             // One step on two blank images builds the architecture for this data.
@@ -93,8 +88,8 @@ impl<'a> Family<'a> {
     pub(super) fn entries(&self) -> Result<Vec<Entry>> {
         let [mut making, mut measuring] = [(); 2].map(|()| Settings::default());
         making.set("seed", self.study.random_seed);
-        making.set("training data", data_fingerprint(self.train.as_ref())?);
-        making.set("test data", data_fingerprint(self.test.as_ref())?);
+        making.set_data("training data", self.train.as_ref())?;
+        making.set_data("test data", self.test.as_ref())?;
         making.set_any("model", self.given.as_ref().map(Model::fingerprint));
         making.set_any("arch", self.model.arch.map(|arch| arch.0));
         making.set_any("epochs", self.model.epochs);
@@ -138,10 +133,13 @@ impl<'a> Family<'a> {
             train: self.train.as_ref(),
             test: self.test.as_ref(),
             random_seed: self.study.random_seed,
+            preprocessing: Preprocessing::of(&original, Some(self.resize)),
         };
         let Some(retraining) = self.data.retrainings.iter().find(|own| own.name() == entry.variant)
         else {
             let mut row = meter.row(entry, &original, None, on_event)?;
+            row.warnings.retain(|warning| !self.notes.contains(warning));
+            row.warnings.extend(self.notes.clone());
             let [shared, seen] = overlap(self.train.as_ref(), self.test.as_ref())?;
             row.warnings.extend((shared > 0).then(|| {
                 format!("{shared} of {seen} sampled training images are test images too.")
@@ -159,7 +157,7 @@ impl<'a> Family<'a> {
         let trainer = Trainer::new(arch.0)
             .random_seed(self.own_seed())
             .device(self.study.device)
-            .normalization(self.model.normalization(&Normalization::default())?);
+            .normalization(self.model.spec(self.data).normalization(&Normalization::default())?);
         let trainer = self.model.epochs.map(usize::from).into_iter().fold(trainer, Trainer::epochs);
         Ok(self.model.learning_rate.into_iter().fold(trainer, Trainer::learning_rate))
     }
@@ -183,7 +181,7 @@ impl<'a> Family<'a> {
             })?;
             trained.save(&path)?;
         }
-        self.loader.open(path)
+        Loader::new().device(self.study.device).open(path)
     }
 
     /// Read back from its file, so that what is measured is what is kept.
@@ -210,7 +208,7 @@ impl<'a> Family<'a> {
             // One that stays behind does no harm.
             let _ = fs::remove_file(checkpoint);
         }
-        self.loader.open(path)?.with_normalization(original.normalization().clone())
+        self.model.spec(self.data).open_retrained(&path, original, self.study.device)
     }
 
     /// Two models of one architecture start from different weights.
@@ -218,34 +216,6 @@ impl<'a> Family<'a> {
         let key = RngKey::new(self.study.random_seed).purpose(&self.model.name);
         key.rng().below(u32::MAX as usize) as u64
     }
-}
-
-/// The loader for a family's files, the model if it comes from one, and how that wants images resized.
-fn open_given(
-    study: &Study,
-    model: &design::Model,
-    data: &Data,
-) -> Result<(Loader, Option<Network>, Option<Resize>)> {
-    let (loader, file, resize) = match model.hub_name() {
-        Some(name) => {
-            let hub = HubModel::fetch(name, &mut |_, _| {})?;
-            (hub.loader, Some(hub.weights), Some(hub.resize))
-        }
-        None => (Loader::new(), model.file.clone(), None),
-    };
-    let loader = loader.device(study.device);
-    let Some(file) = file else { return Ok((loader, None, None)) };
-    let loader = model.arch.map(|arch| arch.0).into_iter().fold(loader, Loader::architecture);
-    let loader = data.shape.into_iter().fold(loader, Loader::input_shape);
-    let loader = model.output.into_iter().fold(loader, Loader::output);
-    let network = loader.open(&file).map_err(|error| match error {
-        Error::UnknownInputShape(_) => {
-            Error::file(&file, "does not record its input size; give its data set a `shape`")
-        }
-        error => error,
-    })?;
-    let network = network.with_normalization(model.normalization(network.normalization())?)?;
-    Ok((loader, Some(network), resize))
 }
 
 fn list(values: impl IntoIterator<Item = f32>) -> String {

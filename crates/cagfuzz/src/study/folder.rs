@@ -1,16 +1,15 @@
 //! A study on disk: `study.json`, and for each model a record and its weights under `models/`.
 
 use std::fmt;
-use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use cagfuzz_core::{Error, Result};
+use cagfuzz_core::{Error, Lock, Result, write_bytes};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::Row;
 use super::design::is_plain;
-use crate::run::{Settings, entries, is_partial, link_or_copy, lock_folder, write_text};
+use crate::run::{Settings, claim_folder, link_or_copy, remove_file};
 
 pub(super) const PLAN: &str = "study.json";
 const LOCK: &str = "study.lock";
@@ -47,7 +46,7 @@ struct Record {
 
 pub(super) struct Folder {
     pub(super) path: PathBuf,
-    _lock: File,
+    _lock: Lock,
 }
 
 impl Plan {
@@ -129,14 +128,7 @@ impl fmt::Display for Entry {
 impl Folder {
     /// Takes a new or empty folder, or a study's whose finished models agree with `plan`.
     pub(super) fn open(path: &Path, plan: &Plan) -> Result<Self> {
-        let is_foreign = |entry: &PathBuf| !entry.ends_with(LOCK) && !is_partial(entry);
-        if !path.join(PLAN).exists() && entries(path)?.iter().any(is_foreign) {
-            return Err(Error::file(
-                path,
-                "already holds files, which are left as they are; give `--out` a new or empty folder",
-            ));
-        }
-        let lock = lock_folder(path, LOCK)?;
+        let lock = claim_folder(path, PLAN, LOCK)?;
         if path.join(PLAN).exists() {
             for old in Plan::read(path)?.entries().filter(|old| plan.find(old).is_none()) {
                 if old.row_in(path)?.is_some() {
@@ -163,23 +155,30 @@ impl Folder {
         entry: &Entry,
         make: impl FnOnce() -> Result<Row>,
     ) -> Result<Row> {
-        if let Some(row) = entry.row_in(&self.path)? {
-            return Ok(row);
-        }
         let path = self.file(entry, "json");
         let Entry { making, measuring, .. } = entry.clone();
-        let mut record = Record { format: FORMAT, making, measuring, row: None };
-        if read_json::<Record>(&path)?.is_none_or(|begun| begun.making != entry.making) {
+        let (stored, row) = (read_json::<Record>(&path)?, entry.row_in(&self.path)?);
+        let mut record = Record { format: FORMAT, making, measuring, row };
+        let files =
+            WEIGHTS.into_iter().chain(["checkpoint"]).map(|ending| self.file(entry, ending));
+        let mut files = files.filter(|file| file.exists());
+        match &stored {
             // Nothing has been measured, so corrected settings may start again.
-            for ending in WEIGHTS.into_iter().chain(["checkpoint"]) {
-                let stale = self.file(entry, ending);
-                if stale.exists() {
-                    fs::remove_file(&stale).map_err(|cause| {
-                        Error::file(stale, format!("cannot be removed: {cause}"))
-                    })?;
-                }
+            Some(begun) if begun.making.differences(&entry.making).is_some() => {
+                files.try_for_each(|stale| remove_file(&stale))?;
             }
+            None if files.next().is_some() => {
+                let cause = "is missing, though its model's weights are there; put it back, or remove those too";
+                return Err(Error::file(path, cause));
+            }
+            _ => {}
+        }
+        // This also tells a record of the first release the contents of its data.
+        if stored.is_none_or(|stored| stored.making != entry.making) {
             write_json(&path, &record)?;
+        }
+        if let Some(row) = record.row {
+            return Ok(row);
         }
         let row = make()?;
         record.row = Some(row.clone());
@@ -248,8 +247,6 @@ fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
 }
 
 fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
-    write_text(
-        path,
-        &serde_json::to_string_pretty(value).map_err(|cause| Error::file(path, cause))?,
-    )
+    let json = serde_json::to_string_pretty(value).map_err(|cause| Error::file(path, cause))?;
+    write_bytes(path, json + "\n")
 }

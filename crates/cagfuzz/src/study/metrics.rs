@@ -12,7 +12,7 @@ use super::design::Measure;
 use super::folder::Entry;
 use crate::harden::{Sample, all_logits};
 use crate::measure::{check_fit, for_each_tapped, load};
-use crate::{Criteria, Event, OnEvent, Pick};
+use crate::{Criteria, Event, OnEvent, Pick, Preprocessing};
 
 /// The criteria's own defaults are Dong et al.'s settings.
 pub(super) const COVERAGE: [&str; 8] = ["nc", "kmnc", "nbc", "snac", "tknc", "tknp", "lsc", "dsc"];
@@ -34,6 +34,7 @@ pub(super) struct Meter<'a> {
     pub(super) train: &'a dyn Dataset,
     pub(super) test: &'a dyn Dataset,
     pub(super) random_seed: u64,
+    pub(super) preprocessing: Preprocessing,
 }
 
 impl Meter<'_> {
@@ -52,6 +53,7 @@ impl Meter<'_> {
             variant: entry.variant.clone(),
             values: BTreeMap::new(),
             counts: BTreeMap::new(),
+            preprocessing: Some(self.preprocessing.clone()),
             warnings: model.warnings().to_vec(),
         };
         let (logits, labels) = all_logits(model, self.test, on_event)?;

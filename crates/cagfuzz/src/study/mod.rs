@@ -37,6 +37,7 @@ pub struct Study {
     random_seed: u64,
     device: Device,
     shard: Shard,
+    force: bool,
 }
 
 impl Study {
@@ -44,7 +45,14 @@ impl Study {
     pub fn open(path: impl Into<PathBuf>) -> Result<Self> {
         let path = path.into();
         let design = Design::read(&path)?;
-        Ok(Self { path, design, random_seed: 0, device: Device::CPU, shard: Shard::WHOLE })
+        Ok(Self {
+            path,
+            design,
+            random_seed: 0,
+            device: Device::CPU,
+            shard: Shard::WHOLE,
+            force: false,
+        })
     }
 
     /// Sets the number that every random choice derives from.
@@ -62,14 +70,21 @@ impl Study {
         Self { shard, ..self }
     }
 
+    /// Sets whether a model from a file is measured even if it fails its [check](crate::check).
+    pub fn force(self, force: bool) -> Self {
+        Self { force, ..self }
+    }
+
     /// Trains and measures the models that `out` does not yet hold, and writes the tables and the page there.
     ///
     /// Every data set and model file is opened first, so that a mistake shows before any training.
     pub fn run(&self, out: impl AsRef<Path>, on_event: &mut OnEvent<'_>) -> Result<StudyResults> {
+        // What a check has to say comes with its refusal, or with the model's row.
+        let mut quiet = |_: Event<'_>| {};
         let mut plan = Plan::new(self.random_seed);
         for (done, model) in self.design.models.iter().enumerate() {
             on_event(Event::Reading { done, total: self.design.models.len() });
-            let checked = Family::open(self, model)
+            let checked = Family::open(self, model, &mut quiet)
                 .and_then(|family| family.check(out.as_ref()).and_then(|()| family.entries()));
             plan.families.push(checked.map_err(|cause| {
                 Error::file(&self.path, format!("model `{}`: {cause}", model.name))
@@ -82,7 +97,7 @@ impl Study {
 
         let mut rows = Vec::new();
         for (model, entries) in own {
-            let family = Family::open(self, model)?;
+            let family = Family::open(self, model, &mut quiet)?;
             if family.entries()? != *entries {
                 let cause = format!(
                     "the files of model `{}` have changed since the study began",

@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use cagfuzz_core::Result;
 use serde_json::{Value, json};
 
+use super::design::ORIGINAL;
 use super::folder::Plan;
 use super::metrics::{self, COVERAGE, ROBUSTNESS};
 use super::{Pair, StudyResults};
@@ -16,7 +17,12 @@ pub(super) fn html(results: &StudyResults, plan: &Plan) -> Result<String> {
         let name = format!("{}/{}/{}", row.dataset, row.model, row.variant);
         row.warnings.iter().map(move |warning| format!("{name}: {warning}"))
     });
+    let originals = results.rows.iter().filter(|row| row.variant == ORIGINAL);
+    let preprocessing = originals.filter_map(|row| {
+        Some(format!("{}/{}: {}", row.dataset, row.model, row.preprocessing.as_ref()?))
+    });
     let context = json!({
+        "preprocessing": Vec::from_iter(preprocessing),
         "sections": Vec::from_iter(sections),
         "columns": metrics::columns(),
         "models": results.rows.len(),

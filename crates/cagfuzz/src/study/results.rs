@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use cagfuzz_core::{Result, RngKey};
+use cagfuzz_core::{Result, RngKey, write_bytes};
 use cagfuzz_robustness::{Coefficient, Correlation, Correlator, holm};
 use serde::{Deserialize, Serialize};
 
 use super::folder::{Folder, Plan};
 use super::{metrics, page};
-use crate::run::write_text;
+use crate::Preprocessing;
 
 /// One model's measurements.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -25,6 +25,9 @@ pub struct Row {
     pub values: BTreeMap<String, f64>,
     /// The images behind each value, and as `clever_good_fits`, how many of CLEVER's fits in all three norms are good.
     pub counts: BTreeMap<String, usize>,
+    /// How images were made ready for it. The first release did not record that.
+    #[serde(default)]
+    pub preprocessing: Option<Preprocessing>,
     /// Why a value is missing or doubtful, a sentence each.
     pub warnings: Vec<String>,
 }
@@ -74,12 +77,12 @@ impl StudyResults {
         let is_whole = rows.len() == plan.entries().count();
         let table = folder.path.join(if is_whole { "models.csv" } else { "shard.csv" });
         let mut results = Self { rows, pairs: Vec::new(), table, page: None };
-        write_text(&results.table, &results.rows_csv())?;
+        write_bytes(&results.table, results.rows_csv() + "\n")?;
         if is_whole {
             results.correlate(plan.random_seed)?;
-            write_text(&folder.path.join("correlations.csv"), &results.pairs_csv())?;
+            write_bytes(&folder.path.join("correlations.csv"), results.pairs_csv() + "\n")?;
             let path = folder.path.join("study.html");
-            write_text(&path, &page::html(&results, plan)?)?;
+            write_bytes(&path, page::html(&results, plan)?)?;
             results.page = Some(path);
         }
         Ok(results)

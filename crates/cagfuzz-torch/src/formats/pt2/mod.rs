@@ -22,12 +22,17 @@ use crate::{Loader, Network, limits};
 /// The schema's minor version rises only for additions, which are refused where they are met.
 const SCHEMA_MAJOR: i64 = 8;
 const GRAPH: &str = "models/model.json";
+/// Where `extra_files={"resize": ...}` puts its text.
+const RESIZE: &str = "extra/resize";
+const RESIZE_BYTES: u64 = 256;
 
-pub(super) fn read(archive: Archive<'_>, loader: &Loader) -> Result<Network> {
+pub(super) fn read(mut archive: Archive<'_>, loader: &Loader) -> Result<Network> {
+    let resize = archive.has(RESIZE).then(|| archive.read(RESIZE, RESIZE_BYTES)).transpose()?;
+    let resize = resize.map(|text| String::from_utf8_lossy(&text).into_owned());
     let (exported, mut weights) = open(archive)?;
     let network =
         import::import(program(exported, loader)?, &mut |name| weights.load(name), loader)?;
-    Ok(network.exported_as(Export::Pt2 { parameters: weights.parameters() }))
+    Ok(network.resized_by(resize).exported_as(Export::Pt2 { parameters: weights.parameters() }))
 }
 
 pub(super) fn rewrite(bytes: &[u8], changes: &Changes<'_>) -> Result<Vec<u8>> {

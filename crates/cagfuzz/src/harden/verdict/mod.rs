@@ -9,7 +9,7 @@ use cagfuzz_core::{Dataset, Error, Matrix, Model, Result, RngKey, predicted_clas
 use cagfuzz_robustness::{Attack, AttackOutcome, DefenceMetrics, Mean, Method, Norm};
 use serde::Serialize;
 
-use crate::measure::{check_fit, load, run_model};
+use crate::measure::{all_answered, check_fit, load, run_model};
 use crate::statistics::wilson_interval;
 use crate::{Campaign, Estimate, Event, OnEvent, Pick, Results};
 use sample::Sample;
@@ -50,9 +50,9 @@ pub struct Standing {
     pub arm: Arm,
     /// The share of all images that it gets right.
     pub accuracy: Measured,
-    /// The sampled images that it gets right and that a fresh campaign does not break.
+    /// The sampled images that it gets right and that a fresh campaign tries and does not break.
     pub survivors: usize,
-    /// Those of them that its budget did not even reach.
+    /// Those that it gets right and that the campaign did not try. They count neither way.
     pub untried: usize,
     /// What a reader of that campaign should know.
     pub warnings: Vec<String>,
@@ -70,6 +70,8 @@ pub struct Standing {
     pub ccv: Option<Measured>,
     /// As `cav`.
     pub cos: Option<Measured>,
+    #[serde(skip)]
+    closed_gate: bool,
     #[serde(skip)]
     survived: BTreeSet<usize>,
 }
@@ -151,15 +153,13 @@ impl<'a> Judge<'a> {
             );
         }
         let (mut survived, mut untried, mut warnings) = (BTreeSet::new(), 0, Vec::new());
+        let mut closed_gate = false;
         if right > 0 {
             let results = campaign(&sample, on_event)?;
             let summary = results.summary();
             (untried, warnings) = (summary.seeds - summary.tried_seeds, summary.warnings.clone());
-            survived.extend(results.seeds().iter().map(|seed| seed.index()));
-            results
-                .findings()
-                .iter()
-                .for_each(|finding| _ = survived.remove(&finding.seed.index()));
+            survived.extend(results.survivors());
+            closed_gate = summary.closed_gate().is_some();
         }
 
         let of_image = |row: usize| {
@@ -193,13 +193,14 @@ impl<'a> Judge<'a> {
             survivors: survived.len(),
             untried,
             warnings,
-            survival: Measured::share(survived.len(), sampled),
+            survival: Measured::share(survived.len(), sampled - untried),
             pgd_accuracy: Measured::share(robust, sampled),
-            cav: Measured::mean(values(|metrics| &metrics.cav)),
+            cav: Measured::mean(values(|metrics| &metrics.cav), [-1.0, 1.0]),
             crr: share_of(values(|metrics| &metrics.crr)),
             csr: share_of(values(|metrics| &metrics.csr)),
-            ccv: Measured::mean(values(|metrics| &metrics.ccv)),
-            cos: Measured::mean(values(|metrics| &metrics.cos)),
+            ccv: Measured::mean(values(|metrics| &metrics.ccv), [0.0, 1.0]),
+            cos: Measured::mean(values(|metrics| &metrics.cos), [0.0, std::f64::consts::LN_2]),
+            closed_gate,
             survived,
         })
     }
@@ -215,13 +216,9 @@ impl Measured {
     }
 
     /// One value has no interval, and so is not reported.
-    fn mean(values: Vec<f64>) -> Option<Self> {
-        let Estimate { mean, plus_or_minus, values } = Estimate::of(values)?;
-        plus_or_minus.map(|reach| Self {
-            value: mean,
-            interval: [mean - reach, mean + reach],
-            images: values.len(),
-        })
+    fn mean(values: Vec<f64>, range: [f64; 2]) -> Option<Self> {
+        let Estimate { mean, interval, values } = Estimate::of(values, range)?;
+        Some(Self { value: mean, interval: interval?, images: values.len() })
     }
 }
 
@@ -234,7 +231,7 @@ pub(crate) fn all_logits(
     let (mut logits, mut labels) = (Matrix::new(model.classes(), Vec::new())?, Vec::new());
     for indices in Vec::from_iter(0..data.len()).chunks(data.shape().batch_len()) {
         let loaded = load(data, indices, on_event)?;
-        logits.append(run_model(model, loaded.images(), false)?.logits())?;
+        logits.append(all_answered(run_model(model, loaded.images(), false)?)?.logits())?;
         for &index in loaded.indices() {
             labels.push(data.label(index).ok_or_else(|| {
                 Error::invalid(format!("judging needs labels, and image {index} has none"))

@@ -46,6 +46,12 @@ impl Standings {
             )];
             return Ok(Self { helped: false, verdict, arms });
         }
+        if arms.iter().any(|standing| standing.closed_gate) {
+            let verdict = vec![
+                "There is no verdict: the gate turned away nearly every mutant of a campaign. Lower the similarity.".into(),
+            ];
+            return Ok(Self { helped: false, verdict, arms });
+        }
         let baselines = Vec::from_iter([Some(original), find(Arm::Control)].into_iter().flatten());
         let helped = baselines.iter().all(|baseline| clearly_more(hardened, baseline));
         let counts = Vec::from_iter(
@@ -153,6 +159,7 @@ mod tests {
             csr,
             ccv,
             cos,
+            closed_gate: false,
             survived: survived.collect(),
         }
     }

@@ -5,7 +5,7 @@ pub(super) mod pictures;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use cagfuzz_core::{Error, Result};
+use cagfuzz_core::{Error, NO_ANSWER, Result};
 use minijinja::{Environment, UndefinedBehavior};
 use rayon::prelude::*;
 use serde_json::{Value, json};
@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::{Settings, Setup};
 use crate::results::Moment;
 use crate::statistics::wilson_interval;
-use crate::{Finding, Results, Shard};
+use crate::{Finding, Gate, Results, Shard};
 use chart::Chart;
 
 /// With more classes among the failures, the matrix shows those that fail most.
@@ -29,6 +29,8 @@ pub(super) fn html(results: &Results, setup: &Setup, campaign: Option<Settings>)
     let cards = results.findings().par_iter().enumerate().map(card).collect::<Result<Vec<_>>>()?;
     let context = json!({
         "summary": results.summary(),
+        "preprocessing": results.summary().preprocessing.as_ref().map(ToString::to_string),
+        "capped": Gate::is_capped(&results.record.calibration, results.summary().similarity_threshold),
         "shard": Some(results.record.shard).filter(|&shard| shard != Shard::WHOLE),
         "classes": classes(results),
         "matrix": matrix(results),
@@ -75,7 +77,7 @@ fn card(
         "predicted": results.class_name(finding.predicted),
         "others": Vec::from_iter(finding.others.iter().map(|&class| results.class_name(class))),
         "before": finding.seed.confidence().map(rounded),
-        "after": rounded(finding.confidence),
+        "after": (finding.predicted != NO_ANSWER).then(|| rounded(finding.confidence)),
         "similarity": rounded(finding.similarity),
         "l2": rounded(finding.distance() as f32),
         "generator": finding.generator,
@@ -85,12 +87,12 @@ fn card(
     }))
 }
 
-/// Each class's seeds and how many of them broke, the weakest class first.
+/// Each class's tried seeds and how many of them broke, the weakest class first.
 fn classes(results: &Results) -> Vec<Value> {
     let broken: BTreeSet<_> =
         results.findings().iter().map(|finding| finding.seed.index()).collect();
     let mut counts = BTreeMap::<usize, (usize, usize)>::new();
-    for seed in results.seeds() {
+    for seed in results.tried_seeds() {
         let (own_broken, seeds) = counts.entry(seed.label()).or_default();
         *own_broken += usize::from(broken.contains(&seed.index()));
         *seeds += 1;
@@ -131,7 +133,7 @@ fn matrix(results: &Results) -> Value {
     json!({
         "names": Vec::from_iter(shown.iter().map(|&class| results.class_name(class))),
         "most": confusions.first().map_or(1, |pair| pair.findings),
-        "left_out": results.findings().len() - rows.iter().flatten().sum::<usize>(),
+        "left_out": counts.values().sum::<usize>() - rows.iter().flatten().sum::<usize>(),
         "rows": rows,
     })
 }
