@@ -41,13 +41,8 @@ fn assert_first_logits(model: &Path, data: &Path, expected: &Value) {
         .map(|mean| Normalization::new(&floats(mean), &floats(&expected["std"])).unwrap());
     let network =
         Loader::new().normalization(normalization.unwrap_or_default()).open(model).unwrap();
-    let first = Reader::new()
-        .shape(network.input_shape())
-        .limit(4)
-        .open(data)
-        .unwrap()
-        .load(&[0, 1, 2, 3])
-        .unwrap();
+    let first =
+        Reader::new().shape(network.input_shape()).open(data).unwrap().load(&[0, 1, 2, 3]).unwrap();
     let wanted: Vec<_> =
         expected["first_logits"].as_array().unwrap().iter().flat_map(floats).collect();
     assert_abs_diff_eq!(
