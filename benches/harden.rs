@@ -6,7 +6,7 @@
 use std::path::Path;
 
 use cagfuzz::data::Reader;
-use cagfuzz::harden::{Arm, CurrentModel, Hardener, Judge, Standings};
+use cagfuzz::harden::{Arm, Assessor, CurrentModel, Hardener, Standings};
 use cagfuzz::torch::{Device, Loader};
 use cagfuzz::{
     Campaign, DeepFeatures, EvolutionSearch, Gate, MarginGuide, Pick, RandomSearch, Result,
@@ -31,7 +31,7 @@ fn compare(folder: &Path) -> Result<()> {
         DeepFeatures::resnet18(DeepFeatures::input_for(test.shape()), Device::CPU, &mut |_, _| {})?,
         0.772,
     )?;
-    let judge = Judge::new(&original, test.as_ref(), &mut |_| {})?.sample(1000, Pick::First);
+    let assessor = Assessor::new(&original, test.as_ref(), &mut |_| {})?.sample(1000, Pick::First);
 
     let current = CurrentModel::new(&original);
     let hardener = || Hardener::new(&current, train.as_ref(), test.as_ref());
@@ -50,7 +50,7 @@ fn compare(folder: &Path) -> Result<()> {
     ];
     let mut arms = Vec::new();
     for (arm, model) in &models {
-        arms.push(judge.measure(
+        arms.push(assessor.measure(
             *arm,
             model,
             |images, on_event| {

@@ -5,6 +5,8 @@ mod oracles;
 mod own_parts;
 mod parts;
 #[cfg(feature = "store")]
+mod regression;
+#[cfg(feature = "store")]
 mod resume;
 #[cfg(feature = "store")]
 mod run_folder;

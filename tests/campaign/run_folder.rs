@@ -41,6 +41,8 @@ fn the_table_is_a_data_set_of_the_very_same_pixels_and_its_text_is_no_formula() 
         "cause",
         "l2",
         "others",
+        "parameters",
+        "source",
     ];
     assert_eq!(rows.headers().unwrap(), &columns[..]);
     let (row, quoted) = (rows.records().next().unwrap().unwrap(), format!("'{HOSTILE}"));

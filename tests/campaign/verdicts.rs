@@ -90,3 +90,18 @@ fn a_nan_is_a_finding_that_needs_no_gate_and_blocks_no_resume() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_run_passes_neither_on_two_queries_a_seed_nor_on_a_model_with_one_answer() -> Result<()> {
+    let data = data(&[([250, 0], 0); 40])?;
+    let why = |model: &Biased, queries, labelled| {
+        let campaign = campaign(model, &data, 0.5)?.generator(Drift("a")).queries(queries);
+        let campaign =
+            if labelled { campaign } else { campaign.oracle(PredictionOracle::default()) };
+        Ok::<_, cagfuzz::Error>(campaign.run(&mut |_| {})?.summary().why_above(0.0))
+    };
+    assert!(why(&Biased(0.0), 80, true)?.unwrap().contains("too few"));
+    assert_eq!(why(&Biased(0.0), 120, true)?, None);
+    assert!(why(&Biased(999.0), 120, false)?.unwrap().contains("one class"));
+    Ok(())
+}

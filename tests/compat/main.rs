@@ -1,8 +1,8 @@
-//! What a release has promised: programs written against its API, and files that it stored.
+//! The two promises: programs that follow the manual keep working, and what a release stored opens.
 //!
-//! Add to this folder, but change nothing in it. If a change breaks one of these, it breaks users.
+//! The manual's own examples are in `examples/` and the doc tests. Never change a stored file here.
 
-mod entry_points;
+mod documented;
 mod stored;
 mod traits;
 

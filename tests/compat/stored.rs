@@ -7,7 +7,6 @@ use approx::assert_abs_diff_eq;
 use cagfuzz::aeg::{Aeg, PairedAeg};
 use cagfuzz::coverage::{CriterionSpec, Profile};
 use cagfuzz::data::Reader;
-use cagfuzz::study::Study;
 use cagfuzz::torch::{Architecture, Device, Loader, Trainer};
 use cagfuzz::{Error, Model, Result, RunFolder, accuracy, replay};
 use serde_json::Value;
@@ -75,7 +74,7 @@ fn a_profile_and_each_kind_of_coverage() -> Result<()> {
 }
 
 #[test]
-fn a_run_and_a_study() -> Result<()> {
+fn a_run() -> Result<()> {
     let folder = io(tempfile::tempdir())?;
     io(fs::copy(file("run/run.sqlite"), folder.path().join("run.sqlite")))?;
     let run = RunFolder::open(folder.path())?;
@@ -84,10 +83,5 @@ fn a_run_and_a_study() -> Result<()> {
     assert!(replay(&results, &model)?.findings.iter().all(|finding| finding.fails));
     run.write_report(&results)?;
     assert_eq!(Reader::new().open(run.findings_csv())?.len(), expected("findings")?);
-
-    let out = folder.path().join("study");
-    let merged = Study::merge(&[file("study")], &out)?;
-    assert_eq!(merged.rows[1].values["cc"], expected("cc")?);
-    assert_eq!(Study::open(file("study.toml"))?.run(out, &mut |_| {})?.rows, merged.rows);
     Ok(())
 }

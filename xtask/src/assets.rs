@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 
 use flate2::read::GzDecoder;
 
-use crate::Result;
-use crate::checkout::{Checkout, run};
+use crate::checkout::{Checkout, Result, run};
 
 const DEBIAN_FOLDER: &str = "/usr/share/datasets/fashion-mnist";
 const SAMPLE_IMAGES: u32 = 1000;

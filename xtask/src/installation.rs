@@ -5,8 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::Result;
-use crate::checkout::{Checkout, run};
+use crate::checkout::{Checkout, Result, run};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 

@@ -5,8 +5,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use crate::Result;
-use crate::checkout::{output_of, run};
+use crate::checkout::{Result, output_of, run};
 
 /// Written last, so that an install that was cut short is made again.
 const COMPLETE: &str = "cagfuzz-complete";

@@ -16,8 +16,6 @@ use std::process::ExitCode;
 use checkout::Checkout;
 use libtorch::Build;
 
-type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
-
 const USAGE: &str = "\
 Usage: cargo xtask COMMAND
 

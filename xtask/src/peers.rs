@@ -3,8 +3,7 @@
 use std::env;
 use std::process::Command;
 
-use crate::Result;
-use crate::checkout::{Checkout, run};
+use crate::checkout::{Checkout, Result, run};
 
 /// Installs the peers into a virtual environment under `target`, and runs the benchmark with it.
 pub(crate) fn compare(checkout: &Checkout) -> Result<()> {

@@ -4,8 +4,7 @@ use std::ffi::OsStr;
 use std::fs;
 use std::process::Command;
 
-use crate::Result;
-use crate::checkout::{Checkout, output_of, run};
+use crate::checkout::{Checkout, Result, output_of, run};
 
 pub(crate) fn check(checkout: &Checkout, commit: &OsStr) -> Result<()> {
     if output_of(checkout.cargo("semver-checks").arg("--version")).is_none() {

@@ -7,8 +7,7 @@ use std::{env, fs};
 use cagfuzz_hub::{GATE_WEIGHTS, Hub};
 use cagfuzz_link::{check_cuda, check_libtorch, wanted_libtorch};
 
-use crate::Result;
-use crate::checkout::{self, Checkout, output_of};
+use crate::checkout::{self, Checkout, Result, output_of};
 use crate::libtorch::{self, Build};
 
 /// Finds the package without importing it, which takes seconds.

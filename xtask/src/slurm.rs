@@ -8,8 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use crate::Result;
-use crate::checkout::{Checkout, output_of, run};
+use crate::checkout::{Checkout, Result, output_of, run};
 
 const START_UP: Duration = Duration::from_secs(60);
 

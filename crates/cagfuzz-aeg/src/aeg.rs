@@ -2,7 +2,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use cagfuzz_core::{Error, ImageBatch, ImageShape, Matrix, Parametric, Result, Rng};
+use cagfuzz_core::{Error, ImageBatch, ImageShape, Matrix, Parameters, Parametric, Result, Rng};
 use cagfuzz_torch::Device;
 use cagfuzz_torch::backend::{
     OrBackend, SharedTensors, WeightsFile, even_chunk, images_to_tensor, map_chunks, raw_device,
@@ -267,6 +267,10 @@ impl Parametric for Aeg {
 
     fn describe(&self, _shape: ImageShape, genome: &[f32]) -> String {
         format!("latent offset of RMS {:.3}", rms(genome) * self.limit)
+    }
+
+    fn parameters(&self, _shape: ImageShape, genome: &[f32]) -> Parameters {
+        [("latent_offset_rms".into(), rms(genome) * self.limit)].into()
     }
 }
 

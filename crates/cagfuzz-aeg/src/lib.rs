@@ -28,6 +28,7 @@
 mod aeg;
 mod crops;
 mod cycle;
+mod design;
 mod layers;
 mod losses;
 mod networks;

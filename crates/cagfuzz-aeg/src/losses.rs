@@ -2,7 +2,7 @@
 
 use tch::{Kind, Reduction, TchError, Tensor};
 
-use crate::cycle::Design;
+use crate::design::Design;
 
 // The published weights are 10 and 1 on pixels in [-1, 1]; ours span half of that.
 const CYCLE_WEIGHT: f64 = 20.0;

@@ -5,7 +5,7 @@
 
 use tch::{Kind, TchError, Tensor};
 
-use crate::cycle::Design;
+use crate::design::Design;
 use crate::layers::{Convolution, Scale, leaky_relu, prepare, trim};
 
 /// Channels at the bottleneck.

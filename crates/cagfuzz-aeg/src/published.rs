@@ -95,9 +95,7 @@ impl PairedAeg {
             matches!(header.channels, 1 | 3) && (1..=MAX_CLASSES / 2).contains(&header.pairs.len())
         };
         let Some(header) = file.header(KIND, FORMAT)?.filter(sound) else {
-            return Err(
-                file.error("is not a paired AEG; make one with `cagfuzz aeg train --preset paper`")
-            );
+            return Err(file.error("is not a paired AEG; train one with the preset `paper`"));
         };
         let load = |(name, size): (String, Vec<i64>)| {
             file.take(&name, &size)?.f_to_device(raw_device(device)).or_backend()

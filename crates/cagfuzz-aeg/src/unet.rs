@@ -2,7 +2,7 @@
 
 use tch::{TchError, Tensor};
 
-use crate::cycle::Design;
+use crate::design::Design;
 use crate::layers::{Convolution, Scale, leaky_relu, prepare, trim};
 
 const DEPTH: usize = 4;

@@ -10,8 +10,12 @@ use signal_hook::flag;
 static REQUESTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 static SIGNAL: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
 
-/// From now on, a signal sets the flag that this returns. Until now there was nothing to lose.
-pub(crate) fn on_signal() -> Result<&'static AtomicBool> {
+/// The flag that a signal sets, once the process [listens](listen).
+pub(crate) fn requested() -> &'static AtomicBool {
+    &REQUESTED
+}
+
+pub(crate) fn listen() -> Result<()> {
     let listen = |signal| {
         // Schedulers send SIGTERM to a job more than once, so only Ctrl-C counts twice.
         if signal == SIGINT {
@@ -20,13 +24,16 @@ pub(crate) fn on_signal() -> Result<&'static AtomicBool> {
         flag::register_usize(signal, Arc::clone(&SIGNAL), signal as usize)?;
         flag::register(signal, Arc::clone(&REQUESTED)).map(drop)
     };
-    // Once handled, a file-size limit is an error of the write that met it, and not a kill.
-    let outcome = [SIGINT, SIGTERM]
-        .into_iter()
-        .try_for_each(listen)
-        .and_then(|()| flag::register(SIGXFSZ, Arc::default()));
-    outcome.map_err(|cause| Error::invalid(format!("cannot listen for signals: {cause}")))?;
-    Ok(&REQUESTED)
+    [SIGINT, SIGTERM].into_iter().try_for_each(listen).map_err(cannot_listen)
+}
+
+/// Makes a file-size limit an error of the write that meets it, and not a kill.
+pub(crate) fn survive_file_size_limit() -> Result<()> {
+    flag::register(SIGXFSZ, Arc::default()).map(drop).map_err(cannot_listen)
+}
+
+fn cannot_listen(cause: std::io::Error) -> Error {
+    Error::context("cannot listen for signals", cause)
 }
 
 /// The exit code that a shell gives a process which the signal ended, if one came.

@@ -1,6 +1,7 @@
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{Error, Fingerprint, ImageBatch, ImageShape, Result};
 
@@ -35,6 +36,11 @@ pub trait Dataset: Send + Sync {
         index
     }
 
+    /// What the user knows an image by.
+    fn sample(&self, index: usize) -> Sample {
+        Sample::at(self.position(index))
+    }
+
     /// The files and folders that it is read from, which no result may be written over or into.
     fn paths(&self) -> Vec<PathBuf> {
         Vec::new()
@@ -62,6 +68,34 @@ pub trait Dataset: Send + Sync {
 
     /// Reads the given images, in that order. A damaged one is reported in the result, not as an error.
     fn load(&self, indices: &[usize]) -> Result<Loaded>;
+}
+
+/// An image as its owner knows it. Results carry this beside its position.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Sample {
+    /// Its path or, if it lies in a larger file, that and its row from 0, as in `test.npz[12]`.
+    pub source: String,
+    /// Its manifest's other columns, such as a camera or a site.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub columns: BTreeMap<String, String>,
+}
+
+impl Sample {
+    /// One with no other columns.
+    pub fn new(source: impl Into<String>) -> Self {
+        Self { source: source.into(), columns: BTreeMap::new() }
+    }
+
+    /// A row of a file that holds many.
+    pub fn in_file(path: &std::path::Path, row: usize) -> Self {
+        Self::new(format!("{}[{row}]", path.display()))
+    }
+
+    /// One that is known only by its position in the data.
+    pub fn at(position: usize) -> Self {
+        Self::new(format!("image {position}"))
+    }
 }
 
 /// An image that could not be read.

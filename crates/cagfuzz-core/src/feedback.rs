@@ -1,116 +1,6 @@
-use crate::{Coverage, Error, ImageBatch, Judgement, Outputs, Result, State, answer, margin};
+use crate::{Coverage, Error, Result, State, Trials};
 
-/// Where one row of [`Trials`] came from.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Trial {
-    /// Its seed's position in the data set.
-    pub seed: usize,
-    /// The class that the model should give it.
-    pub label: usize,
-    /// Which of the campaign's generators made it, or `None` for the seed itself.
-    pub generator: Option<usize>,
-}
-
-impl Trial {
-    /// A row with the given fields.
-    pub fn new(seed: usize, label: usize, generator: Option<usize>) -> Self {
-        Self { seed, label, generator }
-    }
-}
-
-/// Images that have been through the model, with what it made of them.
-#[derive(Debug, Clone)]
-pub struct Trials {
-    rows: Vec<Trial>,
-    images: ImageBatch,
-    outputs: Outputs,
-    margins: Vec<f32>,
-}
-
-impl Trials {
-    /// Checks that the three agree on the number of rows, and that every label has a logit.
-    pub fn new(rows: Vec<Trial>, images: ImageBatch, outputs: Outputs) -> Result<Self> {
-        let logits = outputs.logits();
-        if images.len() != rows.len() || logits.rows() != rows.len() {
-            return Err(Error::invalid(format!(
-                "{} trials came with {} images and {} rows of logits",
-                rows.len(),
-                images.len(),
-                logits.rows()
-            )));
-        }
-        if let Some(trial) = rows.iter().find(|trial| trial.label >= logits.columns()) {
-            return Err(Error::invalid(format!(
-                "image {} has label {}, but the model has only {} classes",
-                trial.seed,
-                trial.label,
-                logits.columns()
-            )));
-        }
-        let margins = rows
-            .iter()
-            .zip(logits.iter())
-            .map(|(trial, logits)| margin(logits, trial.label))
-            .collect();
-        Ok(Self { rows, images, outputs, margins })
-    }
-
-    /// Puts an oracle's margins in place of the labels'.
-    #[doc(hidden)]
-    pub fn judged(self, judgements: &[Judgement]) -> Result<Self> {
-        if judgements.len() != self.rows.len() {
-            return Err(Error::invalid(format!(
-                "the oracle gave {} answers for {} rows",
-                judgements.len(),
-                self.rows.len()
-            )));
-        }
-        if judgements.iter().any(|judgement| !judgement.margin.is_finite()) {
-            return Err(Error::invalid("the oracle gave a NaN or infinity as a margin"));
-        }
-        Ok(Self { margins: judgements.iter().map(|judgement| judgement.margin).collect(), ..self })
-    }
-
-    /// Where each row came from.
-    pub fn rows(&self) -> &[Trial] {
-        &self.rows
-    }
-
-    /// What the model saw.
-    pub fn images(&self) -> &ImageBatch {
-        &self.images
-    }
-
-    /// What the model made of it.
-    pub fn outputs(&self) -> &Outputs {
-        &self.outputs
-    }
-
-    /// How far a row is from failing: its label's [`margin`], until an oracle has [judged](Self::judged).
-    /// Panics if there is no such row.
-    pub fn margin(&self, row: usize) -> f32 {
-        self.margins[row]
-    }
-
-    /// The model's [`answer`] for a row. Panics if there is no such row.
-    pub fn predicted(&self, row: usize) -> usize {
-        answer(self.outputs.logits().row(row))
-    }
-
-    /// A copy of the given rows. Panics if one does not exist.
-    #[must_use]
-    pub fn select(&self, rows: &[usize]) -> Self {
-        Self {
-            rows: rows.iter().map(|&row| self.rows[row]).collect(),
-            images: self.images.select(rows),
-            outputs: self.outputs.select(rows),
-            margins: rows.iter().map(|&row| self.margins[row]).collect(),
-        }
-    }
-}
-
-/// Steers a campaign: a mutant with a gain above 0 is worth keeping as a parent.
+/// Measures what each mutant adds. As a campaign's guide, it has those with a gain above 0 kept as parents.
 ///
 /// Asking is apart from recording, because only mutants that then pass the gate may count.
 pub trait Feedback: Send + Sync {
@@ -156,7 +46,7 @@ pub trait Feedback: Send + Sync {
 
 fn unsaved(name: &str) -> Error {
     Error::Unsupported(format!(
-        "guide `{name}` cannot be checkpointed: implement `Feedback::save` and `restore`"
+        "`{name}` cannot be checkpointed: implement `Feedback::save` and `restore`"
     ))
 }
 

@@ -20,8 +20,7 @@ impl Fingerprint {
     pub fn of_file(path: impl AsRef<Path>) -> Result<Self> {
         let hash = File::open(&path)
             .and_then(|file| Ok(blake3::Hasher::new().update_reader(file)?.finalize()));
-        hash.map(|hash| Self(*hash.as_bytes()))
-            .map_err(|cause| Error::file(path, format!("cannot be read: {cause}")))
+        hash.map(|hash| Self(*hash.as_bytes())).map_err(|cause| Error::unreadable(path, cause))
     }
 
     /// The fingerprint of all that came before, then `bytes`. Order and grouping both matter.

@@ -2,7 +2,10 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Candidate, Error, ImageBatch, ImageShape, Outcome, Result, RngKey, State};
+use crate::{
+    Candidate, Error, ImageBatch, ImageShape, Oracle, Outcome, Parameters, Result, RngKey, State,
+    Trial,
+};
 
 /// Makes mutants of seeds.
 ///
@@ -14,8 +17,13 @@ pub trait Generator: Send + Sync {
     /// One mutant a row, of the seeds' shape. A row's key is its only source of randomness.
     fn mutate(&self, parents: &Parents) -> Result<Mutants>;
 
+    /// As [`mutate`](Self::mutate), for a generator that asks the `oracle` which way failure lies. Campaigns call this.
+    fn mutate_against(&self, parents: &Parents, _oracle: &dyn Oracle) -> Result<Mutants> {
+        self.mutate(parents)
+    }
+
     /// Learns what became of the mutants that were run, which are in the same rows as their parents.
-    fn observe(&mut self, _parents: &Parents, _mutants: &Mutants, _verdicts: &[Verdict]) {}
+    fn observe(&mut self, _parents: &Parents, _mutants: &Mutants, _fates: &[Fate]) {}
 
     /// The passes through the model under test that making one mutant takes. A campaign counts them as queries.
     fn queries_per_mutant(&self) -> usize {
@@ -29,6 +37,11 @@ pub trait Generator: Send + Sync {
 
     /// Makes mutants again from their seeds and recipes.
     fn replay(&self, seeds: &ImageBatch, recipes: &[Recipe]) -> Result<ImageBatch>;
+
+    /// The amounts of a recipe's changes by name, for people and their scripts to read.
+    fn parameters(&self, _shape: ImageShape, _recipe: &Recipe) -> Parameters {
+        Parameters::new()
+    }
 
     /// Smaller recipes than `recipe`, the smallest first. Shrinking takes the first that still fails, and asks again.
     fn simpler(&self, _shape: ImageShape, _recipe: &Recipe) -> Vec<Recipe> {
@@ -55,8 +68,16 @@ impl<G: Generator + ?Sized> Generator for Box<G> {
         (**self).mutate(parents)
     }
 
-    fn observe(&mut self, parents: &Parents, mutants: &Mutants, verdicts: &[Verdict]) {
-        (**self).observe(parents, mutants, verdicts);
+    fn mutate_against(&self, parents: &Parents, oracle: &dyn Oracle) -> Result<Mutants> {
+        (**self).mutate_against(parents, oracle)
+    }
+
+    fn parameters(&self, shape: ImageShape, recipe: &Recipe) -> Parameters {
+        (**self).parameters(shape, recipe)
+    }
+
+    fn observe(&mut self, parents: &Parents, mutants: &Mutants, fates: &[Fate]) {
+        (**self).observe(parents, mutants, fates);
     }
 
     fn queries_per_mutant(&self) -> usize {
@@ -87,17 +108,17 @@ impl<G: Generator + ?Sized> Generator for Box<G> {
 /// What became of one mutant, as its generator hears it.
 #[derive(Debug, Clone, Copy, PartialEq)]
 #[non_exhaustive]
-pub struct Verdict {
+pub struct Fate {
     /// What the campaign did with it.
     pub outcome: Outcome,
     /// How far it was from failing: below 0 if it failed.
     pub margin: f32,
-    /// The class with the largest logit, other than its label.
+    /// Its nearest way to fail: see [`Reading::rival`](crate::Reading::rival).
     pub rival: usize,
 }
 
-impl Verdict {
-    /// A verdict with the given fields.
+impl Fate {
+    /// A fate with the given fields.
     pub fn new(outcome: Outcome, margin: f32, rival: usize) -> Self {
         Self { outcome, margin, rival }
     }
@@ -157,6 +178,11 @@ impl Visit {
     /// A visit with the given fields.
     pub fn new(parent: Candidate, label: usize, key: RngKey) -> Self {
         Self { parent, label, key }
+    }
+
+    /// Its seed and label, to ask an oracle with.
+    pub fn trial(&self) -> Trial {
+        Trial::new(self.parent.seed, self.label, None)
     }
 }
 

@@ -22,6 +22,7 @@
 //! ```
 
 mod activations;
+mod advice;
 mod cells;
 mod coverage;
 mod dataset;
@@ -34,24 +35,27 @@ mod identity;
 mod images;
 mod matrix;
 mod model;
+mod normalization;
 mod oracle;
 mod parametric;
 mod rng;
 mod scheduler;
 mod state;
+mod trials;
 
 pub use activations::{Activations, Layer, Layout};
+pub use advice::{Advice, Setting, Wording, as_keys};
 pub use cells::{CellSet, Criterion, OnCells};
 pub use coverage::Coverage;
-pub use dataset::{Dataset, Loaded, MemoryDataset, Skipped};
-pub use error::{Error, Result};
-pub use feedback::{Feedback, Trial, Trials};
+pub use dataset::{Dataset, Loaded, MemoryDataset, Sample, Skipped};
+pub use error::{Error, Result, Source};
+pub use feedback::Feedback;
 pub use files::{
-    Claim, Inputs, Lock, is_partial, is_standard_output, write_atomically, write_bytes,
-    write_unsynced,
+    Claim, Inputs, Lock, claim_folder, entries, is_partial, is_standard_output, link_or_copy,
+    remove_file, write_atomically, write_bytes, write_unsynced,
 };
 pub use fingerprint::Fingerprint;
-pub use generator::{Generator, Mutants, Parents, Recipe, Verdict, Visit};
+pub use generator::{Fate, Generator, Mutants, Parents, Recipe, Visit};
 pub use identity::data_fingerprint;
 pub use images::{ImageBatch, ImageShape};
 pub use matrix::Matrix;
@@ -59,8 +63,10 @@ pub use model::{
     Cotangent, FeatureExtractor, Model, NO_ANSWER, Outputs, answer, confidence, margin,
     predicted_class,
 };
-pub use oracle::{Judgement, Oracle};
-pub use parametric::{Parametric, Part};
+pub use normalization::Normalization;
+pub use oracle::{Aim, Oracle, Reading};
+pub use parametric::{Parameters, Parametric, Part};
 pub use rng::{Rng, RngKey};
 pub use scheduler::{Candidate, Outcome, Scheduler};
 pub use state::State;
+pub use trials::{Judgement, Trial, Trials};

@@ -1,14 +1,17 @@
-use crate::{Activations, Error, Fingerprint, ImageBatch, ImageShape, Layout, Matrix, Result};
+use crate::{
+    Activations, Error, Fingerprint, ImageBatch, ImageShape, Layout, Matrix, Normalization, Result,
+};
 
 /// Turns logits into the gradient of some loss with respect to them.
 pub type Cotangent<'a> = dyn FnMut(&Matrix) -> Result<Matrix> + 'a;
 
-/// An image classifier, with its normalisation built in.
+/// A model of images, with its normalisation built in. Its outputs are a classifier's logits, unless an
+/// [`Oracle`](crate::Oracle) reads them otherwise.
 pub trait Model: Send + Sync {
     /// The images that it takes.
     fn input_shape(&self) -> ImageShape;
 
-    /// The number of logits, at least 2.
+    /// The number of outputs: for a classifier, at least 2.
     fn classes(&self) -> usize;
 
     /// Identifies its computation and weights.
@@ -33,6 +36,26 @@ pub trait Model: Send + Sync {
     /// `cotangent` is called once, with the logits of all rows.
     fn gradient(&self, _pixels: &Matrix, _cotangent: &mut Cotangent<'_>) -> Result<Matrix> {
         Err(Error::Unsupported("this model gives no gradients".into()))
+    }
+
+    /// What its user should know about how it was read, a sentence each.
+    fn warnings(&self) -> &[String] {
+        &[]
+    }
+
+    /// The name of each class, in the order of the logits. Empty if they are not known.
+    fn class_names(&self) -> &[String] {
+        &[]
+    }
+
+    /// What is done to pixels before the model's own first step.
+    fn pixels(&self) -> Normalization {
+        Normalization::default()
+    }
+
+    /// The same model behind another normalisation, if that can be had. The set-up check tries the usual ones.
+    fn with_pixels(&self, _normalization: Normalization) -> Option<Box<dyn Model>> {
+        None
     }
 }
 

@@ -1,6 +1,9 @@
-use crate::{Result, Trials};
+use crate::{Judgement, Result, Trial, Trials, confidence, predicted_class};
 
-/// Decides what counts as a failure.
+/// Alone decides what a model's outputs mean: what a failure is, and how far away it lies.
+///
+/// The methods with defaults take the outputs for a classifier's logits. For another task, such as a
+/// regression, [`judge`](Self::judge) is enough, with [`slope`](Self::slope) for a search by gradients.
 pub trait Oracle: Send + Sync {
     /// The name that it is reported under.
     fn name(&self) -> &str;
@@ -10,38 +13,74 @@ pub trait Oracle: Send + Sync {
         true
     }
 
-    /// One judgement a row. An image that fails as it is does not become a seed.
+    /// One judgement a row. It is never shown a row with a NaN or infinity, which always fails.
     fn judge(&self, trials: &Trials) -> Result<Vec<Judgement>>;
+
+    /// The class that a seed's mutants are held to, from its label in the data and its `outputs`.
+    fn label(&self, given: Option<usize>, outputs: &[f32]) -> usize {
+        given.filter(|_| self.uses_labels()).unwrap_or_else(|| predicted_class(outputs))
+    }
+
+    /// What the model has answered, as reports give it.
+    fn read(&self, trial: Trial, outputs: &[f32]) -> Reading {
+        let class = predicted_class(outputs);
+        Reading::new(class, confidence(outputs, class), rival(outputs, trial.label, &[]))
+    }
+
+    /// A margin, and its gradient with respect to `outputs`.
+    fn slope(&self, trial: Trial, outputs: &[f32], aim: Aim<'_>) -> (f32, Vec<f32>) {
+        let label = trial.label;
+        let shunned = if let Aim::Nearest { shunned } = aim { shunned } else { &[] };
+        let rival = rival(outputs, label, shunned);
+        let pull = |class: usize| match aim {
+            Aim::Nearest { .. } => f32::from(class == rival),
+            Aim::All if class == label => 0.0,
+            Aim::All => (outputs[class] - outputs[rival]).exp(),
+        };
+        let total: f32 = (0..outputs.len()).map(pull).sum();
+        let slopes =
+            (0..outputs.len()).map(|class| f32::from(class == label) - pull(class) / total);
+        (outputs[label] - outputs[rival], slopes.collect())
+    }
 }
 
-/// What an oracle makes of one image.
-#[derive(Debug, Clone, PartialEq)]
+/// A model's answer for one image.
+#[derive(Debug, Clone, Copy, PartialEq)]
 #[non_exhaustive]
-pub struct Judgement {
-    /// How far it is from failing, in logits. Guides and searches push this down.
-    pub margin: f32,
-    /// The classes that other models gave it, if the oracle asked any.
-    pub others: Vec<usize>,
+pub struct Reading {
+    /// The class that it gives.
+    pub class: usize,
+    /// The probability that it gives that class.
+    pub confidence: f32,
+    /// The nearest way to fail, by number: for a classifier, the likeliest wrong class.
+    pub rival: usize,
 }
 
-impl Judgement {
-    /// Logits move by some millionths with the batch size. A failure must clear that by far, so that
-    /// it still fails when run again.
-    pub const CLEARANCE: f32 = 1e-3;
-
-    /// An image that is `margin` from failing.
-    pub fn new(margin: f32) -> Self {
-        Self { margin, others: Vec::new() }
+impl Reading {
+    /// A reading with the given fields.
+    pub fn new(class: usize, confidence: f32, rival: usize) -> Self {
+        Self { class, confidence, rival }
     }
+}
 
-    /// Adds the classes that other models gave it.
-    #[must_use]
-    pub fn with_others(self, others: Vec<usize>) -> Self {
-        Self { others, ..self }
-    }
+/// Which failure a search by gradients heads for.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub enum Aim<'a> {
+    /// The nearest.
+    Nearest {
+        /// [Rivals](Reading::rival) to pass over, unless no other is left.
+        shunned: &'a [usize],
+    },
+    /// All likely ones at once.
+    All,
+}
 
-    /// Whether its margin is below 0 by more than [`CLEARANCE`](Self::CLEARANCE).
-    pub fn fails(&self) -> bool {
-        self.margin < -Self::CLEARANCE
-    }
+/// The class other than `label` with the largest logit, and not `shunned` unless all are.
+fn rival(logits: &[f32], label: usize, shunned: &[usize]) -> usize {
+    let worth = |&class: &usize| (!shunned.contains(&class), logits[class]);
+    let others = (0..logits.len()).filter(|&class| class != label);
+    others
+        .reduce(|best, class| if worth(&class) > worth(&best) { class } else { best })
+        .unwrap_or(label)
 }

@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use crate::{Error, ImageBatch, ImageShape, Matrix, Result, Rng};
@@ -6,6 +7,9 @@ use crate::{Error, ImageBatch, ImageShape, Matrix, Result, Rng};
 const MAX_PROBED_GENES: usize = 64;
 /// How far a gene is moved to see its effect. Less would drown in the rounding to 8 bits.
 const PROBE: f32 = 0.2;
+
+/// The amounts of a mutant's changes by name, such as `rotate_degrees`.
+pub type Parameters = BTreeMap<String, f32>;
 
 /// A family of changes, set by a bounded genome whose zero is the seed itself.
 ///
@@ -94,6 +98,19 @@ pub trait Parametric: Send + Sync {
 
     /// What a genome does to an image of this shape, in a few words.
     fn describe(&self, shape: ImageShape, genome: &[f32]) -> String;
+
+    /// The same as numbers. By default, each part in use has its gene, or the RMS of several.
+    fn parameters(&self, shape: ImageShape, genome: &[f32]) -> Parameters {
+        let amount = |Part { name, genes }| match genome.get(genes)? {
+            genes if genes.iter().all(|&gene| gene == 0.0) => None,
+            &[gene] => Some((name, gene)),
+            genes => {
+                let squares: f32 = genes.iter().map(|gene| gene * gene).sum();
+                Some((format!("{name}_rms"), (squares / genes.len() as f32).sqrt()))
+            }
+        };
+        self.parts(shape).into_iter().filter_map(amount).collect()
+    }
 }
 
 /// Moves one gene of every row by `step`, within the bounds. Gives each row's new gene, and the

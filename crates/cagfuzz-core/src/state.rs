@@ -11,7 +11,7 @@ impl State {
     /// `value` in postcard's format, which is exact for floats and does not name its fields.
     pub fn of(value: &impl Serialize) -> Result<Self> {
         let bytes = postcard::to_stdvec(value);
-        bytes.map(Self).map_err(|cause| Error::invalid(format!("a state cannot be saved: {cause}")))
+        bytes.map(Self).map_err(|cause| Error::context("a state cannot be saved", cause))
     }
 
     /// The value that [`of`](Self::of) was given.

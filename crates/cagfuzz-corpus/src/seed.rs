@@ -1,5 +1,7 @@
 use std::sync::Arc;
 
+use cagfuzz_core::Sample;
+
 /// An image that the model gets right, which mutants descend from. Cloning shares the pixels.
 #[derive(Debug, Clone)]
 pub struct Seed {
@@ -8,12 +10,31 @@ pub struct Seed {
     pub(crate) image: Arc<[u8]>,
     margin: f32,
     confidence: Option<f32>,
+    sample: Arc<Sample>,
 }
 
 impl Seed {
     /// The image at `index` of the data set, with its class and that class's margin.
     pub fn new(index: usize, label: usize, image: &[u8], margin: f32) -> Self {
-        Self { index, label, image: image.into(), margin, confidence: None }
+        Self {
+            index,
+            label,
+            image: image.into(),
+            margin,
+            confidence: None,
+            sample: Sample::at(index).into(),
+        }
+    }
+
+    /// Adds what the user knows it by.
+    #[must_use]
+    pub fn with_sample(self, sample: Sample) -> Self {
+        Self { sample: sample.into(), ..self }
+    }
+
+    /// What the user knows it by.
+    pub fn sample(&self) -> &Sample {
+        &self.sample
     }
 
     /// Adds the probability that the model gave its class.

@@ -223,11 +223,18 @@ impl Settings<'_> {
         check(value).map(|()| value)
     }
 
-    fn take<T: FromStr<Err: Display>>(&mut self, key: &str, default: &str) -> Result<T> {
+    fn take<T: FromStr<Err: std::error::Error + Send + Sync + 'static>>(
+        &mut self,
+        key: &str,
+        default: &str,
+    ) -> Result<T> {
         self.given(key)?.map_or_else(|| parse(key, default), Ok)
     }
 
-    fn given<T: FromStr<Err: Display>>(&mut self, key: &str) -> Result<Option<T>> {
+    fn given<T: FromStr<Err: std::error::Error + Send + Sync + 'static>>(
+        &mut self,
+        key: &str,
+    ) -> Result<Option<T>> {
         let given = self.0.iter().enumerate().find_map(|(position, pair)| {
             let (name, value) = pair.split_once('=')?;
             (name.trim() == key).then_some((position, value.trim()))
@@ -238,8 +245,9 @@ impl Settings<'_> {
     }
 }
 
-fn parse<T: FromStr<Err: Display>>(key: &str, value: &str) -> Result<T> {
-    value
-        .parse()
-        .map_err(|cause| Error::invalid(format!("`{key}={value}` cannot be used: {cause}")))
+fn parse<T: FromStr<Err: std::error::Error + Send + Sync + 'static>>(
+    key: &str,
+    value: &str,
+) -> Result<T> {
+    value.parse().map_err(|cause| Error::context(format!("`{key}={value}` cannot be used"), cause))
 }

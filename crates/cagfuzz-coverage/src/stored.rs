@@ -138,13 +138,11 @@ pub(crate) fn damaged() -> Error {
 
 pub(crate) fn write_file(path: &Path, bytes: &[u8]) -> Result<()> {
     write_atomically(path, |file| {
-        file.write_all(bytes)
-            .map_err(|cause| Error::file(path, format!("cannot be written: {cause}")))
+        file.write_all(bytes).map_err(|cause| Error::unwritable(path, cause))
     })
 }
 
 pub(crate) fn read_file<T>(path: &Path, parse: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
-    let bytes =
-        fs::read(path).map_err(|cause| Error::file(path, format!("cannot be read: {cause}")))?;
+    let bytes = fs::read(path).map_err(|cause| Error::unreadable(path, cause))?;
     parse(&bytes).map_err(|cause| Error::file(path, cause))
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
-use cagfuzz_core::{Dataset, Error, Fingerprint, ImageShape, Loaded, Result};
+use cagfuzz_core::{Dataset, Error, Fingerprint, ImageShape, Loaded, Result, Sample};
 use rayon::prelude::*;
 
 use crate::labels::Numbered;
@@ -84,6 +84,10 @@ impl Dataset for LazyDataset {
 
     fn position(&self, index: usize) -> usize {
         self.positions.get(index).copied().unwrap_or(index)
+    }
+
+    fn sample(&self, index: usize) -> Sample {
+        self.positions.get(index).map_or_else(|| Sample::at(index), |&at| self.images.sample(at))
     }
 
     fn paths(&self) -> Vec<PathBuf> {

@@ -2,6 +2,8 @@
 
 use std::ops::RangeInclusive;
 
+use cagfuzz_core::{Error, Result, advice};
+
 pub(crate) const DEPTHS: RangeInclusive<u8> = 8..=FULL;
 pub(crate) const FULL: u8 = 16;
 
@@ -34,18 +36,22 @@ impl Values {
     }
 
     /// Checks the values of a data set against the stated depth, or against the lack of one.
-    pub(crate) fn check(self, stated: Option<u8>) -> Result<(), String> {
+    pub(crate) fn check(self, stated: Option<u8>) -> Result<()> {
         let (peak, depth) = (self.peak, self.depth());
         match stated {
-            Some(bits) if peak > white(bits) => Err(format!(
-                "has the value {peak}, which is more than --bit-depth {bits} allows; \
-                 pass --bit-depth {depth}"
-            )),
-            None if depth < FULL && self.is_finer_than_bytes => Err(format!(
+            Some(bits) if peak > white(bits) => Err(Error::invalid(format!(
+                "has the value {peak}, which is more than {bits} bits hold"
+            ))
+            .advise(advice!("give {}", bit_depth = depth))),
+            None if depth < FULL && self.is_finer_than_bytes => Err(Error::invalid(format!(
                 "has 16-bit values that reach only {peak}, so its bit depth looks like {depth} and \
-                 it would come out dark; pass --bit-depth {depth}, or --bit-depth 16 if it is that \
-                 dark"
-            )),
+                 it would come out dark"
+            ))
+            .advise(advice!(
+                "give {}, or {} if it is that dark",
+                bit_depth = depth,
+                bit_depth = FULL
+            ))),
             _ => Ok(()),
         }
     }

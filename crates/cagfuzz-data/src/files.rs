@@ -28,7 +28,13 @@ pub(crate) fn name_of(path: &Path) -> String {
 }
 
 pub(crate) fn unreadable(path: &Path) -> impl Fn(io::Error) -> Error {
-    move |cause| Error::file(path, explain(cause))
+    move |cause| match cause.kind() {
+        io::ErrorKind::NotFound => Error::file(path, Error::context("does not exist", cause)),
+        io::ErrorKind::UnexpectedEof | io::ErrorKind::InvalidData | io::ErrorKind::InvalidInput => {
+            Error::file(path, explain(cause))
+        }
+        _ => Error::unreadable(path, cause),
+    }
 }
 
 pub(crate) fn explain(cause: io::Error) -> String {
@@ -45,6 +51,6 @@ pub(crate) fn damaged(cause: impl std::fmt::Display) -> String {
 }
 
 /// Runs another crate's decoder, whose bug on one damaged file must not end a campaign.
-pub(crate) fn contained<T>(decode: impl FnOnce() -> Result<T, String>) -> Result<T, String> {
-    catch_unwind(AssertUnwindSafe(decode)).unwrap_or_else(|_| Err(damaged("the decoder failed")))
+pub(crate) fn contained<T>(decode: impl FnOnce() -> T) -> Result<T, String> {
+    catch_unwind(AssertUnwindSafe(decode)).map_err(|_| damaged("the decoder failed"))
 }

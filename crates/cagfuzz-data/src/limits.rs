@@ -1,5 +1,7 @@
 //! Bounds on what a file may claim. Each is checked before memory is set aside.
 
+use cagfuzz_core::{Error, advice};
+
 const MIB: u64 = 1 << 20;
 const GIB: u64 = 1 << 30;
 
@@ -34,9 +36,12 @@ pub(crate) fn check_count(images: usize) -> Result<(), String> {
 }
 
 /// Refuses an array that is too large to read through, or whose wanted part is too large to keep.
-pub(crate) fn check_array(images: usize, stored: u64, kept: u64) -> Result<(), String> {
-    check_count(images)?;
-    check_bytes("its array", stored, EXPANDED_BYTES).map_err(|cause| cause + "; split it")?;
-    check_bytes("its pixels", kept, KEPT_BYTES)
-        .map_err(|cause| cause + "; pass --limit, or save the images as files")
+pub(crate) fn check_array(images: usize, stored: u64, kept: u64) -> Result<(), Error> {
+    check_count(images).map_err(Error::invalid)?;
+    check_bytes("its array", stored, EXPANDED_BYTES)
+        .map_err(|cause| cause + "; split it")
+        .map_err(Error::invalid)?;
+    check_bytes("its pixels", kept, KEPT_BYTES).map_err(|cause| {
+        Error::invalid(cause).advise(advice!("set {}, or save the images as files", limit))
+    })
 }

@@ -1,7 +1,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use cagfuzz_core::{Dataset, Error, ImageShape, Result};
+use cagfuzz_core::{Dataset, Error, ImageShape, Result, advice};
 
 use crate::dataset::{LazyDataset, own_shape};
 use crate::forms::Choices;
@@ -124,11 +124,11 @@ impl Reader {
         let refuse = |cause: String| Error::file(path, cause);
         let limit = self.limit.unwrap_or(usize::MAX);
         if limit == 0 {
-            return Err(Error::invalid("--limit 0 leaves no images; pass 1 or more"));
+            return Err(advice!("{} leaves no images; give 1 or more", limit = 0).error());
         }
         let bit_depth = self.choices.bit_depth;
         if let Some(bits) = bit_depth.filter(|bits| !depth::DEPTHS.contains(bits)) {
-            return Err(Error::invalid(format!("--bit-depth is from 8 to 16, not {bits}")));
+            return Err(advice!("{} is not from 8 to 16", bit_depth = bits).error());
         }
         let Source { mut images, labels, paths, notes } = forms::open(path, &self.choices)?;
         let count = images.count();
@@ -142,7 +142,7 @@ impl Reader {
 
         let findings = matches!(labels, Labels::Final(_));
         let labels = if self.unlabelled { Labels::none() } else { labels };
-        let classes = self.numbering.apply(labels).map_err(refuse)?;
+        let classes = self.numbering.apply(labels).map_err(|cause| Error::file(path, cause))?;
         let shape = match self.shape {
             Some(shape) => shape,
             None => own_shape(&*images, &positions).map_err(refuse)?,

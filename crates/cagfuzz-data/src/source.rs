@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use cagfuzz_core::{ImageBatch, ImageShape, Result};
+use cagfuzz_core::{ImageBatch, ImageShape, Result, Sample};
 use rayon::prelude::*;
 
 use crate::labels::Labels;
@@ -25,6 +25,9 @@ pub(crate) trait Images: Send + Sync {
     fn keep(&mut self, _positions: &[usize]) -> Result<()> {
         Ok(())
     }
+
+    /// What the user knows an image by.
+    fn sample(&self, index: usize) -> Sample;
 
     /// One entry for each of `indices`, which are all below the count.
     fn fetch(&self, indices: &[usize]) -> Vec<Stored<'_>>;
@@ -74,18 +77,33 @@ pub(crate) fn fetch_by_part<'a>(
     indices.iter().map(|index| fetched[distinct.partition_point(|at| at < index)].clone()).collect()
 }
 
-impl Images for Vec<PathBuf> {
+/// Image files, with what a manifest says of each.
+pub(crate) struct Files {
+    pub(crate) files: Vec<PathBuf>,
+    pub(crate) columns: Vec<(String, Vec<String>)>,
+}
+
+impl Images for Files {
     fn count(&self) -> usize {
-        self.len()
+        self.files.len()
+    }
+
+    fn sample(&self, index: usize) -> Sample {
+        let mut sample = Sample::new(self.files[index].to_string_lossy());
+        let cells =
+            self.columns.iter().map(|(heading, cells)| (heading.clone(), cells[index].clone()));
+        sample.columns = cells.collect();
+        sample
     }
 
     fn fetch(&self, indices: &[usize]) -> Vec<Stored<'_>> {
-        indices.iter().map(|&index| Stored::File(&self[index])).collect()
+        indices.iter().map(|&index| Stored::File(&self.files[index])).collect()
     }
 }
 
 /// Pixels in one big file, of which only those of the kept images are held in memory.
 pub(crate) struct Held<Read> {
+    path: PathBuf,
     count: usize,
     read: Read,
     positions: Vec<usize>,
@@ -94,14 +112,24 @@ pub(crate) struct Held<Read> {
 
 impl<Read: FnMut(&[usize]) -> Result<Vec<u8>>> Held<Read> {
     /// `read` gives the pixels of the images at some ascending positions.
-    pub(crate) fn new(count: usize, shape: ImageShape, read: Read) -> Box<Self> {
-        Box::new(Self { count, read, positions: Vec::new(), kept: ImageBatch::empty(shape) })
+    pub(crate) fn new(path: &Path, count: usize, shape: ImageShape, read: Read) -> Box<Self> {
+        Box::new(Self {
+            path: path.into(),
+            count,
+            read,
+            positions: Vec::new(),
+            kept: ImageBatch::empty(shape),
+        })
     }
 }
 
 impl<Read: FnMut(&[usize]) -> Result<Vec<u8>> + Send + Sync> Images for Held<Read> {
     fn count(&self) -> usize {
         self.count
+    }
+
+    fn sample(&self, index: usize) -> Sample {
+        Sample::in_file(&self.path, index)
     }
 
     fn keep(&mut self, positions: &[usize]) -> Result<()> {

@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use cagfuzz_core::{
-    Error, FeatureExtractor, Fingerprint, ImageBatch, ImageShape, Matrix, Model, Result,
+    Error, FeatureExtractor, Fingerprint, ImageBatch, ImageShape, Matrix, Model, Result, advice,
 };
 use cagfuzz_hub::{GATE_WEIGHTS, Hub};
 use cagfuzz_torch::{Architecture, Device, Loader, Network, Normalization};
@@ -28,12 +28,12 @@ impl DeepFeatures {
         on_progress: &mut dyn FnMut(u64, Option<u64>),
     ) -> Result<Self> {
         let (repository, file) = GATE_WEIGHTS;
-        let weights = Hub::from_env()?.fetch(repository, file, on_progress).map_err(|error| match error {
-            Error::Download(cause) => Error::Download(format!(
-                "the gate needs ResNet-18's weights, but {cause}. Fetch that file elsewhere and pass it with `--features FILE`"
-            )),
-            other => other,
-        })?;
+        let weights =
+            Hub::from_env()?.fetch(repository, file, on_progress).map_err(|error| match error {
+                Error::Download(_) => Error::context("the gate needs ResNet-18's weights", error)
+                    .advise(advice!("fetch that file elsewhere and give {}", features = "FILE")),
+                other => other,
+            })?;
         Self::resnet18_from(&weights, input, device)
     }
 

@@ -2,7 +2,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
-use cagfuzz_core::{Error, FeatureExtractor, Fingerprint, ImageBatch, Result};
+use cagfuzz_core::{Error, FeatureExtractor, Fingerprint, ImageBatch, Result, advice};
 
 /// The share of pairs from different classes that a calibrated gate turns away.
 const REJECTED_SHARE: f64 = 0.99;
@@ -61,9 +61,7 @@ impl Gate {
         let percentiles =
             (0..=100).filter_map(|percent| percentile(&similarities, f64::from(percent) / 100.0));
         match percentile(&similarities, REJECTED_SHARE) {
-            None => Err(Error::invalid(
-                "calibrating the gate needs images of at least two classes; add some, raise any `--limit`, or give a threshold with `--similarity NUMBER`",
-            )),
+            None => Err(advice!("calibrating the gate needs images of at least two classes; add some, raise any {}, or give a threshold with {}", limit, similarity = "NUMBER").error()),
             Some(threshold) => Ok(Self::new(extractor, threshold.min(STRICTEST))?
                 .with_calibration(percentiles.collect())),
         }

@@ -1,24 +1,9 @@
-//! A convolution with its weights packed.
+//! Packs a convolution's weights for the quicker way to compute it, and runs that.
 
-use fearless_simd::{Level, dispatch};
+use fearless_simd::dispatch;
 
 use crate::product::{LANES, Lanes};
-use crate::{Kernels, direct, winograd};
-
-/// How a window slides over an image. Pairs are rows and then columns.
-#[derive(Debug, Clone, Copy)]
-pub struct Geometry {
-    /// The sides of the input.
-    pub image: [usize; 2],
-    /// The channels of the input.
-    pub channels: usize,
-    /// The sides of the window, which are at most those of the padded input.
-    pub window: [usize; 2],
-    /// The step from one window to the next.
-    pub stride: [usize; 2],
-    /// What is added on each side; less than the window.
-    pub padding: [usize; 2],
-}
+use crate::{Convolution, Geometry, Kernels, direct, winograd};
 
 impl Geometry {
     /// The most values that the packed weights of so many `filters` take.
@@ -30,35 +15,6 @@ impl Geometry {
         };
         filters.next_multiple_of(LANES) * points * self.channels
     }
-
-    pub(crate) fn output(&self) -> [usize; 2] {
-        [0, 1].map(|axis| {
-            (self.image[axis] + 2 * self.padding[axis] - self.window[axis]) / self.stride[axis] + 1
-        })
-    }
-
-    pub(crate) fn image_values(&self) -> usize {
-        self.image[0] * self.image[1] * self.channels
-    }
-
-    /// The part of the window at output `position` that lies on the image, counted within the window.
-    pub(crate) fn inside(&self, axis: usize, position: usize) -> std::ops::Range<usize> {
-        let (start, padding) = (position * self.stride[axis], self.padding[axis]);
-        padding.saturating_sub(start)..self.window[axis].min(self.image[axis] + padding - start)
-    }
-}
-
-/// A 2-D convolution in one group, without dilation.
-#[derive(Debug)]
-pub struct Convolution {
-    pub(crate) geometry: Geometry,
-    pub(crate) filters: usize,
-    /// By block of `wide` vectors of filters, then point of the window or the transform, then input channel.
-    pub(crate) weights: Vec<Lanes>,
-    pub(crate) bias: Vec<Lanes>,
-    wide: usize,
-    by_winograd: bool,
-    level: Level,
 }
 
 impl Kernels {
@@ -115,14 +71,5 @@ impl Convolution {
         } else {
             dispatch!(self.level, simd => direct::run::<_, WIDE>(simd, self, images, output));
         }
-    }
-
-    /// Each block's first filter, weights and bias.
-    pub(crate) fn blocks<const WIDE: usize>(
-        &self,
-    ) -> impl Iterator<Item = (usize, &[[Lanes; WIDE]], &[Lanes; WIDE])> {
-        let (weights, bias) = (self.weights.as_chunks().0, self.bias.as_chunks().0);
-        let blocks = weights.chunks(weights.len() / bias.len()).zip(bias).enumerate();
-        blocks.map(|(block, (weights, bias))| (block * WIDE * LANES, weights, bias))
     }
 }

@@ -6,6 +6,7 @@
 
 mod convolution;
 mod direct;
+mod packed;
 mod pool;
 mod product;
 mod summary;
@@ -16,7 +17,7 @@ mod winograd;
 use fearless_simd::Level;
 
 #[doc(hidden)]
-pub use convolution::{Convolution, Geometry};
+pub use packed::{Convolution, Geometry};
 
 /// The processor's SIMD level, where the kernels are worth using.
 #[doc(hidden)]

@@ -28,21 +28,24 @@ mod architecture;
 #[doc(hidden)]
 pub mod backend;
 mod device;
+mod export;
 mod formats;
 mod graph;
 mod import;
 mod limits;
 mod loader;
+mod loading;
 mod network;
 mod normalization;
 mod ops;
+mod saving;
 mod scores;
 mod training;
 
 pub use architecture::Architecture;
+pub use cagfuzz_core::Normalization;
 pub use device::Device;
 pub use loader::Loader;
 pub use network::Network;
-pub use normalization::Normalization;
 pub use scores::Scores;
 pub use training::{Trainer, TrainingStep, Tuner};

@@ -1,7 +1,7 @@
 use cagfuzz_core::{Fingerprint, ImageShape, Result, RngKey};
 
 use crate::bilinear::Bordered;
-use crate::jpeg;
+use crate::{Transform, jpeg};
 
 /// The amounts of every transform for one image. The default changes nothing.
 #[derive(Debug, Default)]
@@ -47,6 +47,33 @@ impl Patch {
 }
 
 impl Change {
+    /// What it holds of one transform, by name and in the user's units.
+    pub(crate) fn amounts(&self, transform: Transform) -> Vec<(&'static str, f32)> {
+        let Self { shift: [right, down], tilt, colour: [red, green, blue], patch, .. } = self;
+        match transform {
+            Transform::Rotate => vec![("rotate_degrees", self.degrees)],
+            Transform::Shift => vec![("shift_right_px", *right), ("shift_down_px", *down)],
+            Transform::Scale => vec![("scale", 1.0 + self.growth)],
+            Transform::Shear => vec![("shear", self.shear)],
+            Transform::Contrast => vec![("contrast", 1.0 + self.gain)],
+            Transform::Brightness => vec![("brightness", self.brightness)],
+            Transform::Blur => vec![("blur", self.blur)],
+            Transform::Noise => vec![("noise", self.noise)],
+            Transform::Jpeg => vec![("jpeg_quality", f32::from(100 - self.quality_lost))],
+            Transform::Gamma => vec![("gamma", self.log_gamma.exp())],
+            Transform::Colour => {
+                vec![("colour_red", *red), ("colour_green", *green), ("colour_blue", *blue)]
+            }
+            Transform::Perspective => vec![("perspective_x", tilt[0]), ("perspective_y", tilt[1])],
+            Transform::Occlusion => vec![
+                ("occlusion_side_px", patch.side),
+                ("occlusion_x", patch.centre[0]),
+                ("occlusion_y", patch.centre[1]),
+                ("occlusion_shade", patch.shade),
+            ],
+        }
+    }
+
     /// One pass for geometry and the patch, and one for blur, lighting and noise, with a single
     /// rounding at the end. Only JPEG takes another.
     pub(crate) fn apply(&self, shape: ImageShape, seed: &[u8], mutant: &mut [u8]) -> Result<()> {

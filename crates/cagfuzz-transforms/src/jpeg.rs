@@ -4,8 +4,7 @@ use image::{ExtendedColorType, ImageFormat};
 
 /// Replaces `pixels` with what a JPEG file of them would hold, at a `quality` from 1 to 100.
 pub(crate) fn round_trip(shape: ImageShape, quality: u8, pixels: &mut [u8]) -> Result<()> {
-    let failed =
-        |cause| Error::invalid(format!("a {shape} image cannot pass through JPEG: {cause}"));
+    let failed = |cause| Error::context(format!("a {shape} image cannot pass through JPEG"), cause);
     let grey = shape.channels() == 1;
     let colour = if grey { ExtendedColorType::L8 } else { ExtendedColorType::Rgb8 };
     let mut file = Vec::new();

@@ -7,12 +7,13 @@ pub type OnEvent<'a> = dyn FnMut(Event<'_>) + 'a;
 #[derive(Debug, Clone, Copy)]
 #[non_exhaustive]
 pub enum Event<'a> {
+    /// Another part of the work has begun, which the events that follow belong to.
+    Stage(&'a str),
     /// An image could not be read and was left out.
     Skipped(&'a Skipped),
     /// Something to know about a model or its data, in a sentence.
     Warning(&'a str),
     /// More of a model's weights have arrived.
-    #[non_exhaustive]
     Downloading {
         /// Bytes so far.
         received: u64,
@@ -20,7 +21,6 @@ pub enum Event<'a> {
         total: Option<u64>,
     },
     /// A pass over a data set has moved on.
-    #[non_exhaustive]
     Reading {
         /// Images done, or seeds found.
         done: usize,
@@ -28,7 +28,6 @@ pub enum Event<'a> {
         total: usize,
     },
     /// A check is trying other set-ups, because the model did poorly.
-    #[non_exhaustive]
     Diagnosing {
         /// Set-ups tried.
         done: usize,
@@ -36,23 +35,21 @@ pub enum Event<'a> {
         total: usize,
     },
     /// A step of training has been taken.
-    #[non_exhaustive]
     Training {
         /// Steps done.
         step: usize,
         /// Steps in all.
         steps: usize,
-        /// The mean cross-entropy of its batch.
+        /// The loss on its batch: a model's cross-entropy, or an AEG's cycle error.
         loss: f32,
     },
-    /// A study has come to its next model.
-    #[non_exhaustive]
-    Studying {
-        /// Its data set, family and variant.
+    /// A job that goes through several models or set-ups has come to the next.
+    Item {
+        /// What it is called.
         name: &'a str,
-        /// Models done.
+        /// Those done.
         done: usize,
-        /// Models in all.
+        /// All of them.
         total: usize,
     },
     /// A round of a campaign has ended.
@@ -65,6 +62,8 @@ pub enum Event<'a> {
 pub struct Progress {
     /// Queries spent.
     pub queries: usize,
+    /// The most that will be, if there is a limit.
+    pub budget: Option<usize>,
     /// Seeds in the campaign.
     pub seeds: usize,
     /// Seeds with at least one finding.

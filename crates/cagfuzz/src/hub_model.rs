@@ -74,7 +74,7 @@ impl HubModel {
         let path = hub.fetch(repository, "config.json", &mut |_, _| {})?;
         let text = fs::read_to_string(&path).map_err(|cause| Error::file(&path, cause))?;
         let (loader, normalization, resize, class_names) = interpret(&text).map_err(|cause| {
-            Error::invalid(format!("hf:{repository} cannot be loaded directly: {cause}. Export it with `torch.export` or to ONNX"))
+            Error::context(format!("hf:{repository} cannot be loaded directly, so export it with `torch.export` or to ONNX"), cause)
         })?;
         let weights = hub.fetch(repository, "model.safetensors", on_progress)?;
         Ok(Self { weights, loader: loader.normalization(normalization), resize, class_names })
@@ -82,7 +82,7 @@ impl HubModel {
 }
 
 fn interpret(config: &str) -> Result<(Loader, Normalization, Resize, Vec<String>)> {
-    let not_timm = |cause| Error::invalid(format!("its config is not a timm model's ({cause})"));
+    let not_timm = |cause| Error::context("its config is not a timm model's", cause);
     let Config { architecture, pretrained_cfg: config, label_names, model_args } =
         serde_json::from_str(config).map_err(not_timm)?;
     let unsupported = |setting: &str, value: &str| {

@@ -42,40 +42,47 @@
 //!
 //! A [`Campaign`] knows its parts only by their traits, so any of them can be your own. The default
 //! `torch` feature adds real networks (module `torch`), the CycleGAN generator (`aeg`) and
-//! `DeepFeatures`; `store` adds `RunFolder`, for checkpoints and the report; `demo` adds a bundled sample.
+//! `DeepFeatures`; `store` adds `RunFolder`, for checkpoints and the report; the two together add `Spec`, which
+//! runs any built-in job from a TOML file; `demo` adds a bundled sample.
 
+mod accuracy;
+mod calibration;
 mod campaign;
-#[cfg(feature = "torch")]
 mod check;
+mod clock;
 mod comparison;
 mod criteria;
 #[cfg(feature = "demo")]
 pub mod demo;
+mod engine;
 mod event;
 mod finding_metrics;
 mod guides;
-#[cfg(feature = "torch")]
 pub mod harden;
 #[cfg(feature = "torch")]
 mod hub_model;
-mod measure;
 mod oracles;
+#[cfg(feature = "store")]
+mod page;
+pub mod passes;
 mod preprocessing;
 mod results;
 mod retest;
 #[cfg(feature = "store")]
 mod run;
+mod sample_table;
+mod sampling;
 mod search;
+mod shard;
 mod sheet;
-mod statistics;
-#[cfg(any(feature = "store", feature = "torch"))]
-mod stored_path;
 #[cfg(all(feature = "store", feature = "torch"))]
-pub mod study;
-#[cfg(feature = "torch")]
-mod subject;
+pub mod spec;
+mod statistics;
+#[cfg(feature = "store")]
+mod stored_path;
 mod survey;
 
+pub use accuracy::{Accuracy, accuracy};
 #[cfg(feature = "torch")]
 pub use cagfuzz_aeg as aeg;
 pub use cagfuzz_core::*;
@@ -89,30 +96,34 @@ pub use cagfuzz_robustness as robustness;
 #[cfg(feature = "torch")]
 pub use cagfuzz_torch as torch;
 pub use cagfuzz_transforms::{DeepHunter, Transform, Transforms};
-pub use campaign::{Campaign, Pick, Shard, TimeSpent};
-#[cfg(feature = "torch")]
-pub use check::{Check, ClassCheck, check};
+pub use calibration::calibrate_gate;
+pub use campaign::Campaign;
+pub use check::{Check, ClassCheck, Remedy, Wrong, check};
+pub use clock::TimeSpent;
 pub use comparison::Comparison;
-pub use criteria::Criteria;
+pub use criteria::{Criteria, profile};
 pub use event::{Event, OnEvent, Progress};
 pub use finding_metrics::finding_metrics;
 pub use guides::MarginGuide;
 #[cfg(feature = "torch")]
 pub use hub_model::HubModel;
-pub use measure::{Accuracy, accuracy, calibrate_gate, profile, sample_images};
 pub use oracles::{DisagreementOracle, LabelOracle, PredictionOracle};
+#[cfg(feature = "store")]
+pub use page::page;
 pub use preprocessing::Preprocessing;
 pub use results::{
     Cause, Confusion, Finding, GeneratorSummary, GuideSummary, Results, Summary, Unshrunk,
 };
-pub use retest::{Replay, Retested, Transfer, replay, transfer};
+pub use retest::{Replay, Retested, Transfer, replay, replay_with, transfer};
 #[cfg(feature = "store")]
-pub use run::{RunFolder, Setup};
+pub use run::{RunFolder, Setup, Terms};
+pub use sampling::{Pick, Subset, sample_images};
 pub use search::{EvolutionSearch, GradientSearch, RandomSearch, SurrogateSearch};
+pub use shard::Shard;
 pub use sheet::ContactSheet;
+#[cfg(all(feature = "store", feature = "torch"))]
+pub use spec::Spec;
 pub use statistics::Estimate;
-#[cfg(feature = "torch")]
-pub use subject::{Checking, DataSpec, Fit, ModelSpec, Subject};
 pub use survey::Survey;
 
 #[cfg(all(doctest, feature = "demo"))]

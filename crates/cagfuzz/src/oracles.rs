@@ -1,10 +1,11 @@
 //! The built-in answers to "is this a failure?".
 
 use cagfuzz_core::{
-    Error, Judgement, Model, NO_ANSWER, Oracle, Result, Trials, answer, margin, predicted_class,
+    Error, Judgement, Model, NO_ANSWER, Oracle, Result, Trial, Trials, answer, margin,
+    predicted_class,
 };
 
-use crate::measure::run_model;
+use crate::passes::run_model;
 
 /// The margin of an image for which a model gives a NaN or infinity. Any clear failure would do.
 pub(crate) const NO_ANSWER_MARGIN: f32 = -1.0;
@@ -22,7 +23,10 @@ impl Oracle for LabelOracle {
     }
 
     fn judge(&self, trials: &Trials) -> Result<Vec<Judgement>> {
-        Ok((0..trials.rows().len()).map(|row| Judgement::new(trials.margin(row))).collect())
+        let judge = |(row, trial): (usize, &Trial)| {
+            Judgement::new(trials.margin(row)).with_right(trials.predicted(row) == trial.label)
+        };
+        Ok(trials.rows().iter().enumerate().map(judge).collect())
     }
 }
 
@@ -81,6 +85,7 @@ impl Oracle for DisagreementOracle<'_> {
             let answers = Vec::from_iter(theirs().map(answer));
             let answered = !answers.contains(&NO_ANSWER);
             Judgement::new(if answered { least.clamp(-lead, lead) } else { NO_ANSWER_MARGIN })
+                .with_right(answers.iter().all(|&other| other == class))
                 .with_others(answers)
         };
         Ok(trials.outputs().logits().iter().enumerate().map(judge).collect())

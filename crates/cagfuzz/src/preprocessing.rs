@@ -1,6 +1,7 @@
 use std::fmt;
 
-use cagfuzz_core::ImageShape;
+use cagfuzz_core::{ImageShape, Model};
+use cagfuzz_data::Resize;
 use serde::{Deserialize, Serialize};
 
 /// What is done to an image before a model sees it. Accuracy cannot show that this is as in
@@ -20,13 +21,12 @@ pub struct Preprocessing {
     pub bgr: bool,
 }
 
-#[cfg(feature = "torch")]
 impl Preprocessing {
-    /// That of `network`, behind `resize`.
-    pub fn of(network: &cagfuzz_torch::Network, resize: Option<cagfuzz_data::Resize>) -> Self {
-        let normalization = network.normalization();
+    /// That of `model`, behind `resize`.
+    pub fn of(model: &dyn Model, resize: Option<Resize>) -> Self {
+        let normalization = model.pixels();
         Self {
-            input_shape: cagfuzz_core::Model::input_shape(network),
+            input_shape: model.input_shape(),
             resize: resize.map(|resize| resize.to_string()),
             mean: normalization.mean().into(),
             std: normalization.std().into(),

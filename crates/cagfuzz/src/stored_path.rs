@@ -25,16 +25,3 @@ impl From<StoredPath> for PathBuf {
         }
     }
 }
-
-#[cfg(feature = "torch")]
-pub(crate) fn serialize<S: serde::Serializer>(
-    path: &std::path::Path,
-    to: S,
-) -> Result<S::Ok, S::Error> {
-    StoredPath::from(path.to_owned()).serialize(to)
-}
-
-#[cfg(feature = "torch")]
-pub(crate) fn deserialize<'de, D: serde::Deserializer<'de>>(from: D) -> Result<PathBuf, D::Error> {
-    StoredPath::deserialize(from).map(PathBuf::from)
-}

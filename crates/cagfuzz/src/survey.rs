@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use cagfuzz_core::{Activations, Dataset, Error, Model, Result, write_atomically};
+use cagfuzz_core::{Activations, Dataset, Model, Result, Sample};
 use cagfuzz_coverage::{CriterionSpec, Ranked, Suite, Tracker};
-use serde::Serialize;
 
-use crate::measure::for_each_tapped;
+use crate::passes::for_each_tapped;
+use crate::sample_table::write_table;
 use crate::{Criteria, OnEvent};
 
 /// The coverage of a test set under several criteria, and optionally its inputs ranked by each.
@@ -15,24 +15,13 @@ use crate::{Criteria, OnEvent};
 pub struct Survey {
     trackers: Vec<Tracker>,
     suites: Vec<Option<Suite>>,
-    /// Each input's position in its data set, and its predicted class.
-    inputs: Vec<(usize, Option<usize>)>,
+    /// Each input's position in its data set, its name, and its predicted class.
+    inputs: Vec<(usize, Sample, Option<usize>)>,
     training_classes: HashSet<usize>,
 }
 
-#[derive(Serialize)]
-struct Row<'a> {
-    criterion: &'a str,
-    rank: usize,
-    index: usize,
-    predicted: Option<usize>,
-    gain: usize,
-    keep: bool,
-    surprise: Option<f64>,
-}
-
 impl Survey {
-    /// The first line of what [`write_ranking`](Self::write_ranking) writes.
+    /// The start of what [`write_ranking`](Self::write_ranking) writes.
     #[doc(hidden)]
     pub const RANKING_HEADER: &str = "criterion,rank,index,predicted,gain,keep,surprise";
 
@@ -65,23 +54,43 @@ impl Survey {
         on_event: &mut OnEvent<'_>,
     ) -> Result<Self> {
         for_each_tapped(model, data, on_event, |indices, batch| {
-            self.record(&Vec::from_iter(indices.iter().map(|&index| data.position(index))), batch)
+            self.record(
+                indices.iter().map(|&index| (data.position(index), data.sample(index))),
+                batch,
+            )
         })?;
         Ok(self)
     }
 
     /// Takes activations from any framework, and numbers their rows after the inputs so far.
-    pub fn of_activations(mut self, activations: &Activations<'_>) -> Result<Self> {
+    pub fn of_activations(self, activations: &Activations<'_>) -> Result<Self> {
+        self.of_rows(activations, Sample::at)
+    }
+
+    /// The same, with the source of each row.
+    pub(crate) fn of_rows(
+        mut self,
+        activations: &Activations<'_>,
+        sample: impl Fn(usize) -> Sample,
+    ) -> Result<Self> {
         let first = self.inputs.len();
-        self.record(&Vec::from_iter(first..first + activations.rows()), activations)?;
+        self.record(
+            (first..first + activations.rows()).map(|row| (row, sample(row))),
+            activations,
+        )?;
         Ok(self)
     }
 
-    fn record(&mut self, indices: &[usize], batch: &Activations<'_>) -> Result<()> {
+    fn record(
+        &mut self,
+        inputs: impl Iterator<Item = (usize, Sample)>,
+        batch: &Activations<'_>,
+    ) -> Result<()> {
         self.trackers.iter_mut().try_for_each(|tracker| tracker.add(batch))?;
         self.suites.iter_mut().flatten().try_for_each(|suite| suite.add(batch))?;
         let class = |row: usize| batch.predicted().map(|classes| classes[row]);
-        self.inputs.extend(indices.iter().enumerate().map(|(row, &index)| (index, class(row))));
+        self.inputs
+            .extend(inputs.enumerate().map(|(row, (index, sample))| (index, sample, class(row))));
         Ok(())
     }
 
@@ -95,7 +104,7 @@ impl Survey {
         let unknown = |class: &usize| {
             !self.training_classes.is_empty() && !self.training_classes.contains(class)
         };
-        self.inputs.iter().filter_map(|&(_, class)| class).filter(unknown).count()
+        self.inputs.iter().filter_map(|&(_, _, class)| class).filter(unknown).count()
     }
 
     /// One tracker a spec, in their order.
@@ -113,25 +122,30 @@ impl Survey {
     /// Writes every ranking to one CSV file, with each input's position in its data set as `index`.
     /// Returns how many inputs each spec keeps.
     pub fn write_ranking(&self, path: impl AsRef<Path>) -> Result<Vec<Option<usize>>> {
-        let (path, rankings) = (path.as_ref(), self.rank());
-        let unwritable =
-            |cause: csv::Error| Error::file(path, format!("cannot be written: {cause}"));
-        write_atomically(path, |file| {
-            let mut writer = csv::WriterBuilder::new().has_headers(false).from_writer(file);
-            writer.write_record(Self::RANKING_HEADER.split(',')).map_err(unwritable)?;
-            for (tracker, ranking) in self.trackers.iter().zip(&rankings) {
-                let criterion = &tracker.name();
-                for (rank, &Ranked { input, gain, keep, surprise, .. }) in
-                    (1..).zip(ranking.iter().flatten())
-                {
-                    let (index, predicted) = self.inputs[input];
-                    writer
-                        .serialize(Row { criterion, rank, index, predicted, gain, keep, surprise })
-                        .map_err(unwritable)?;
-                }
-            }
-            writer.flush().map_err(|cause| unwritable(cause.into()))
-        })?;
+        let rankings = self.rank();
+        let rows = self.trackers.iter().zip(&rankings).flat_map(|(tracker, ranking)| {
+            (1..).zip(ranking.iter().flatten()).map(
+                |(rank, &Ranked { input, gain, keep, surprise, .. })| {
+                    let (index, sample, predicted) = &self.inputs[input];
+                    let predicted = predicted.map(|class| class.to_string()).unwrap_or_default();
+                    let surprise = surprise.map(|score| score.to_string()).unwrap_or_default();
+                    let [rank, index, gain] = [rank, *index, gain].map(|count| count.to_string());
+                    (
+                        vec![
+                            tracker.name(),
+                            rank,
+                            index,
+                            predicted,
+                            gain,
+                            keep.to_string(),
+                            surprise,
+                        ],
+                        sample,
+                    )
+                },
+            )
+        });
+        write_table(path.as_ref(), &Vec::from_iter(Self::RANKING_HEADER.split(',')), rows)?;
         let kept = |ranking: &Vec<Ranked>| ranking.iter().filter(|entry| entry.keep).count();
         Ok(rankings.iter().map(|ranking| ranking.as_ref().map(kept)).collect())
     }

@@ -1,4 +1,4 @@
-//! The command's share of what `tests/compat` keeps: its flags, and going on with a stored run.
+//! The command's share of what `tests/compat` keeps: its flags, and stored runs and studies.
 
 use std::fs;
 use std::path::Path;
@@ -32,4 +32,27 @@ fn a_stored_run_is_extended_from_its_stored_flags() {
     assert!(count(&after, "findings") >= count(&before, "findings"));
     assert_eq!(after["seed_queries"], before["seed_queries"]);
     assert_eq!(sandbox.json("report old/run")["digest"], after["digest"]);
+}
+
+#[test]
+fn a_stored_run_still_says_where_its_model_was() {
+    let sandbox = Sandbox::new();
+    assert!(sandbox.program("cp").args(["-R", FILES, "old"]).status().unwrap().success());
+    sandbox.refuses("replay old/run", "model.safetensors: is gone");
+    let replay = sandbox.json_exiting(1, "replay old/run --model old/model.safetensors");
+    assert_eq!(
+        (&replay["still_failing"], &replay["same_model"]),
+        (&replay["findings"], &true.into())
+    );
+}
+
+#[test]
+fn a_stored_study_is_merged_and_resumed() {
+    let sandbox = Sandbox::new();
+    assert!(sandbox.program("cp").args(["-R", FILES, "old"]).status().unwrap().success());
+    let expected = fs::read_to_string(Path::new(FILES).join("expected.json")).unwrap();
+    let expected: serde_json::Value = serde_json::from_str(&expected).unwrap();
+    let merged = sandbox.json("merge old/study --out study");
+    assert_eq!(merged["rows"][1]["values"]["cc"], expected["cc"]);
+    assert_eq!(sandbox.json("study old/study.toml --out study")["rows"], merged["rows"]);
 }

@@ -41,10 +41,10 @@ fn a_file_means_what_its_flags_do_and_the_command_line_wins() {
 fn a_mistake_in_the_file_names_the_file_and_the_key() {
     let sandbox = Sandbox::new();
     for (text, cause) in [
-        ("sedes = 3", "`sedes` is not a flag of `fuzz`"),
-        ("seeds = 0", "`seeds` is refused: invalid value '0'"),
-        ("no-shrink = 'yes'", "`no-shrink` takes true or false"),
-        ("[seeds]\nx = 1", "`seeds` takes a text or a number"),
+        ("sedes = 3", "`sedes` is not a setting"),
+        ("seeds = 0", "`0` is refused: give a whole number from 1"),
+        ("no-shrink = 'yes'", "`yes` is refused: give true or false; correct --no-shrink"),
+        ("[seeds]\nx = 1", "a text or a number is due here, or a list of those; correct --seeds"),
         ("seeds = ", "is not TOML"),
     ] {
         fs::write(sandbox.path("run.toml"), text).unwrap();

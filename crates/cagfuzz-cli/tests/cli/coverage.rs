@@ -71,9 +71,9 @@ fn each_number_comes_with_its_definition_taps_and_ranking() {
     );
     let dsc = "\"dsc:buckets=500,layer=out,low=0,high=1\"";
     let expected = format!(
-        "criterion,rank,index,predicted,gain,keep,surprise\n\
-         snac,1,0,0,1,true,\nsnac,2,1,0,1,true,\nsnac,3,2,2,0,false,\n\
-         {dsc},1,2,2,0,false,inf\n{dsc},2,0,0,1,true,0.5\n{dsc},3,1,0,0,false,0.5\n"
+        "criterion,rank,index,predicted,gain,keep,surprise,source\n\
+         snac,1,0,0,1,true,,test.npz[0]\nsnac,2,1,0,1,true,,test.npz[1]\nsnac,3,2,2,0,false,,test.npz[2]\n\
+         {dsc},1,2,2,0,false,inf,test.npz[2]\n{dsc},2,0,0,1,true,0.5,test.npz[0]\n{dsc},3,1,0,0,false,0.5,test.npz[1]\n"
     );
     assert_eq!(fs::read_to_string(sandbox.path("rank.csv")).unwrap(), expected);
 }
@@ -111,8 +111,8 @@ fn what_cannot_be_measured_is_refused() {
     for (line, cause) in [
         (format!("{MODEL} --criterion nbc"), "nbc needs the model's training data; give --train"),
         (format!("{MODEL} --criterion cluster:layer=fc9"), "no layer `fc9`"),
-        (format!("{MODEL} --criterion nc --activations test.npz"), "cannot be used with"),
-        (format!("{FILES} --criterion nc --mean 0 --std 1"), "cannot be used with"),
+        (format!("{MODEL} --criterion nc --activations test.npz"), "give either"),
+        (format!("{FILES} --criterion nc --mean 0 --std 1"), "give either"),
         (format!("{FILES} --criterion kmnc:k=99999999999"), "the limit is"),
         (format!("{FILES} --criterion nlc --out rank.csv"), "ranks no inputs"),
         (format!("{FILES} --criterion nc --out lenet5"), "not an earlier result"),

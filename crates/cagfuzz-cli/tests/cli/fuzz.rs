@@ -134,6 +134,8 @@ fn mistakes_are_refused_with_their_cause() {
         ("--shard 2/2", "no shard 2/2"),
         ("--fail-above 5", "a share from 0 to 1"),
         ("--transforms swirl", "not a transform"),
+        ("--feature-mean 0.5", "give both --feature-mean and --feature-std"),
+        ("--aeg aeg --aeg-steps 3", "--aeg-steps is for an AEG that is trained here"),
         ("--feature-layer nowhere", "nowhere"),
         ("--train absent", "absent"),
         ("--device cuda:99", "no CUDA device 99"),

@@ -16,6 +16,8 @@ mod retest;
 mod robustness;
 mod sandbox;
 mod setups;
+mod sources;
+mod spec;
 mod study;
 mod survival;
 mod training;

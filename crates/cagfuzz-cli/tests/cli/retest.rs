@@ -25,7 +25,7 @@ fn every_finding_fails_again_on_its_model_and_fewer_on_another() {
     sandbox.refuses("replay run --junit lenet5", "is an input");
 
     fs::rename(sandbox.path("lenet5"), sandbox.path("moved")).unwrap();
-    sandbox.refuses("replay run", "give `--model` where it is now");
+    sandbox.refuses("replay run", "give --model where it is now");
     assert_eq!(
         sandbox.json_exiting(1, "replay run --model moved --junit reports/replay.xml")["same_model"],
         true

@@ -3,7 +3,7 @@ use std::path::Path;
 use std::process::Stdio;
 
 use approx::assert_abs_diff_eq;
-use cagfuzz::study::Study;
+use cagfuzz_study::Study;
 use serde_json::Value;
 
 use crate::browser::look;

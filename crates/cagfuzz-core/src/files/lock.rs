@@ -38,9 +38,10 @@ fn take(path: &Path, guarded: &Path) -> Result<File> {
                 guarded,
                 "is being written by another process; wait for that to end, or give another name",
             ),
-            TryLockError::Error(cause) => {
-                Error::file(guarded, format!("lies on a file system that has no locks ({cause})"))
-            }
+            TryLockError::Error(cause) => Error::file(
+                guarded,
+                Error::context("lies on a file system that has no locks", cause),
+            ),
         })?;
         // The last holder may have removed the file between its opening and its locking.
         let held = file.metadata().map_err(unwritable(guarded))?;

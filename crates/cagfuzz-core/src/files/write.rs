@@ -70,7 +70,7 @@ fn replace(path: &Path, sync: bool, write: impl FnOnce(&mut File) -> Result<()>)
 }
 
 pub(super) fn unwritable(path: &Path) -> impl Fn(std::io::Error) -> Error {
-    move |cause| Error::file(path, format!("cannot be written: {cause}"))
+    move |cause| Error::unwritable(path, cause)
 }
 
 /// `stream`, if `path` leads to it. Opened afresh, a redirected one would have a second position in its file.

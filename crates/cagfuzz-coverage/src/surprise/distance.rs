@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 use fearless_simd::Level;
 
-use super::{Classes, Input};
+use super::inputs::{Classes, Input};
 use crate::kernels::{Nearest, Points};
 
 pub(super) struct Distances {

@@ -6,8 +6,8 @@ use std::f64::consts::TAU;
 use fearless_simd::{Level, dispatch};
 use rayon::prelude::*;
 
+use super::inputs::{Classes, Input};
 use super::whitening::{Singular, Whitening, dot};
-use super::{Classes, Input};
 
 const RIDGE: f64 = 1e-6;
 /// The most entries in the covariances of all classes together: 1 GiB.

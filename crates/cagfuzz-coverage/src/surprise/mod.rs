@@ -3,9 +3,9 @@
 mod buckets;
 mod distance;
 mod gaussian;
+mod inputs;
 mod whitening;
 
-use std::collections::BTreeMap;
 use std::fmt;
 
 use cagfuzz_core::{Activations, Error, Fingerprint, Layer, Layout, Result};
@@ -19,11 +19,7 @@ use crate::parallel::in_parts;
 use crate::stored::fingerprint_with;
 use distance::Distances;
 use gaussian::Gaussians;
-
-/// An input's predicted class, and its values in the layer.
-type Input<'a> = (usize, &'a [f32]);
-/// The reference inputs of each class.
-type Classes<'a> = BTreeMap<usize, Vec<&'a [f32]>>;
+use inputs::{Classes, Input};
 
 /// A way to measure [`Surprise`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

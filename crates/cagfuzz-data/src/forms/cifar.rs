@@ -67,17 +67,18 @@ pub(super) fn open(path: &Path, variant: Variant) -> Result<Source> {
     let paths = [path.into()].into_iter().chain(names_file).collect();
 
     let path = path.to_owned();
-    let images = Held::new(count, ImageShape::new(3, SIDE, SIDE)?, move |positions| {
-        limits::check_array(count, length, positions.len() as u64 * 3 * PLANE as u64)
-            .map_err(|cause| Error::file(&path, cause))?;
-        let mut file = File::open(&path).map_err(unreadable(&path))?;
-        let (mut record, mut pixels) = (vec![0; variant.record_size()], Vec::new());
-        for &index in positions {
-            variant.read(&mut file, index, &mut record).map_err(unreadable(&path))?;
-            let planes = &record[variant.classes.len()..];
-            pixels.extend((0..PLANE).flat_map(|at| [0, 1, 2].map(|c| planes[c * PLANE + at])));
-        }
-        Ok(pixels)
-    });
+    let images =
+        Held::new(&path.clone(), count, ImageShape::new(3, SIDE, SIDE)?, move |positions| {
+            limits::check_array(count, length, positions.len() as u64 * 3 * PLANE as u64)
+                .map_err(|cause| Error::file(&path, cause))?;
+            let mut file = File::open(&path).map_err(unreadable(&path))?;
+            let (mut record, mut pixels) = (vec![0; variant.record_size()], Vec::new());
+            for &index in positions {
+                variant.read(&mut file, index, &mut record).map_err(unreadable(&path))?;
+                let planes = &record[variant.classes.len()..];
+                pixels.extend((0..PLANE).flat_map(|at| [0, 1, 2].map(|c| planes[c * PLANE + at])));
+            }
+            Ok(pixels)
+        });
     Ok(Source { images, labels: Labels::numbers(labels, names), paths, notes: Vec::new() })
 }

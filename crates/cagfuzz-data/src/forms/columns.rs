@@ -1,10 +1,12 @@
 //! Chooses the labels among the columns of a table or the arrays of an archive.
 
-use super::headings::{NUMBERS_RANK, is_metadata, label_rank, suggests_labels};
-use crate::labels::{Labels, MULTI_LABEL, place, whole_number};
-use crate::text::{for_shell, listed, quoted, simplified};
+use cagfuzz_core::{Error, Result, advice};
 
-/// What `--label-column` takes for no column at all.
+use super::headings::{is_metadata, label_rank, suggests_labels};
+use crate::labels::{Labels, multi_label, place, whole_number};
+use crate::text::{listed, quoted, simplified};
+
+/// The label column that stands for no column at all.
 pub(super) const NO_COLUMN: &str = "none";
 
 /// A column other than that of the images.
@@ -25,25 +27,35 @@ impl Column {
 pub(super) struct Columns<'a> {
     pub(super) all: Vec<Column>,
     /// Reads the column at a position in `all`.
-    pub(super) read: &'a mut dyn FnMut(usize) -> Result<Labels, String>,
+    pub(super) read: &'a mut dyn FnMut(usize) -> Result<Labels>,
     /// Where each row stands in a text file, if it is from one.
     pub(super) lines: &'a [u64],
 }
 
-/// The labels, and what to tell the user about the choice.
-type Choice = (Labels, Option<String>);
+/// The labels, the columns that hold them, and what to tell the user about the choice.
+pub(super) struct Choice {
+    pub(super) labels: Labels,
+    pub(super) columns: Vec<usize>,
+    pub(super) note: Option<String>,
+}
+
+impl Choice {
+    pub(super) fn of(labels: Labels, columns: &[usize]) -> Self {
+        Self { labels, columns: columns.into(), note: None }
+    }
+}
 
 impl Columns<'_> {
     /// The labels in the column `wanted`, or else in the one that plainly holds them.
     pub(super) fn labels(mut self, wanted: Option<&str>) -> Choice {
         let choice = match wanted {
-            Some(wanted) => self.named(wanted).map(|labels| (labels, None)),
+            Some(wanted) => self.named(wanted).map(|choice| Choice { note: None, ..choice }),
             None => self.evident(),
         };
-        choice.unwrap_or_else(|cause| (Labels::Refused(cause), None))
+        choice.unwrap_or_else(|cause| Choice::of(Labels::Refused(cause), &[]))
     }
 
-    fn named(&mut self, wanted: &str) -> Result<Labels, String> {
+    fn named(&mut self, wanted: &str) -> Result<Choice> {
         let find = |name: &str| {
             let only = |is_it: &dyn Fn(&Column) -> bool| match self.having(is_it)[..] {
                 [at] => Some(at),
@@ -54,18 +66,19 @@ impl Columns<'_> {
         };
         let range = wanted.split_once("..").and_then(|(from, to)| Some((find(from)?, find(to)?)));
         match (find(wanted), range) {
-            (Some(at), _) => (self.read)(at),
+            (Some(at), _) => Ok(Choice::of((self.read)(at)?, &[at])),
             (None, Some((from, to))) if from < to => self.one_hot(&Vec::from_iter(from..=to)),
-            _ if wanted == NO_COLUMN => Ok(Labels::none()),
-            _ => Err(format!(
-                "has no column {} for --label-column, or more than one; besides its images it has {}",
+            _ if wanted == NO_COLUMN => Ok(Choice::of(Labels::none(), &[])),
+            _ => Err(Error::invalid(format!(
+                "has no column {}, or more than one; besides its images it has {}",
                 quoted(wanted),
                 if self.all.is_empty() { "none".into() } else { self.listed(0..self.all.len()) }
-            )),
+            ))
+            .advise(advice!("correct {}", label_column))),
         }
     }
 
-    fn evident(&mut self) -> Result<Choice, String> {
+    fn evident(&mut self) -> Result<Choice> {
         // Beside `x`, `y` is a coordinate or a letter.
         let has_x = self.all.iter().any(|column| simplified(&column.heading) == "x");
         let rank = |column: &Column| {
@@ -80,51 +93,42 @@ impl Columns<'_> {
         let Some(best) = self.all.iter().filter_map(rank).min() else {
             return self.unranked(&open);
         };
-        let mut at = match self.having(&|column| rank(column) == Some(best))[..] {
+        let at = match self.having(&|column| rank(column) == Some(best))[..] {
             [at] => at,
             ref several => return Err(self.undecided(several)),
         };
-        let mut labels = (self.read)(at)?;
+        let labels = (self.read)(at)?;
         // One of many classes may be called `target`.
         let may_be_a_class = best > (0, 0) && open.len() > 2 && marks(&labels).is_some();
-        if may_be_a_class && let Ok(labels) = self.one_hot(&open) {
-            return Ok((labels, Some(self.one_hot_note(&open))));
-        }
-        // Sorting names need not give the numbers that the table states beside them.
-        let numbers = self.having(&|column| label_rank(&column.heading) == Some(NUMBERS_RANK));
-        if let [beside] = numbers[..]
-            && are_names(&labels)
-            && let Ok(numbers) = (self.read)(beside)
-            && !are_names(&numbers)
-            && numbers.groups() == labels.groups()
-        {
-            (at, labels) = (beside, numbers);
+        if may_be_a_class && let Ok(choice) = self.one_hot(&open) {
+            return Ok(choice);
         }
         let others: Vec<_> = open.into_iter().filter(|&other| other != at).collect();
         let note = (!others.is_empty()).then(|| {
             format!(
-                "The labels are taken from the column {}, not from {}; --label-column chooses.",
+                "The labels are taken from the column {}, not from {}. The `label_column` setting chooses.",
                 self.listed([at]),
                 self.listed(others)
             )
         });
-        Ok((labels, note))
+        Ok(Choice { note, ..Choice::of(labels, &[at]) })
     }
 
     /// With no usual heading, the labels are one-hot, or under a word such as `species`.
-    fn unranked(&mut self, open: &[usize]) -> Result<Choice, String> {
+    fn unranked(&mut self, open: &[usize]) -> Result<Choice> {
         let (first, last) = match *open {
             [] => {
                 let note = format!(
-                    "The images have no labels, because {} does not look like classes; \
-                     --label-column chooses a column.",
+                    "The images have no labels, because {} does not look like classes. \
+                     The `label_column` setting chooses a column.",
                     self.listed(0..self.all.len())
                 );
-                return Ok((Labels::none(), (!self.all.is_empty()).then_some(note)));
+                let note = (!self.all.is_empty()).then_some(note);
+                return Ok(Choice { note, ..Choice::of(Labels::none(), &[]) });
             }
             [at] if suggests_labels(&self.all[at].heading) => {
                 let note = format!("The labels are taken from the column {}.", self.listed([at]));
-                return Ok(((self.read)(at)?, Some(note)));
+                return Ok(Choice { note: Some(note), ..Choice::of((self.read)(at)?, &[at]) });
             }
             [_] => return Err(self.undecided(open)),
             [first, .., last] => (first, last),
@@ -138,59 +142,62 @@ impl Columns<'_> {
         // A class may be called `camera`: then it lies among the others, or some rows need it.
         let among: Vec<_> =
             binary.iter().copied().filter(|at| (first..=last).contains(at)).collect();
-        let (labels, used) = match self.one_hot(&among) {
-            Ok(labels) => (labels, among),
-            Err(cause) => (self.one_hot(&binary).map_err(|_| cause)?, binary),
-        };
-        Ok((labels, Some(self.one_hot_note(&used))))
+        self.one_hot(&among).or_else(|cause| self.one_hot(&binary).map_err(|_| cause))
     }
 
     /// Each of `columns` is a class, and each row has a 1 under exactly one of them.
-    fn one_hot(&mut self, columns: &[usize]) -> Result<Labels, String> {
+    fn one_hot(&mut self, columns: &[usize]) -> Result<Choice> {
         let mut rows: Vec<Vec<usize>> = Vec::new();
         for (class, &at) in columns.iter().enumerate() {
-            let marks = marks(&(self.read)(at)?).ok_or_else(|| {
-                format!(
-                    "its column {} is not one-hot: it holds more than 0 and 1",
-                    self.listed([at])
-                )
-            })?;
+            let marks = marks(&(self.read)(at)?)
+                .ok_or_else(|| {
+                    format!(
+                        "its column {} is not one-hot: it holds more than 0 and 1",
+                        self.listed([at])
+                    )
+                })
+                .map_err(Error::invalid)?;
             rows.resize(rows.len().max(marks.len()), Vec::new());
             rows.iter_mut().zip(marks).for_each(|(row, mark)| row.extend(mark.then_some(class)));
         }
         if let Some(row) = rows.iter().position(|classes| classes.len() != 1) {
-            return Err(format!(
-                "{}: has a 1 under {} of the columns {}, so it is not one-hot; {MULTI_LABEL}. \
-                 `--label-column NAME` takes one column as the labels",
+            return Err(multi_label(format!(
+                "{}: has a 1 under {} of the columns {}, so it is not one-hot",
                 place(self.lines, row),
                 rows[row].len(),
                 self.listed(columns.iter().copied())
-            ));
+            ))
+            .advise(advice!("{} takes one column as the labels", label_column = "NAME")));
         }
         let names: Vec<String> = columns.iter().map(|&at| self.all[at].name.clone()).collect();
         let classes = rows.into_iter().flatten();
-        Ok(match names.iter().map(|name| whole_number(name)).collect::<Option<Vec<_>>>() {
+        let labels = match names.iter().map(|name| whole_number(name)).collect::<Option<Vec<_>>>() {
             Some(numbers) => Labels::numbers(classes.map(|class| numbers[class]), Vec::new()),
             None => Labels::numbers(classes, names),
-        })
+        };
+        let note = format!(
+            "The classes are the one-hot columns {}.",
+            self.listed(columns.iter().copied())
+        );
+        Ok(Choice { note: Some(note), ..Choice::of(labels, columns) })
     }
 
-    fn one_hot_note(&self, columns: &[usize]) -> String {
-        format!("The classes are the one-hot columns {}.", self.listed(columns.iter().copied()))
-    }
-
-    fn undecided(&self, columns: &[usize]) -> String {
-        let (found, flag) = (self.listed(columns.iter().copied()), "--label-column");
+    fn undecided(&self, columns: &[usize]) -> Error {
+        let found = self.listed(columns.iter().copied());
         match columns {
-            &[at] => format!(
-                "its column {found} may not hold classes; pass `{flag} {}` if it does, \
-                 or `{flag} {NO_COLUMN}` to use no labels",
-                for_shell(&self.all[at].name)
-            ),
-            _ => format!(
-                "its labels could be any of {found}; pass `{flag} NAME`, or `{flag} FIRST..LAST` \
-                 for one-hot columns, or `{flag} {NO_COLUMN}` to use no labels"
-            ),
+            &[at] => {
+                Error::invalid(format!("its column {found} may not hold classes")).advise(advice!(
+                    "give {} if it does, or {} to use no labels",
+                    label_column = self.all[at].name,
+                    label_column = NO_COLUMN
+                ))
+            }
+            _ => Error::invalid(format!("its labels could be any of {found}")).advise(advice!(
+                "give {}, or {} for one-hot columns, or {} to use no labels",
+                label_column = "NAME",
+                label_column = "FIRST..LAST",
+                label_column = NO_COLUMN
+            )),
         }
     }
 
@@ -203,11 +210,6 @@ impl Columns<'_> {
     }
 }
 
-fn are_names(labels: &Labels) -> bool {
-    let is_name = |label: &String| !label.is_empty() && whole_number(label).is_none();
-    matches!(labels, Labels::Written { labels, .. } if labels.iter().any(is_name))
-}
-
 /// Which rows hold 1, if the others hold 0.
 fn marks(column: &Labels) -> Option<Vec<bool>> {
     let mark = |number: usize| (number < 2).then_some(number == 1);
@@ -215,7 +217,7 @@ fn marks(column: &Labels) -> Option<Vec<bool>> {
         Labels::Numbered(classes) => classes.of_image.iter().map(|&number| mark(number?)).collect(),
         Labels::Written { labels, .. } => {
             let read = |cell: &String| match cell.to_lowercase().as_str() {
-                "false" => Some(false),
+                "false" | "" => Some(false),
                 "true" => Some(true),
                 cell => mark(whole_number(cell)?),
             };

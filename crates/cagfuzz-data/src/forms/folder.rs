@@ -4,13 +4,13 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use cagfuzz_core::{Error, Result};
+use cagfuzz_core::{Error, Result, advice};
 
 use super::splits;
 use crate::files::{name_of, start_of, unreadable};
 use crate::labels::{Classes, Labels, several_in_one};
 use crate::pixels::{has_image_extension, starts_like_image};
-use crate::source::Source;
+use crate::source::{Files, Source};
 use crate::text::{listed, quoted};
 
 /// Made by archivers, file servers and Python, never by the user.
@@ -57,7 +57,7 @@ pub(super) fn open(root: &Path) -> Result<Option<Source>> {
         folders.iter().map(|folder| images_under(folder, root)).collect::<Result<_>>()?;
     let in_classes: usize = by_class.iter().map(Vec::len).sum();
     let source = |files: Vec<PathBuf>, labels| Source {
-        images: Box::new(files),
+        images: Box::new(Files { files, columns: Vec::new() }),
         labels,
         paths: vec![root.into()],
         notes: Vec::new(),
@@ -110,23 +110,24 @@ fn doubt_about_names(
     folders: &[PathBuf],
     names: &[String],
     by_class: &[Vec<PathBuf>],
-) -> Result<Option<String>> {
-    const WAY_OUT: &str = "move it away, or list every class in --classes";
+) -> Result<Option<Error>> {
+    let doubt = |cause| {
+        Error::Invalid(cause).advise(advice!("move it away, or list every class in {}", classes))
+    };
     // An empty folder is a class with no images here. One with other files may be no class at all.
     for (folder, _) in folders.iter().zip(by_class).filter(|(_, images)| images.is_empty()) {
         let Listing { folders, files } = list(folder)?;
         if !folders.is_empty() || !files.is_empty() {
             let name = quoted(&name_of(folder));
             let cause = format!("its folder {name} holds no images, so it may not be a class");
-            return Ok(Some(format!("{cause}; {WAY_OUT}")));
+            return Ok(Some(doubt(cause)));
         }
     }
     Ok(several_in_one(&names.iter().map(String::as_str).collect()).map(|name| {
-        format!(
-            "its folder {} looks like a list of classes, and multi-label data is not supported; \
-             {WAY_OUT}",
+        doubt(format!(
+            "its folder {} looks like a list of classes, and multi-label data is not supported",
             quoted(name)
-        )
+        ))
     }))
 }
 

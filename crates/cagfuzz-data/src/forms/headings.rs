@@ -13,7 +13,6 @@ const LABELS: [&str; 5] = [
     "class target targets category y",
     "labelname classname",
 ];
-pub(super) const NUMBERS_RANK: usize = 1;
 
 /// Words for what classifiers tell apart.
 const KINDS: &str = "classes categories gt truth lbl lbls ys tag tags digit letter character \

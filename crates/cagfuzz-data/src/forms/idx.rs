@@ -34,13 +34,13 @@ pub(super) fn open(path: &Path) -> Result<Source> {
              hold; copy or download it again"
         )));
     }
-    limits::check_array(count, stored, 0).map_err(refuse)?;
+    limits::check_array(count, stored, 0).map_err(|cause| Error::file(path, cause))?;
     let beside = labels_beside(path)?;
     let labels = beside.as_ref().map_or(Ok(Labels::none()), |file| read_labels(file, count))?;
     let paths = [path.into()].into_iter().chain(beside).collect();
 
     let path = path.to_owned();
-    let images = Held::new(count, shape, move |positions| {
+    let images = Held::new(&path.clone(), count, shape, move |positions| {
         let size = shape.values() as u64;
         limits::check_array(count, stored, positions.len() as u64 * size)
             .map_err(|cause| Error::file(&path, cause))?;

@@ -1,5 +1,6 @@
 //! The forms that a data set can be stored in.
 
+mod choices;
 mod cifar;
 mod columns;
 mod folder;
@@ -17,18 +18,11 @@ use std::path::{Path, PathBuf};
 
 use cagfuzz_core::{Error, Result};
 
+pub(crate) use self::choices::Choices;
 use self::sniff::{Form, sniff};
 use crate::files::{name_of, start_of};
 use crate::labels::Labels;
 use crate::source::Source;
-
-/// What a reader was told about how its data is stored.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Choices {
-    pub(crate) label_column: Option<String>,
-    pub(crate) image_folder: Option<PathBuf>,
-    pub(crate) bit_depth: Option<u8>,
-}
 
 /// Reads whatever is at `path`, but for its pixels.
 pub(crate) fn open(path: &Path, choices: &Choices) -> Result<Source> {
@@ -38,7 +32,7 @@ pub(crate) fn open(path: &Path, choices: &Choices) -> Result<Source> {
     if !path.exists() {
         let name = name_of(path);
         if name.contains('*') {
-            return parts::join(&parts::matching(path)?, choices);
+            return parts::join(&parts::matching(path)?, &|file| open_file(file, choices));
         }
         if let Some((archive, array)) = name.rsplit_once(':') {
             let archive = path.with_file_name(archive);
@@ -61,7 +55,7 @@ fn open_folder(path: &Path, choices: &Choices) -> Result<Source> {
     if let Some(table) = tables.into_iter().find(is_metadata) {
         let mut source = manifest::open(&table, choices)?;
         if let Labels::Refused(cause) = &mut source.labels {
-            *cause = format!("{}: {cause}", name_of(&table));
+            *cause = Error::context(name_of(&table), cause.clone());
         }
         // A table of captions leaves the labels to the class folders.
         if !source.labels.is_none() {
@@ -73,7 +67,7 @@ fn open_folder(path: &Path, choices: &Choices) -> Result<Source> {
     }
     match folder::open(path)? {
         Some(source) => Ok(without_columns(source, path, choices)),
-        None => parts::join(&parts::in_folder(path)?, choices),
+        None => parts::join(&parts::in_folder(path)?, &|file| open_file(file, choices)),
     }
 }
 
@@ -92,11 +86,13 @@ fn open_file(path: &Path, choices: &Choices) -> Result<Source> {
     }
 }
 
-/// A label column is no mistake here, since it may be meant for the command's other data set.
+/// A label column is no mistake here, since it may be meant for the job's other data set.
 fn without_columns(mut source: Source, path: &Path, choices: &Choices) -> Source {
     if choices.label_column.as_ref().is_some_and(|column| column != columns::NO_COLUMN) {
         let path = path.display();
-        source.notes.push(format!("--label-column does not apply to `{path}`: it has no columns."));
+        source.notes.push(format!(
+            "`{path}` has no columns, so the `label_column` setting does not apply to it."
+        ));
     }
     source
 }

@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use cagfuzz_core::{Error, Result};
+use cagfuzz_core::{Error, Result, Sample};
 
 use super::folder::{Listing, list};
+use super::npz;
 use super::sniff::{Form, sniff};
-use super::{Choices, npz, open_file};
 use crate::files::{folder_of, name_of};
 use crate::labels::Labels;
 use crate::source::{Images, Source, Stored, fetch_by_part};
@@ -77,11 +77,11 @@ fn in_numeric_order(mut files: Vec<PathBuf>) -> Vec<PathBuf> {
 }
 
 /// Reads the files one after another as one data set.
-pub(super) fn join(files: &[PathBuf], choices: &Choices) -> Result<Source> {
+pub(super) fn join(files: &[PathBuf], open: &dyn Fn(&Path) -> Result<Source>) -> Result<Source> {
     let mut joined = Joined::default();
     let (mut labels, mut paths, mut notes) = (None::<Labels>, Vec::new(), Vec::new());
     for file in files {
-        let mut part = open_file(file, choices)?;
+        let mut part = open(file)?;
         joined.ends.push(joined.count() + part.images.count());
         joined.parts.push(part.images);
         part.paths.retain(|path| !paths.contains(path));
@@ -89,7 +89,7 @@ pub(super) fn join(files: &[PathBuf], choices: &Choices) -> Result<Source> {
         part.notes.retain(|note| !notes.contains(note));
         notes.extend(part.notes);
         if let Labels::Refused(cause) = &mut part.labels {
-            *cause = format!("{}: {cause}", name_of(file));
+            *cause = Error::context(name_of(file), cause.clone());
         }
         labels = Some(match labels {
             None => part.labels,
@@ -112,6 +112,11 @@ struct Joined {
 impl Images for Joined {
     fn count(&self) -> usize {
         self.ends.last().copied().unwrap_or(0)
+    }
+
+    fn sample(&self, index: usize) -> Sample {
+        let part = self.ends.partition_point(|&end| end <= index);
+        self.parts[part].sample(index + self.parts[part].count() - self.ends[part])
     }
 
     fn keep(&mut self, mut positions: &[usize]) -> Result<()> {

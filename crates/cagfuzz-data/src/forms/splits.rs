@@ -4,6 +4,8 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::OsStr;
 use std::path::PathBuf;
 
+use cagfuzz_core::{Error, advice};
+
 use super::headings::words;
 use crate::files::name_of;
 use crate::text::{listed, simplified};
@@ -33,7 +35,7 @@ pub(super) fn are_named_as_splits(names: &[String]) -> bool {
 }
 
 /// Why `folders`, which hold these `images`, may be splits with the class folders inside them.
-pub(super) fn doubt(folders: &[PathBuf], images: &[Vec<PathBuf>]) -> Option<String> {
+pub(super) fn doubt(folders: &[PathBuf], images: &[Vec<PathBuf>]) -> Option<Error> {
     let filled = folders.iter().zip(images).filter(|(_, images)| !images.is_empty());
     let inner = filled.map(|(folder, images)| {
         let between = images.iter().filter_map(|file| file.parent()?.strip_prefix(folder).ok());
@@ -55,10 +57,15 @@ pub(super) fn doubt(folders: &[PathBuf], images: &[Vec<PathBuf>]) -> Option<Stri
     };
     let splits: Vec<_> = inner.iter().filter(is_split).collect();
     let (_, within) = splits.first().filter(|_| 3 * splits.len() >= inner.len())?;
-    Some(format!(
-        "its folders ({}) look like splits, with the class folders ({}) inside them; pass one \
-         split, or list the outer folders in --classes if they are the classes",
-        listed(inner.iter().map(|(name, _)| name)),
-        listed(within.iter().map(|name| name.to_string_lossy()))
-    ))
+    Some(
+        Error::invalid(format!(
+            "its folders ({}) look like splits, with the class folders ({}) inside them",
+            listed(inner.iter().map(|(name, _)| name)),
+            listed(within.iter().map(|name| name.to_string_lossy()))
+        ))
+        .advise(advice!(
+            "pass one split, or list the outer folders in {} if they are the classes",
+            classes
+        )),
+    )
 }

@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 
-use super::spelling;
+use cagfuzz_core::{Error, Result, advice};
+
+use super::stored::spelling;
 use crate::text::quoted;
 
 /// The positions of each spelling in a list.
@@ -25,13 +27,11 @@ impl List {
         self.0.contains_key(&spelling(label))
     }
 
-    pub(super) fn position(&self, label: &str) -> Result<usize, String> {
+    pub(super) fn position(&self, label: &str) -> Result<usize> {
         match self.0.get(&spelling(label)).map(Vec::as_slice) {
             Some(&[position]) => Ok(position),
-            _ => Err(format!(
-                "its class {} is in --classes twice; rename one of the two",
-                quoted(label)
-            )),
+            _ => Err(Error::invalid(format!("its class {} is listed twice", quoted(label)))
+                .advise(advice!("rename one of the two in {}", classes))),
         }
     }
 }

@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::str::FromStr;
 
-use cagfuzz_core::Error;
+use cagfuzz_core::{Error, Result, advice};
 use unicode_normalization::UnicodeNormalization;
 
 use super::list::List;
-use super::{Classes, Labels, MULTI_LABEL, place, several_in_one, whole_number};
+use super::several::{multi_label, several_in_one};
+use super::stored::{Classes, Labels, place, whole_number};
 use crate::limits;
 use crate::text::quoted;
 
@@ -35,6 +36,12 @@ impl FromStr for ClassOrder {
                 quoted(text)
             ))),
         }
+    }
+}
+
+impl std::fmt::Display for ClassOrder {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(if *self == Self::Numeric { "numeric" } else { "text" })
     }
 }
 
@@ -70,20 +77,27 @@ impl Numbered {
     }
 
     /// Adds `offset` to the class numbers, but leaves the names where they are.
-    fn shifted(mut self, offset: isize) -> Result<Self, String> {
+    fn shifted(mut self, offset: isize) -> Result<Self> {
         for class in self.of_image.iter_mut().flatten() {
             *class = class.checked_add_signed(offset).ok_or_else(|| {
                 let fate = if offset < 0 { "below 0" } else { "too high" };
-                format!("has class {class}, which --label-offset {offset} would take {fate}")
+                Error::invalid(format!(
+                    "has class {class}, which an offset of {offset} would take {fate}"
+                ))
+                .advise(advice!("change {}", label_offset))
             })?;
         }
         let highest = self.highest();
         if highest >= limits::CLASSES {
-            return Err(format!(
-                "label {highest} is too high for a class number (the limit is {}); if it is a \
-                 name, pass --class-order numeric, or list the names in --classes",
+            return Err(Error::invalid(format!(
+                "label {highest} is too high for a class number (the limit is {})",
                 limits::CLASSES - 1
-            ));
+            ))
+            .advise(advice!(
+                "if it is a name, give {}, or list the names in {}",
+                class_order = "numeric",
+                classes
+            )));
         }
         Ok(Self { offset, ..self })
     }
@@ -112,7 +126,7 @@ fn unused(class: usize) -> String {
 }
 
 impl Numbering {
-    pub(crate) fn apply(&self, labels: Labels) -> Result<Numbered, String> {
+    pub(crate) fn apply(&self, labels: Labels) -> Result<Numbered> {
         let (classes, doubt) = match labels {
             Labels::Refused(cause) => return Err(cause),
             Labels::Final(of_image) => {
@@ -126,7 +140,7 @@ impl Numbering {
         let used: BTreeSet<usize> = classes.of_image.iter().flatten().copied().collect();
         self.checked(match (&self.list, doubt) {
             (Some(list), _) if list.is_empty() => {
-                return Err("--classes names no classes; list one name a line".into());
+                return Err(advice!("{} names no classes; list one name a line", classes).error());
             }
             (Some(names), _) if used.is_empty() => {
                 Numbered { names: names.clone(), ..Numbered::default() }
@@ -139,12 +153,10 @@ impl Numbering {
             (None, None) => {
                 let Classes { of_image, names, .. } = self.ordered(classes, &used)?;
                 if let [name] = &names[..] {
-                    return Err(format!(
-                        "has the one class {}, so its number is unknown; pass --classes with all \
-                         the model's classes, or leave the images unlabelled by passing their own \
-                         folder",
+                    return Err(Error::invalid(format!(
+                        "has the one class {}, so its number is unknown",
                         quoted(name)
-                    ));
+                    )).advise(advice!("give {} with all the model's classes, or leave the images unlabelled by passing their own folder", classes)));
                 }
                 let numbered = Numbered { of_image, stored: names.clone(), ..Numbered::default() };
                 numbered.shifted(self.offset)?.named_before(&names)
@@ -152,14 +164,12 @@ impl Numbering {
         })
     }
 
-    fn checked(&self, numbered: Numbered) -> Result<Numbered, String> {
+    fn checked(&self, numbered: Numbered) -> Result<Numbered> {
         let (highest, named) = (numbered.highest(), numbered.names.len());
         if named > 0 && highest >= named {
-            return Err(format!(
-                "has label {highest}, but only {named} classes are named; --classes must list \
-                 every class, from class 0 on. If the labels start at 1, pass --label-offset -1; \
-                 if they have gaps, pass --class-order numeric"
-            ));
+            return Err(Error::invalid(format!(
+                "has label {highest}, but only {named} classes are named"
+            )).advise(advice!("{} must list every class, from class 0 on. If the labels start at 1, give {}; if they have gaps, give {}", classes, label_offset = -1, class_order = "numeric")));
         }
         Ok(numbered)
     }
@@ -170,8 +180,8 @@ impl Numbering {
         mut classes: Classes,
         used: &BTreeSet<usize>,
         names: &[String],
-        doubt: Option<String>,
-    ) -> Result<Numbered, String> {
+        doubt: Option<Error>,
+    ) -> Result<Numbered> {
         let gap = names.iter().zip(0..).take_while(|&(name, at)| *name == unused(at)).count();
         let list = List::new(&names[gap..]);
         let labels = || used.iter().map(|&class| (class, classes.label(class)));
@@ -203,24 +213,28 @@ impl Numbering {
         let numbers: Option<HashMap<_, _>> =
             labels().map(|(class, label)| Some((class, whole_number(&label)?))).collect();
         let Some(numbers) = numbers.filter(|_| may_be_positions) else {
-            return Err(format!(
-                "its class {} is not in --classes, which starts with {}; \
-                 list every class as the data spells it",
+            return Err(Error::invalid(format!(
+                "its class {} is not in the list of classes, which starts with {}",
                 quoted(&unlisted),
                 quoted(&names[0])
-            ));
+            ))
+            .advise(advice!("list every class in {} as the data spells it", classes)));
         };
         let mut stored = Vec::new();
         if self.order.is_some() {
             classes = self.ordered(classes, used)?;
             stored = classes.names;
             if ![0, self.offset].contains(&(names.len() as isize - stored.len() as isize)) {
-                return Err(format!(
-                    "has {} classes where {} are named, so --class-order cannot tell which are \
-                     missing; list the labels themselves in --classes",
+                return Err(Error::invalid(format!(
+                    "has {} classes where {} are named",
                     stored.len(),
                     names.len()
-                ));
+                ))
+                .advise(advice!(
+                    "{} cannot tell which are missing, so list the labels themselves in {}",
+                    class_order,
+                    classes
+                )));
             }
         } else {
             classes.of_image = renumbered(&classes, &numbers);
@@ -230,7 +244,7 @@ impl Numbering {
     }
 
     /// Applies the class order. The labels become the names, so that other data can follow them.
-    fn ordered(&self, classes: Classes, used: &BTreeSet<usize>) -> Result<Classes, String> {
+    fn ordered(&self, classes: Classes, used: &BTreeSet<usize>) -> Result<Classes> {
         let Some(order) = self.order else { return Ok(classes) };
         // An empty class folder keeps its place.
         let declared = (0..classes.names.len()).chain(classes.numerals.keys().copied());
@@ -241,10 +255,12 @@ impl Numbering {
             let value = match order {
                 ClassOrder::Text => 0.0,
                 ClassOrder::Numeric => label.parse::<f64>().map_err(|_| {
-                    format!(
-                        "its class {} is not a number, as --class-order numeric needs; \
-                         list the classes in --classes instead",
-                        quoted(&label)
+                    Error::invalid(format!("its class {} is not a number", quoted(&label))).advise(
+                        advice!(
+                            "{} needs numbers, so list the classes in {} instead",
+                            class_order = "numeric",
+                            classes
+                        ),
                     )
                 })?,
             };
@@ -257,18 +273,18 @@ impl Numbering {
     }
 
     /// Numerals are class numbers and names are sorted. Also gives any reason to doubt them.
-    fn read(&self, labels: &[String], lines: &[u64]) -> Result<(Classes, Option<String>), String> {
+    fn read(&self, labels: &[String], lines: &[u64]) -> Result<(Classes, Option<Error>)> {
         let labels: Vec<String> = labels.iter().map(|label| label.nfc().collect()).collect();
         let distinct: BTreeSet<&str> =
             labels.iter().map(String::as_str).filter(|label| !label.is_empty()).collect();
         let several = several_in_one(&distinct).map(|label| {
             let row = labels.iter().position(|other| other == label).unwrap_or(0);
-            format!(
-                "{}: label {} looks like a list of classes; {MULTI_LABEL}. If it is one class, \
-                 list the classes in --classes",
+            multi_label(format!(
+                "{}: label {} looks like a list of classes",
                 place(lines, row),
                 quoted(label)
-            )
+            ))
+            .advise(advice!("if it is one class, list the classes in {}", classes))
         });
         if distinct.iter().all(|label| whole_number(label).is_some()) {
             // `1,0` beside `1` and `0` is two classes, and no list can make it one.
@@ -287,18 +303,21 @@ impl Numbering {
     }
 
     /// One stray spelling among names would shift the number of every class after it.
-    fn stray(&self, labels: &[String], lines: &[u64]) -> Option<String> {
+    fn stray(&self, labels: &[String], lines: &[u64]) -> Option<Error> {
         let filled = || labels.iter().enumerate().filter(|(_, label)| !label.is_empty());
         let is_value = |label: &str| label.parse().is_ok_and(f64::is_finite);
         let are_ordered_values = self.order.is_some() && filled().all(|(_, label)| is_value(label));
         if !are_ordered_values && filled().any(|(_, label)| looks_numeric(label)) {
             let (row, odd) = filled().find(|(_, label)| whole_number(label).is_none())?;
-            return Some(format!(
-                "{}: label {} is not a class number (0, 1, 2, ...), though the labels look like \
-                 numbers; correct it, or list the labels as names in --classes",
+            let cause = format!(
+                "{}: label {} is not a class number (0, 1, 2, ...), though the labels look like numbers",
                 place(lines, row),
                 quoted(odd)
-            ));
+            );
+            return Some(
+                Error::invalid(cause)
+                    .advise(advice!("correct it, or list the labels as names in {}", classes)),
+            );
         }
         let (mut seen, mut spellings) = (HashSet::new(), HashMap::new());
         filled().filter(|(_, label)| seen.insert(*label)).find_map(|(row, label)| {
@@ -306,13 +325,22 @@ impl Numbering {
                 Ok(value) if are_ordered_values => value.to_string(),
                 _ => label.trim_end_matches('.').nfkc().collect::<String>().to_lowercase(),
             };
-            let cause = if MISSING_VALUES.contains(&plain.as_str()) {
-                "looks like a missing value; leave the cell empty, or list it".to_owned()
+            let (cause, advice) = if MISSING_VALUES.contains(&plain.as_str()) {
+                (
+                    "looks like a missing value".to_owned(),
+                    advice!("leave the cell empty, or list it in {}", classes),
+                )
             } else {
                 let first = spellings.insert(plain, label)?;
-                format!("is nearly {}; spell them alike, or list both", quoted(first))
+                (
+                    format!("is nearly {}", quoted(first)),
+                    advice!("spell them alike, or list both in {}", classes),
+                )
             };
-            Some(format!("{}: label {} {cause} in --classes", place(lines, row), quoted(label)))
+            Some(
+                Error::invalid(format!("{}: label {} {cause}", place(lines, row), quoted(label)))
+                    .advise(advice),
+            )
         })
     }
 }

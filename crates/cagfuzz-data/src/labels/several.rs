@@ -2,9 +2,12 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-/// How every refusal of multi-label data ends.
-pub(crate) const MULTI_LABEL: &str = "multi-label data is not supported, so give each image one \
-                                      class, or pass `--label-column none` to use no labels";
+use cagfuzz_core::{Error, advice};
+
+/// The refusal of data that `cause` shows to be multi-label.
+pub(crate) fn multi_label(cause: String) -> Error {
+    Error::invalid(cause).advise(advice!("multi-label data is not supported, so give each image one class, or give {} to use no labels", label_column = "none"))
+}
 
 /// These also occur in names, such as `tench, Tinca tinca` and `T-shirt/top`.
 const JOINERS: [&str; 6] = [",", "/", "+", "&", " and ", " "];

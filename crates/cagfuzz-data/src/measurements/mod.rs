@@ -2,8 +2,7 @@
 
 mod number;
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use cagfuzz_core::{Error, Result};
@@ -11,9 +10,6 @@ use cagfuzz_core::{Error, Result};
 use crate::table::{Row, rows};
 use crate::text::{listed, quoted, read_text, simplified};
 
-/// Best first, since a comma may also be a decimal mark.
-const DELIMITERS: [u8; 4] = *b"\t;|,";
-const SAMPLE_ROWS: usize = 100;
 const MOST_BYTES: u64 = 16 << 20;
 const MOST_COLUMNS: usize = 1000;
 /// What spreadsheets call a row that sums up the others.
@@ -39,7 +35,9 @@ impl Table {
         let bytes = path.metadata().map_or(0, |file| file.len());
         crate::limits::check_bytes("the table", bytes, MOST_BYTES).map_err(refuse)?;
         let text = read_text(path)?;
-        let mut all: Vec<Row> = rows(&text, delimiter(&text)).collect();
+        let sniffed = csv_nose::Sniffer::new().sniff_bytes(text.as_bytes());
+        let mut all =
+            Vec::from_iter(sniffed.iter().flat_map(|own| rows(&text, own.dialect.delimiter)));
         let start = header_position(&all).ok_or_else(|| {
             refuse(
                 "is not a table; give a header, and columns between commas, semicolons or tabs"
@@ -181,18 +179,6 @@ impl std::fmt::Debug for Table {
 }
 
 const NO_HEADER: &str = "seems to have no header; add a first line that names the columns";
-
-/// The one that splits the most rows into one number of cells.
-fn delimiter(text: &str) -> u8 {
-    let agreement = |&delimiter: &u8| {
-        let mut counts = BTreeMap::<usize, usize>::new();
-        for row in rows(text, delimiter).take(SAMPLE_ROWS).filter(|row| row.width() > 1) {
-            *counts.entry(row.cells.len()).or_default() += 1;
-        }
-        Reverse(counts.into_values().max())
-    };
-    DELIMITERS.into_iter().min_by_key(agreement).unwrap_or(b',')
-}
 
 /// The first row that spans the table, as no title does.
 fn header_position(rows: &[Row]) -> Option<usize> {

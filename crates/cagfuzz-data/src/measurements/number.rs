@@ -1,8 +1,15 @@
 //! Numbers as spreadsheets in any locale write them.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
 const MISSING: [&str; 11] = ["", "-", "–", "—", "na", "n/a", "#n/a", "<na>", "nan", "null", "none"];
-/// Marks that can only separate thousands.
-const GROUPERS: [char; 6] = [' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’'];
+/// A number's whole part in groups of three, where the decimal mark is a point and where it is a comma.
+static GROUPED: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+    let grouped = |mark| Regex::new(&format!(r"^[-+]?[1-9]\d{{0,2}}([{mark}\s'’]\d{{3}})+\b"));
+    [',', '.'].map(|mark| grouped(mark).expect("the pattern is well formed"))
+});
 
 pub(super) fn is_missing(cell: &str) -> bool {
     MISSING.iter().any(|word| cell.eq_ignore_ascii_case(word))
@@ -13,7 +20,12 @@ pub(super) fn readings(cell: &str) -> [Option<f64>; 2] {
     let (number, divisor) =
         cell.strip_suffix('%').map_or((cell, 1.0), |rest| (rest.trim_end(), 100.0));
     let number = number.replace('−', "-");
-    [['.', ','], [',', '.']].map(|marks| read(&number, marks).map(|value| value / divisor))
+    let ungrouped = |whole: &regex::Captures<'_>| {
+        whole[0].replace(|c: char| c != '-' && !c.is_ascii_digit(), "")
+    };
+    let [point, comma] = GROUPED.each_ref().map(|groups| groups.replace(&number, ungrouped));
+    let comma = (!comma.contains('.')).then(|| comma.replace(',', "."));
+    [Some(point.into()), comma].map(|plain| Some(plain?.parse::<f64>().ok()? / divisor))
 }
 
 pub(super) fn is_number(cell: &str) -> bool {
@@ -28,20 +40,4 @@ pub(super) fn convention<'a>(cells: impl Iterator<Item = &'a str>) -> Option<usi
         _ => None,
     });
     shown.next().filter(|&first| shown.all(|other| other == first))
-}
-
-fn read(number: &str, [decimal, thousands]: [char; 2]) -> Option<f64> {
-    let is_grouper = |mark: char| mark == thousands || GROUPERS.contains(&mark);
-    let whole = number.split(decimal).next()?;
-    if whole.contains(is_grouper) {
-        let mut groups = whole.trim_start_matches(['-', '+']).split(is_grouper);
-        let first = groups.next()?;
-        if !(1..=3).contains(&first.len())
-            || first.starts_with('0')
-            || groups.any(|group| group.len() != 3)
-        {
-            return None;
-        }
-    }
-    (whole.replace(is_grouper, "") + &number[whole.len()..].replace(decimal, ".")).parse().ok()
 }

@@ -45,9 +45,9 @@ pub(crate) fn decode<'a>(stored: &Stored<'a>, bits: u8) -> Result<Decoded<'a>, S
     let decoded = match stored {
         Stored::File(path) => check_file(path)
             .and_then(|()| fs::read(path).map_err(|cause| format!("cannot be read: {cause}")))
-            .and_then(|bytes| contained(|| decode_bytes(&bytes, bits))),
+            .and_then(|bytes| contained(|| decode_bytes(&bytes, bits))?),
         Stored::Encoded { bytes, .. } => {
-            bytes.clone().and_then(|bytes| contained(|| decode_bytes(&bytes, bits)))
+            bytes.clone().and_then(|bytes| contained(|| decode_bytes(&bytes, bits))?)
         }
         Stored::Pixels(shape, bytes) => {
             let (channels, height, width) = (shape.channels(), shape.height(), shape.width());
@@ -69,7 +69,8 @@ pub(crate) fn fingerprint(stored: &Stored<'_>) -> Option<Fingerprint> {
 /// Whether the image's header says that it is in colour. A damaged image is not.
 pub(crate) fn is_colour(stored: &Stored<'_>) -> bool {
     fn header_says_colour(mut input: impl Input) -> bool {
-        contained(|| Ok(decoder(&mut input)?.color_type().has_color())).unwrap_or(false)
+        contained(|| decoder(&mut input).is_ok_and(|own| own.color_type().has_color()))
+            .unwrap_or(false)
     }
     match stored {
         Stored::File(path) => {

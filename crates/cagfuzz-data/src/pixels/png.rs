@@ -10,7 +10,7 @@ use image::{ExtendedColorType, ImageEncoder};
 /// The file appears whole or not at all, and missing folders are created.
 pub fn write_png(path: impl AsRef<Path>, shape: ImageShape, bytes: &[u8]) -> Result<()> {
     let path = path.as_ref();
-    let unwritable = |cause: String| Error::file(path, format!("cannot be written: {cause}"));
+    let unwritable = |cause: String| Error::unwritable(path, cause);
     if bytes.len() != shape.values() {
         let (due, given) = (shape.values(), bytes.len());
         return Err(unwritable(format!("a {shape} image has {due} bytes, not {given}")));

@@ -83,7 +83,7 @@ fn faults_are_named() {
         (vec![layer(), ("b", counting("(3, 1)", 3))], "`fc` has 2 rows and `b` has 3"),
         (vec![("fc", counting("(0, 4)", 0))], "it is empty"),
         (vec![("fc", npy("|S1", "(1, 2)", b"ab"))], "holds text"),
-        (vec![("fc", counting("(2, 3)", 5))], "`fc` is damaged"),
+        (vec![("fc", counting("(2, 3)", 5))], "`fc`: is damaged"),
         (vec![("fc", floats("(2, 1)", &[0.0, 1e39]))], "`fc` holds a NaN or infinity in row 1"),
         (vec![("fc", floats("(2, 2, 1)", &[0.0, 0.0, f64::NAN, 0.0]))], "in row 1"),
         (vec![layer(), ("predicted", counting("(2, 2)", 4))], "is not 2 numbers"),

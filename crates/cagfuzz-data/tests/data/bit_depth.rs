@@ -36,11 +36,11 @@ fn fewer_bits_are_refused_until_their_number_is_given() {
             let at = |bits| Reader::new().bit_depth(bits).open(&path);
             assert_refused(
                 Reader::new().limit(1).open(&path),
-                &format!("pass --bit-depth {bits},"),
+                &format!("give `bit_depth = {bits}`,"),
             );
             assert_eq!(shades(&*at(bits).unwrap()), [17, 85, 255]);
             assert_eq!(shades(&*at(16).unwrap())[2], (f32::from(white) / 257.0).round() as u8);
-            assert_refused(at(bits - 1), &format!("allows; pass --bit-depth {bits}"));
+            assert_refused(at(bits - 1), &format!("hold; give `bit_depth = {bits}`"));
             assert_refused(at(17), "from 8 to 16");
         }
     }
@@ -58,7 +58,7 @@ fn other_types_of_array_take_the_depth_too() {
     let scratch = Scratch::new();
     for (descr, value) in [("<i2", &4095_i16.to_le_bytes()[..]), ("<f4", &4095_f32.to_le_bytes())] {
         let path = scratch.file("x.npy", npy(descr, "(1, 1, 1)", value));
-        refused(&path, "pass --bit-depth 12");
+        refused(&path, "bit_depth = 12");
         assert_eq!(shades(&*Reader::new().bit_depth(12).open(path).unwrap()), [255]);
     }
 }
@@ -69,7 +69,7 @@ fn one_deep_image_among_many_is_noticed_when_it_is_loaded() {
     for at in 10..40 {
         scratch.file(&format!("{at}.png"), if at == 39 { png(4095) } else { plain_png(7) });
     }
-    assert_refused(open(scratch.path("")).load(&[29]), "--bit-depth 12");
+    assert_refused(open(scratch.path("")).load(&[29]), "bit_depth = 12");
     let data = Reader::new().bit_depth(12).open(scratch.path("")).unwrap();
     assert_eq!(shades(&*data)[28..], [7, 255]);
 }

@@ -34,7 +34,7 @@ fn tables(scratch: &Scratch, header: &str, rows: &[&str]) -> [PathBuf; 3] {
 
 #[test]
 fn the_column_called_label_wins_and_a_flag_overrules_it() {
-    for other in ["class_id", "category", "labels", "species"] {
+    for other in ["label_id", "class_id", "category", "labels", "species"] {
         let scratch = Scratch::new();
         for table in tables(&scratch, &format!("{other}:Label"), &["5:1", "6:0"]) {
             let data = open(&table);
@@ -49,11 +49,9 @@ fn the_column_called_label_wins_and_a_flag_overrules_it() {
 }
 
 #[test]
-fn numbers_beside_names_number_them_only_if_they_are_the_same_classes() {
-    for (rows, expected) in
-        [(["dog:0", "cat:1", "ant:2"], [0, 1, 2]), (["dog:0", "cat:0", "ant:1"], [2, 1, 0])]
-    {
-        for table in tables(&Scratch::new(), "label:class_id", &rows) {
+fn class_numbers_win_over_any_names_but_the_label() {
+    for (header, expected) in [("class:class_id", [0, 1, 2]), ("label:class_id", [2, 1, 0])] {
+        for table in tables(&Scratch::new(), header, &["dog:0", "cat:1", "ant:2"]) {
             assert_eq!(labels(&*open(table)), expected);
         }
     }
@@ -72,11 +70,11 @@ fn metadata_and_unknown_columns_are_labels_only_on_request() {
         }
     }
     for table in tables(&scratch, "time of day:weather", &["1:rain", "2:sun"]) {
-        refused(&table, "--label-column weather");
+        refused(&table, r#"label_column = "weather""#);
         assert_eq!(Reader::new().unlabelled().open(table).unwrap().len(), 2);
     }
     for table in tables(&scratch, "x:y", &["3:4", "5:6"]) {
-        refused(table, "--label-column NAME");
+        refused(table, r#"label_column = "NAME""#);
     }
 }
 
@@ -89,6 +87,7 @@ fn one_hot_columns_are_classes_in_their_own_order() {
         ("fox:camera:ant", ["false:false:true", "true:false:false"], [2, 0]),
         ("fox:ant:camera", ["0:0:1", "0:1:0"], [2, 1]),
         ("decoy:clutter:target", ["0:0:1", "0:1:0"], [2, 1]),
+        ("fox:cat:ant", ["::1", "1::"], [2, 0]),
         ("10:2", ["1:0", "0:1"], [10, 2]),
     ] {
         for table in tables(&scratch, header, &rows) {

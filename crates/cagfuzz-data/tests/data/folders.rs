@@ -21,7 +21,7 @@ fn numeric_folders_are_class_numbers_unless_the_classes_list_them() {
     assert_eq!(labels(&*open(scratch.path(""))), [0, 10, 2]);
     assert_eq!(labels(&*read(&["0", "1", "10", "2"]).unwrap()), [0, 2, 3]);
     assert_eq!(labels(&*read(&["name"; 11]).unwrap()), [0, 10, 2]);
-    assert_refused(read(&["0", "1", "2"]), "`10` is not in --classes");
+    assert_refused(read(&["0", "1", "2"]), "`10` is not in the list of classes");
     assert_refused(read(&["a", "b", "c"]), "only 3 classes");
 }
 
@@ -30,7 +30,7 @@ fn classes_reorder_names_whichever_way_an_accent_is_stored() {
     let scratch = Scratch::with_images(&["cafe\u{301}/a.png", "dog/a.png"]);
     let read = |names| with_classes(names).open(scratch.path(""));
     assert_eq!(labels(&*read(&["dog", "crane", "crane", "café"]).unwrap()), [3, 0]);
-    assert_refused(read(&["café", "Dog"]), "`dog` is not in --classes");
+    assert_refused(read(&["café", "Dog"]), "`dog` is not in the list of classes");
     assert_refused(read(&["café", "dog", "dog"]), "twice");
 }
 
@@ -40,7 +40,7 @@ fn a_limit_keeps_all_class_names() {
     let data = Reader::new().limit(1).open(scratch.path("")).unwrap();
     assert_eq!((shades(&*data), data.label(1), data.class_name(1)), (vec![0], None, Some("b")));
     assert_refused(data.load(&[1]), "no image 1");
-    assert_refused(Reader::new().limit(0).open(scratch.path("")), "--limit");
+    assert_refused(Reader::new().limit(0).open(scratch.path("")), "limit = 0");
 }
 
 #[test]

@@ -44,7 +44,7 @@ fn two_folders_with_the_same_names_need_a_namesake_or_the_flag() {
     let text = "id,label\na,1\n";
     assert_eq!(shades(&*open(scratch.file("train.csv", text))), [1]);
     let table = scratch.file("labels.csv", text);
-    refused(&table, "--image-folder");
+    refused(&table, "image_folder");
     let from = |folder| Reader::new().image_folder(folder).open(&table);
     assert_eq!(shades(&*from(scratch.path("test")).unwrap()), [0]);
     assert_eq!(shades(&*from("far/away".into()).unwrap()), [2]);

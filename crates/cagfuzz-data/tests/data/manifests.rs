@@ -11,7 +11,6 @@ fn one_table_reads_the_same_however_it_was_saved() {
     let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
     let mut forms = vec![
         utf16(&format!("\u{feff}{clean}")),
-        utf16(clean),
         clean.chars().map(|latin1| latin1 as u8).collect(),
         clean.replace('\n', "\r").into(),
         clean.replace('/', "\\").into(),

@@ -121,7 +121,7 @@ fn arrays_are_chosen_as_columns_are() {
         scratch.file("data", npz(&Vec::from_iter(others.chain([("images", images())]))))
     };
     assert_eq!(open(archive(&["camera"])).label(0), None);
-    refused(archive(&["weather"]), "--label-column weather");
+    refused(archive(&["weather"]), r#"label_column = "weather""#);
     let both = archive(&["target", "label"]);
     assert_eq!(labels(&*open(&both)), [3, 3]);
     assert_eq!(labels(&*Reader::new().label_column("target").open(&both).unwrap()), [2, 2]);

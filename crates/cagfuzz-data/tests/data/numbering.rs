@@ -104,5 +104,5 @@ fn imagenets_list_answers_to_ids_and_to_words() {
         }
     }
     let reader = with_classes(&["tiger shark", "sea lion"]);
-    assert_refused(reader.open(folders(&["sea", "tiger"]).path("")), "not in --classes");
+    assert_refused(reader.open(folders(&["sea", "tiger"]).path("")), "not in the list of classes");
 }

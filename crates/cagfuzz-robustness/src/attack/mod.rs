@@ -14,6 +14,7 @@ mod pgd;
 mod plan;
 mod search;
 mod square;
+mod victim;
 
 use std::fmt;
 

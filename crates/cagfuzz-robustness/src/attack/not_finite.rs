@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use cagfuzz_core::margin;
 
-use super::search::{CLEAR_MARGIN, Victim};
+use super::victim::{CLEAR_MARGIN, Victim};
 use crate::logits::all_finite;
 
 /// `logits`, or if they are no answer, numbers that are narrowly wrong.

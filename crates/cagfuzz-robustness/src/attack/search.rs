@@ -1,25 +1,11 @@
 //! The loop that every attack runs in: it batches the images that still stand, and keeps the best.
 
-use cagfuzz_core::{Error, ImageBatch, Matrix, Model, Result, RngKey, margin};
+use cagfuzz_core::{Error, ImageBatch, Matrix, Model, Result, margin};
 use rayon::prelude::*;
 
-use super::ball::Ball;
 use super::not_finite::{legible, mend};
+pub(super) use super::victim::{CLEAR_MARGIN, Victim};
 use crate::logits;
-
-/// Logits move in their last bits with the batch, so a search goes on until it is past a tie.
-pub(super) const CLEAR_MARGIN: f32 = 1e-4;
-
-/// An image that the model gets right.
-#[derive(Clone, Copy)]
-pub(super) struct Victim<'a> {
-    pub(super) original: &'a [f32],
-    pub(super) bytes: &'a [u8],
-    pub(super) label: usize,
-    pub(super) logits: &'a [f32],
-    pub(super) key: RngKey,
-    pub(super) ball: Ball,
-}
 
 /// One attack's path from one image.
 pub(super) trait Walker: Send + Sync {
@@ -77,7 +63,7 @@ impl<'a> Search<'a> {
         let Some(first) = self.victims.first() else { return Ok(()) };
         match logits::of_pixels(self.model, &self.matrix([first.original])?) {
             Ok(_) => self.queries += 1,
-            Err(Error::Unsupported(_)) => self.rounds = true,
+            Err(error) if matches!(error.root(), Error::Unsupported(_)) => self.rounds = true,
             Err(error) => return Err(error),
         }
         Ok(())

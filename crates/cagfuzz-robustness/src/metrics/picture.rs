@@ -115,7 +115,7 @@ pub(super) fn compressed(shape: ImageShape, image: &[u8]) -> Result<Vec<u8>> {
         .encode(image, width, height, colour.into())
         .and_then(|()| image::load_from_memory_with_format(&file, ImageFormat::Jpeg))
         .map(image::DynamicImage::into_bytes)
-        .map_err(|cause| Error::invalid(format!("a {shape} image cannot be made a JPEG: {cause}")))
+        .map_err(|cause| Error::context(format!("a {shape} image cannot be made a JPEG"), cause))
 }
 
 #[cfg(test)]

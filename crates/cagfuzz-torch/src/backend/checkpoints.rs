@@ -97,7 +97,7 @@ impl Checkpoints {
     pub fn remove(self) -> Result<()> {
         match self.path.as_ref().map(|path| (path, std::fs::remove_file(path))) {
             Some((path, Err(cause))) if cause.kind() != ErrorKind::NotFound => {
-                Err(Error::file(path, format!("cannot be removed: {cause}")))
+                Err(Error::file(path, Error::context("cannot be removed", cause)))
             }
             _ => Ok(()),
         }

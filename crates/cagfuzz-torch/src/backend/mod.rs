@@ -20,6 +20,7 @@ pub use convert::{
 pub use convolution::{Placing, convolve};
 pub(crate) use memory::{filled, with_values};
 pub use parallel::{even_chunk, map_chunks, time_in_networks, use_threads};
+pub(crate) use weights::tensor_bytes;
 pub use weights::{SharedTensors, WeightsFile};
 
 use crate::Device;

@@ -8,10 +8,9 @@ use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tch::{Kind, Tensor};
+use tch::{Kind, TchError, Tensor};
 
 use super::{OrBackend, all_finite};
-use crate::network::tensor_bytes;
 
 /// The one metadata entry that we write. More would come out in hash order, and change the bytes.
 const METADATA_KEY: &str = "cagfuzz";
@@ -53,7 +52,11 @@ impl WeightsFile {
         tensors: &[(String, Tensor)],
     ) -> Result<()> {
         let envelope = serde_json::to_string(&Envelope { kind: kind.to_owned(), format, header });
-        write(path, (METADATA_KEY, envelope.map_err(|cause| unwritable(path, cause))?), tensors)
+        write(
+            path,
+            (METADATA_KEY, envelope.map_err(|cause| Error::unwritable(path, cause))?),
+            tensors,
+        )
     }
 
     /// Writes tensors for PyTorch, each in its own type, with no header of ours.
@@ -63,7 +66,7 @@ impl WeightsFile {
 
     /// Reads the file at `path`.
     pub fn read(path: &Path) -> Result<Self> {
-        let unreadable = |cause| Error::file(path, format!("cannot be read: {cause}"));
+        let unreadable = |cause| Error::unreadable(path, cause);
         if path.metadata().map_err(unreadable)?.len() > MAX_FILE_BYTES {
             let limit = MAX_FILE_BYTES >> 30;
             return Err(Error::file(path, format!("is over the limit of {limit} GiB for weights")));
@@ -74,7 +77,7 @@ impl WeightsFile {
     /// Reads a file's bytes. `path` only names it in errors.
     pub fn parse(path: &Path, bytes: &[u8]) -> Result<Self> {
         let damaged =
-            |cause| Error::file(path, format!("is not a whole safetensors file ({cause})"));
+            |cause| Error::file(path, Error::context("is not a whole safetensors file", cause));
         let (_, metadata) = SafeTensors::read_metadata(bytes).map_err(damaged)?;
         let mut tensors = BTreeMap::new();
         for (name, view) in SafeTensors::deserialize(bytes).map_err(damaged)?.iter() {
@@ -156,7 +159,7 @@ impl WeightsFile {
     }
 
     /// An error that names this file.
-    pub fn error(&self, cause: impl std::fmt::Display) -> Error {
+    pub fn error(&self, cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {
         Error::file(&self.path, cause)
     }
 }
@@ -170,7 +173,7 @@ fn write(path: &Path, (key, value): (&str, String), tensors: &[(String, Tensor)]
     let mut views = Vec::new();
     for ((name, tensor), bytes) in tensors.iter().zip(&contents) {
         let Some(&(dtype, _)) = TYPES.iter().find(|(_, kind)| *kind == tensor.kind()) else {
-            return Err(unwritable(
+            return Err(Error::unwritable(
                 path,
                 format!("tensor `{name}` is of type {:?}", tensor.kind()),
             ));
@@ -178,16 +181,14 @@ fn write(path: &Path, (key, value): (&str, String), tensors: &[(String, Tensor)]
         let shape = tensor.size().iter().map(|&side| side as usize).collect();
         views.push((
             name,
-            TensorView::new(dtype, shape, bytes).map_err(|cause| unwritable(path, cause))?,
+            TensorView::new(dtype, shape, bytes).map_err(|cause| Error::unwritable(path, cause))?,
         ));
     }
     let bytes = safetensors::serialize(views, Some(HashMap::from([(key.to_owned(), value)])))
-        .map_err(|cause| unwritable(path, cause))?;
-    write_atomically(path, |file| file.write_all(&bytes).map_err(|cause| unwritable(path, cause)))
-}
-
-fn unwritable(path: &Path, cause: impl std::fmt::Display) -> Error {
-    Error::file(path, format!("cannot be written: {cause}"))
+        .map_err(|cause| Error::unwritable(path, cause))?;
+    write_atomically(path, |file| {
+        file.write_all(&bytes).map_err(|cause| Error::unwritable(path, cause))
+    })
 }
 
 /// Tensors that several threads may read. A `Tensor` is not `Sync`, so each takes its own handles.
@@ -205,4 +206,11 @@ impl SharedTensors {
         let tensors = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         tensors.iter().map(Tensor::shallow_clone).collect()
     }
+}
+
+/// A tensor's values as they lie in memory, in the order of its indices.
+pub(crate) fn tensor_bytes(tensor: &Tensor) -> Result<Vec<u8>, TchError> {
+    let mut bytes = vec![0; tensor.numel() * tensor.f_kind()?.elt_size_in_bytes()];
+    tensor.f_copy_data_u8(&mut bytes, tensor.numel())?;
+    Ok(bytes)
 }

@@ -101,6 +101,6 @@ impl<'a> Archive<'a> {
     }
 }
 
-fn damaged(cause: impl std::fmt::Display) -> Error {
-    Error::invalid(format!("is a damaged or incomplete archive ({cause})"))
+fn damaged(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {
+    Error::context("is a damaged or incomplete archive", cause)
 }

@@ -7,30 +7,16 @@ mod pt2;
 pub(crate) mod safetensors;
 mod torchscript;
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use cagfuzz_core::{Error, Result};
-use tch::Tensor;
+use cagfuzz_core::{Error, Result, advice};
 
 use self::archive::Archive;
+use crate::export::{Changes, Export};
+use crate::network::warning::HOW_TO_EXPORT;
 use crate::{Loader, Network};
 
 pub(crate) use pt2::state_dict;
-
-pub(crate) const HOW_TO_EXPORT: &str = "In Python, build the model, load its weights, put its \
-    normalisation in front with `torch.nn.Sequential`, and run \
-    `torch.export.save(torch.export.export(model.eval(), (images,)), \"model.pt2\")`";
-
-/// New values for stored tensors, by the names that their author knows them by.
-pub(crate) type Changes<'a> = BTreeMap<&'a str, &'a Tensor>;
-
-/// A format that holds layers, with what it says of its weights.
-#[derive(Debug, Clone)]
-pub(crate) enum Export {
-    Pt2 { parameters: BTreeSet<String> },
-    Onnx { initializers: BTreeSet<String> },
-}
 
 impl Export {
     /// A file of this format, with `changes` made to its weights.
@@ -69,7 +55,7 @@ pub(crate) fn read(
         _ => Err(unknown()),
     }?;
     if loader.architecture.is_some() {
-        return Err(Error::invalid("holds its own layers; --arch is for safetensors files only"));
+        return Err(advice!("holds its own layers; {} is for safetensors files only", arch).error());
     }
     Ok(network)
 }

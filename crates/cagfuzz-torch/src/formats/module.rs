@@ -9,7 +9,7 @@ use tch::Tensor;
 use tch::nn::{ModuleT, VarStore};
 
 use crate::backend::OrBackend;
-use crate::network::tensor_bytes;
+use crate::backend::tensor_bytes;
 use crate::{Loader, Network};
 
 pub(crate) fn wrap(

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use cagfuzz_core::{Error, ImageShape, Result};
+use cagfuzz_core::{Error, ImageShape, Result, advice};
 use serde::{Deserialize, Serialize};
 
 use crate::backend::WeightsFile;
@@ -50,10 +50,12 @@ pub(crate) fn read(path: &Path, bytes: &[u8], loader: &Loader) -> Result<Network
     let input_shape = loader.input_shape.or(header.as_ref().map(|header| header.input_shape));
     let input_shape = input_shape.map_or_else(|| architecture.usual_input(), Ok)?;
     let misfit = |cause: String| {
-        Error::invalid(format!(
-            "does not fit {architecture} on {input_shape} images: it {cause}. \
-             Check --arch and --input-shape, or export the model as .pt2 or ONNX"
-        ))
+        Error::invalid(format!("does not fit {architecture} on {input_shape} images: it {cause}"))
+            .advise(advice!(
+                "check {} and {}, or export the model as .pt2 or ONNX",
+                arch,
+                input_shape
+            ))
     };
 
     let head = architecture.head(|name| file.size(name).is_some());
@@ -66,8 +68,9 @@ pub(crate) fn read(path: &Path, bytes: &[u8], loader: &Loader) -> Result<Network
     }
     if let Some(scores) = loader.scores.filter(|&scores| scores != Scores::Logits) {
         return Err(Error::invalid(format!(
-            "is a {architecture}, which gives logits and not {scores}; leave out --scores"
-        )));
+            "is a {architecture}, which gives logits and not {scores}"
+        ))
+        .advise(advice!("leave out {}", scores)));
     }
     let mut blueprint = architecture.blueprint(input_shape, &head, classes as usize)?;
     let weights = blueprint.slots.iter().map(|slot| match file.size(&slot.name) {
@@ -103,12 +106,9 @@ fn architecture(header: Option<&Header>, loader: &Loader) -> Result<Architecture
     let stored = header.map(|header| header.architecture.parse()).transpose()?;
     match (stored, loader.architecture) {
         (Some(stored), Some(asked)) if stored != asked => {
-            Err(Error::invalid(format!("holds a {stored}, not a {asked}; leave out --arch")))
+            Err(Error::invalid(format!("holds a {stored}, not a {asked}")).advise(advice!("leave out {}", arch)))
         }
         (Some(architecture), _) | (None, Some(architecture)) => Ok(architecture),
-        (None, None) => Err(Error::invalid(
-            "holds weights but no layers. Name its architecture with --arch, \
-             or export the model as .pt2 or ONNX",
-        )),
+        (None, None) => Err(advice!("holds weights but no layers. Name its architecture with {}, or export the model as .pt2 or ONNX", arch).error()),
     }
 }

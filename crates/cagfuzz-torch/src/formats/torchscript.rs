@@ -12,7 +12,7 @@ use crate::{Loader, Network};
 pub(super) fn read(mut archive: Archive<'_>, bytes: &[u8], loader: &Loader) -> Result<Network> {
     // libtorch trusts what it unpacks, so damage must be found first.
     archive.verify()?;
-    let unloadable = |cause| Error::invalid(format!("cannot be loaded as TorchScript ({cause})"));
+    let unloadable = |cause| Error::context("cannot be loaded as TorchScript", cause);
     let loaded = CModule::load_data_on_device(&mut &*bytes, loader.device.0).or_backend();
     let mut module = loaded.map_err(|cause| unloadable(first_line(&cause)))?;
     module.f_set_eval().or_backend()?;

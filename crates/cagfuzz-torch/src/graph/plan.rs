@@ -4,9 +4,11 @@ use cagfuzz_core::Result;
 use cagfuzz_kernels::Kernels;
 use tch::{Device, TchError, Tensor};
 
+use super::shortcut::Shortcut;
 use super::{Graph, Id, Node, Tap, taps};
 use crate::backend::{OrBackend, SharedTensors};
 use crate::ops::{Mode, Norm, Op};
+use std::sync::Arc;
 
 /// A graph with its constants computed, BatchNorm folded, dropout gone and kernels channels-last.
 #[derive(Debug)]
@@ -18,6 +20,28 @@ pub(crate) struct Plan {
     pub(crate) taps: Vec<Tap>,
     /// Ours, where they are quicker than libtorch's.
     pub(crate) kernels: Option<Kernels>,
+}
+
+/// The most values that packed weights may add to a model: 1 GiB.
+const PACKED_VALUES: usize = 1 << 28;
+
+impl Graph {
+    /// A copy that uses `kernels` where it can. Its weights must never change afterwards.
+    pub(super) fn with_shortcuts(&self, kernels: Kernels) -> Self {
+        let (mut quick, mut room) = (self.clone(), PACKED_VALUES);
+        for node in &mut quick.nodes {
+            let input = node.inputs.first().map_or(&[][..], |&first| self.shape(first));
+            let Some(shortcut) = Shortcut::new(&node.op, input, kernels) else { continue };
+            let packed = match node.op {
+                Op::Conv(_) => shortcut.geometry.most_packed(node.shape[1] as usize),
+                _ => 0,
+            };
+            if let Some(left) = room.checked_sub(packed) {
+                (node.shortcut, room) = (Some(Arc::new(shortcut)), left);
+            }
+        }
+        quick
+    }
 }
 
 impl Plan {

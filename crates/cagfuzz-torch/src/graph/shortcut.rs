@@ -1,53 +1,32 @@
 //! Hands operators to `cagfuzz-kernels`, in passes on the processor that need no gradient.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 use cagfuzz_kernels::{Convolution, Geometry, Kernels};
 use tch::{TchError, Tensor};
 
-use super::{Graph, Node};
 use crate::backend::{filled, with_values};
 use crate::ops::{Conv, Op, Pool, Window};
-
-/// The most values that packed weights may add to a model: 1 GiB.
-const PACKED_VALUES: usize = 1 << 28;
-
-impl Graph {
-    /// A copy that uses `kernels` where it can. Its weights must never change afterwards.
-    pub(super) fn with_shortcuts(&self, kernels: Kernels) -> Self {
-        let (mut quick, mut room) = (self.clone(), PACKED_VALUES);
-        for node in &mut quick.nodes {
-            let Some(shortcut) = Shortcut::for_node(self, node, kernels) else { continue };
-            let packed = match node.op {
-                Op::Conv(_) => shortcut.geometry.most_packed(node.shape[1] as usize),
-                _ => 0,
-            };
-            if let Some(left) = room.checked_sub(packed) {
-                (node.shortcut, room) = (Some(Arc::new(shortcut)), left);
-            }
-        }
-        quick
-    }
-}
 
 /// A quicker way to one node's output.
 #[derive(Debug)]
 pub(crate) struct Shortcut {
     kernels: Kernels,
-    geometry: Geometry,
+    pub(super) geometry: Geometry,
     /// Packed at first use, since a model may only ever be asked for gradients.
     convolution: OnceLock<Convolution>,
 }
 
 impl Shortcut {
-    fn for_node(graph: &Graph, node: &Node, kernels: Kernels) -> Option<Self> {
-        let (Op::Conv(Conv { window, groups: 1 }) | Op::Pool(Pool::Max(window))) = node.op else {
+    /// One for `op` on a first input of this shape, if the kernels have it.
+    pub(super) fn new(op: &Op, input: &[i64], kernels: Kernels) -> Option<Self> {
+        let (Op::Conv(Conv { window, groups: 1 }) | Op::Pool(Pool::Max(window))) = *op else {
             return None;
         };
         let Window { kernel, stride, padding, dilation: [1, 1], ceil: false } = window else {
             return None;
         };
-        let &[1, channels, height, width] = graph.shape(node.inputs[0]) else {
+        let &[1, channels, height, width] = input else {
             return None;
         };
         let [image, window, stride, padding] =
@@ -91,6 +70,7 @@ mod tests {
 
     use super::*;
     use crate::backend::uniform;
+    use crate::graph::Graph;
     use crate::network::Layered;
     use crate::{Device, Network, Normalization};
 

@@ -5,7 +5,6 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use cagfuzz_core::{Error, Result};
 use tch::{Device, Kind, Tensor};
 
-use super::Stored;
 use crate::backend::OrBackend;
 use crate::graph::{Graph, Id};
 use crate::limits;
@@ -231,4 +230,11 @@ impl Builder {
         };
         bias.map_or(Ok(product), |bias| self.binary(Binary::Add, product, bias))
     }
+}
+
+/// A tensor kept in an export.
+pub(crate) struct Stored {
+    /// The name that its author knows it by.
+    pub(crate) name: String,
+    pub(crate) tensor: Tensor,
 }

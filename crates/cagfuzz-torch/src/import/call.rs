@@ -4,37 +4,40 @@ use std::collections::HashMap;
 
 use cagfuzz_core::{Error, Result};
 
-use super::{Builder, Step};
+use super::arg::Arg;
+use super::builder::Builder;
 use crate::graph::Id;
 
-/// An input or attribute, as an export states it.
-#[derive(Debug, Clone)]
-pub(crate) enum Arg {
-    None,
-    /// The name of the image, a weight or an earlier output.
-    Value(String),
-    Int(i64),
-    Float(f64),
-    Text(String),
-    List(Vec<Arg>),
-    /// Of a type that no supported operator takes.
-    Other,
+/// Adds the nodes for one operator, and returns its first output.
+pub(crate) type Lower = fn(&mut Call<'_>) -> Result<Id>;
+
+/// One operator of an export.
+#[derive(Debug)]
+pub(crate) struct Step {
+    pub(crate) operator: String,
+    /// `None` if the operator is not supported.
+    pub(crate) lower: Option<Lower>,
+    pub(crate) args: Vec<(String, Arg)>,
+    pub(crate) outputs: Vec<String>,
+    /// The layer that it came from, as well as the export can tell.
+    pub(crate) layer: String,
+    pub(crate) effect: Effect,
 }
 
-impl Arg {
-    pub(crate) fn items(&self) -> &[Self] {
-        match self {
-            Self::List(items) => items,
-            single => std::slice::from_ref(single),
-        }
+impl Step {
+    /// The names of the values that it takes.
+    pub(super) fn reads(&self) -> impl Iterator<Item = &str> {
+        self.args.iter().flat_map(|(_, arg)| arg.names())
     }
+}
 
-    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
-        self.items().iter().filter_map(|item| match item {
-            Self::Value(name) => Some(name.as_str()),
-            _ => None,
-        })
-    }
+/// What a step does to the memory of its first argument.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Effect {
+    None,
+    /// Its outputs may share it.
+    Views,
+    Overwrites,
 }
 
 /// A step being lowered.

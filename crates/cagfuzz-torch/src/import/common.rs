@@ -3,7 +3,8 @@
 use cagfuzz_core::{Error, Result};
 use tch::{Kind, Tensor};
 
-use super::{Call, Stored, unsupported};
+use super::builder::Stored;
+use super::call::{Call, unsupported};
 use crate::backend::OrBackend;
 use crate::graph::Id;
 use crate::limits;

@@ -1,8 +1,8 @@
 //! Works out what image an export takes, and in what arrangement.
 
-use cagfuzz_core::{Error, ImageShape, Result};
+use cagfuzz_core::{Error, ImageShape, Result, advice};
 
-use super::Builder;
+use super::builder::Builder;
 use crate::graph::{Graph, Id};
 
 /// How an export's input holds an image.
@@ -79,16 +79,16 @@ pub(super) fn begin(
     let guessed = fixed.and_then(|sides| ARRANGEMENTS.iter().find_map(|way| way.guess(&sides)));
     let Some(image) = asked.or(guessed) else {
         return Err(Error::UnknownInputShape(format!(
-            "takes an input of shape {spelled}, which does not say what image it is; \
-             give --input-shape CxHxW"
-        )));
+            "takes an input of shape {spelled}, which does not say what image it is"
+        ))
+        .advise(advice!("give {}", input_shape = "CxHxW")));
     };
     let fitting = ARRANGEMENTS.iter().find_map(|&way| Some((way, way.fill(sides, image)?)));
     let Some((arrangement, sides)) = fitting else {
         return Err(Error::invalid(format!(
-            "takes an input of shape {spelled}, which cannot hold {image} images; \
-             change or leave out --input-shape"
-        )));
+            "takes an input of shape {spelled}, which cannot hold {image} images"
+        ))
+        .advise(advice!("change or leave out {}", input_shape)));
     };
     if arrangement == Arrangement::Flat && image.channels() > 1 {
         warnings.push(format!(

@@ -2,7 +2,7 @@
 
 use cagfuzz_core::{Error, Result};
 
-use super::Builder;
+use super::builder::Builder;
 use crate::graph::Id;
 use crate::limits;
 use crate::ops::{Op, Pad, PadMode, Reduction, Slice};

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Effect, Step};
+use super::call::{Effect, Step};
 
 /// The steps that `output` needs, in order, and one among them whose write would be lost.
 ///

@@ -3,6 +3,7 @@
 //! An export also computes its own shapes. Those steps become nodes like any other, which are
 //! evaluated when an operator needs their value and pruned afterwards.
 
+mod arg;
 mod builder;
 mod call;
 pub(crate) mod common;
@@ -18,37 +19,12 @@ use cagfuzz_core::{Error, Result};
 use tch::{Kind, Tensor};
 
 use crate::backend::{OrBackend, SharedTensors};
-use crate::graph::Id;
 use crate::network::{Candidates, Exported, Output};
 use crate::{Loader, Network, limits};
 
-pub(crate) use builder::Builder;
-pub(crate) use call::{Arg, Call, unsupported};
-
-/// Adds the nodes for one operator, and returns its first output.
-pub(crate) type Lower = fn(&mut Call<'_>) -> Result<Id>;
-
-/// One operator of an export.
-#[derive(Debug)]
-pub(crate) struct Step {
-    pub(crate) operator: String,
-    /// `None` if the operator is not supported.
-    pub(crate) lower: Option<Lower>,
-    pub(crate) args: Vec<(String, Arg)>,
-    pub(crate) outputs: Vec<String>,
-    /// The layer that it came from, as well as the export can tell.
-    pub(crate) layer: String,
-    pub(crate) effect: Effect,
-}
-
-/// What a step does to the memory of its first argument.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum Effect {
-    None,
-    /// Its outputs may share it.
-    Views,
-    Overwrites,
-}
+pub(crate) use arg::Arg;
+pub(crate) use builder::Stored;
+pub(crate) use call::{Call, Effect, Lower, Step, unsupported};
 
 /// An export, apart from its weights.
 #[derive(Debug)]
@@ -61,13 +37,6 @@ pub(crate) struct Program {
     /// The ONNX opset, which changes what some operators mean.
     pub(crate) opset: i64,
     pub(crate) warnings: Vec<String>,
-}
-
-/// A tensor kept in an export.
-pub(crate) struct Stored {
-    /// The name that its author knows it by.
-    pub(crate) name: String,
-    pub(crate) tensor: Tensor,
 }
 
 /// Reads the stored tensor that steps refer to by a name, if there is one.
@@ -101,7 +70,7 @@ pub(crate) fn import(program: Program, store: &mut Store<'_>, loader: &Loader) -
             }
         }
         let results = Call::lower(step, &mut net, &values, opset).map_err(|cause| {
-            Error::invalid(format!("{} in `{}`: {cause}", step.operator, step.layer))
+            Error::context(format!("{} in `{}`", step.operator, step.layer), cause)
         })?;
         values.extend(step.outputs.iter().map(String::as_str).zip(results));
     }
@@ -112,13 +81,6 @@ pub(crate) fn import(program: Program, store: &mut Store<'_>, loader: &Loader) -
     let weights = SharedTensors::new(weights.collect::<Result<_>>()?);
     let source = Exported { graph, weights, device: loader.device };
     Network::reading(Arc::new(source), loader, net.warnings)
-}
-
-impl Step {
-    /// The names of the values that it takes.
-    fn reads(&self) -> impl Iterator<Item = &str> {
-        self.args.iter().flat_map(|(_, arg)| arg.names())
-    }
 }
 
 fn refuse_unsupported(steps: &[&Step]) -> Result<()> {

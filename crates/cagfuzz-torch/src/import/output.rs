@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use cagfuzz_core::{Error, Result};
 use tch::Tensor;
 
-use super::Step;
+use super::call::Step;
 use crate::graph::{Graph, Id};
 use crate::network::{Candidates, Output};
 

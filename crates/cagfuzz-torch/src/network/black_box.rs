@@ -3,10 +3,12 @@
 use std::fmt;
 use std::sync::Arc;
 
-use cagfuzz_core::{Error, Fingerprint, ImageShape, Result};
+use cagfuzz_core::{Error, Fingerprint, ImageShape, Result, advice};
 use tch::{Kind, TchError, Tensor};
 
-use super::{Body, Candidates, Decoded, Layered, Output, Source};
+use super::body::{Body, Decoded, Source};
+use super::candidates::{Candidates, Output};
+use super::layered::Layered;
 use crate::backend::{OrBackend, all_finite, tensor_to_vec, use_threads};
 use crate::graph::Graph;
 use crate::ops::Mode;
@@ -59,7 +61,8 @@ impl BlackBox {
             probes::noise(input_shape, &loudness).and_then(|x| x.f_to_device(device.0)).or_backend()
         };
         let outputs = forward(&noise(1)?).map_err(|cause| {
-            Error::invalid(format!("fails on a {input_shape} image ({cause}); check --input-shape"))
+            Error::context(format!("fails on a {input_shape} image"), cause)
+                .advise(advice!("check {}", input_shape))
         })?;
         let mut warnings = Vec::new();
         let output = choose(&outputs, asked, &mut warnings)?;
@@ -209,7 +212,7 @@ impl Body for Inverted {
     fn layered(&self) -> Result<&Layered> {
         Err(Error::Unsupported(format!(
             "TorchScript and tch modules hide their layers, so they have no coverage or features. {}",
-            crate::formats::HOW_TO_EXPORT
+            super::warning::HOW_TO_EXPORT
         )))
     }
 }

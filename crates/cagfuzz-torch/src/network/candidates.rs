@@ -1,6 +1,6 @@
 //! Which of a model's outputs holds its logits, by the same rules for every format.
 
-use cagfuzz_core::{Error, Result};
+use cagfuzz_core::{Error, Result, advice};
 
 /// The most outputs that a message lists.
 const MAX_LISTED: usize = 16;
@@ -77,10 +77,12 @@ impl Candidates<'_> {
     pub(crate) fn numbered(self, number: usize) -> Result<usize> {
         match number.checked_sub(1).filter(|&index| index < self.all.len()) {
             Some(index) if self.is_row(index) => Ok(index),
-            Some(_) => {
-                Err(self.error(&format!("--output {number} is not one row of scores an image")))
-            }
-            None => Err(self.error(&format!("has no output {number}; --output counts from 1"))),
+            Some(_) => Err(self
+                .error(&format!("its output {number} is not one row of scores an image"))
+                .advise(advice!("choose another with {}", output = "N"))),
+            None => Err(self
+                .error(&format!("has no output {number}"))
+                .advise(advice!("{} counts from 1", output))),
         }
     }
 
@@ -103,9 +105,9 @@ impl Candidates<'_> {
         let as_wide =
             |&index: &usize| self.width(first).is_some() && self.width(index) == self.width(first);
         if !others.iter().all(as_wide) {
-            return Err(self.error(
-                "has several outputs that could be its logits; choose one with --output N",
-            ));
+            return Err(self
+                .error("has several outputs that could be its logits")
+                .advise(advice!("choose one with {}", output = "N")));
         }
         // A main head that ends in an activation still comes before an auxiliary one that does not.
         Ok(heads.iter().copied().find(as_wide).unwrap_or(first))
@@ -145,7 +147,7 @@ impl Candidates<'_> {
             None => format!("{} has no stated width", self.label(index)),
         });
         format!(
-            "The model has {} outputs. Number {} is taken as its logits, unless --output N names \
+            "The model has {} outputs. Number {} is taken as its logits, unless the `output` setting names \
              another. Of its rows of scores, {}.",
             self.all.len(),
             self.label(chosen),

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use cagfuzz_core::{ImageShape, Result};
 use tch::Tensor;
 
-use super::{Decoded, Layered, Source};
+use super::body::{Decoded, Source};
+use super::layered::Layered;
 use crate::backend::{OrBackend, SharedTensors};
 use crate::graph::Graph;
 use crate::ops::{Mode, Op, Unary};
@@ -47,6 +48,7 @@ impl Source for Exported {
     fn always_gives(&self) -> Result<Option<Scores>> {
         let Some(tail) = self.tail()? else { return Ok(None) };
         let seen = tail.seen()?;
+        seen.check_not_percentages(true)?;
         let form = seen.form();
         let shown = form != Scores::Logits
             && (seen.verdict(false) == form || recovered(&self.graph, Some(tail), form)?.is_some());

@@ -6,6 +6,7 @@ use tch::{TchError, Tensor};
 use super::Network;
 use crate::backend::{OrBackend, images_to_tensor, map_chunks, tensor_to_vec};
 use crate::graph::{Plan, Tap};
+use crate::normalization::normalized;
 use crate::ops::Mode;
 
 /// The most values held as floats before resizing, unless one image has more.
@@ -23,7 +24,7 @@ impl Network {
         let tap = find_tap(plan, layer)?;
         let pooled = |images: &ImageBatch| {
             let pixels = fitted(images, self.input_shape(), self.device.0)?;
-            let (weights, x) = (plan.weights.handles(), self.normalization.apply(&pixels)?);
+            let (weights, x) = (plan.weights.handles(), normalized(&self.normalization, &pixels)?);
             let output =
                 plan.quick.run(&weights, &x, tap.node, Mode::Inference, &mut |_, _| Ok(()))?;
             tap.by_position(&output)?.f_mean_dim(1, false, None)

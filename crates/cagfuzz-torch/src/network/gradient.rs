@@ -3,11 +3,12 @@
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
-use cagfuzz_core::{Cotangent, Error, Matrix, Model, Result};
+use cagfuzz_core::{Cotangent, Error, Matrix, Model, Result, advice};
 use tch::{TchError, Tensor};
 
 use super::Network;
 use crate::backend::{OrBackend, map_chunks, tensor_to_vec};
+use crate::normalization::normalized;
 use crate::scores::{LEAST_NORMAL_LOG, Scores};
 
 /// The layer outputs kept while the cotangent is worked out: 1 GiB. Later rows are run again.
@@ -70,9 +71,15 @@ impl Tape {
         // The caller may be inside a `no_grad` of its own.
         tch::with_grad(|| {
             let images = pixels.f_view(size.map(|side| side as i64));
-            let images =
-                images.and_then(|x| network.normalization.apply(&x.f_permute([0, 3, 1, 2])?));
+            let images = images
+                .and_then(|x| normalized(&network.normalization, &x.f_permute([0, 3, 1, 2])?));
             let logits = network.body.logits(&images.or_backend()?)?;
+            if !logits.requires_grad() {
+                return Err(Error::Unsupported(
+                    "the model's output has no gradient, as a thresholded decision has none".into(),
+                )
+                .advise(advice!("export its scores, or choose them with {}", output = "N")));
+            }
             Ok(Self { pixels, logits })
         })
     }

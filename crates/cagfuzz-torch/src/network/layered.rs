@@ -2,8 +2,9 @@ use cagfuzz_core::{Error, Fingerprint, ImageShape, Layout, Result};
 use cagfuzz_kernels::Kernels;
 use tch::{TchError, Tensor};
 
-use super::Body;
-use crate::backend::{OrBackend, SharedTensors, filled, tensor_to_vec, use_threads, with_values};
+use crate::backend::{
+    OrBackend, SharedTensors, filled, tensor_bytes, tensor_to_vec, use_threads, with_values,
+};
 use crate::graph::{Graph, Plan};
 use crate::ops::Mode;
 use crate::{Architecture, Device};
@@ -16,8 +17,8 @@ pub(crate) struct Layered {
     pub(crate) weights: SharedTensors,
     pub(crate) architecture: Option<Architecture>,
     pub(super) plan: Plan,
-    input_shape: ImageShape,
-    fingerprint: Fingerprint,
+    pub(super) input_shape: ImageShape,
+    pub(super) fingerprint: Fingerprint,
 }
 
 /// One chunk's results, row after row.
@@ -114,39 +115,4 @@ fn summarise(kernels: Kernels, values: &Tensor) -> Result<[Tensor; 2], TchError>
         })
     })??;
     Ok([means, Tensor::f_from_slice(&extremes)?.f_view([count, 2])?])
-}
-
-impl Body for Layered {
-    fn logits(&self, images: &Tensor) -> Result<Tensor> {
-        let Plan { graph, quick, weights, .. } = &self.plan;
-        let graph = if images.requires_grad() { graph } else { quick };
-        graph.logits(&weights.handles(), images, Mode::Inference, &mut |_, _| Ok(())).or_backend()
-    }
-
-    fn input_shape(&self) -> ImageShape {
-        self.input_shape
-    }
-
-    fn classes(&self) -> usize {
-        self.graph.count(self.graph.output()) as usize
-    }
-
-    fn fingerprint(&self) -> Fingerprint {
-        self.fingerprint
-    }
-
-    fn values_per_image(&self) -> usize {
-        self.plan.graph.values_per_image()
-    }
-
-    fn layered(&self) -> Result<&Layered> {
-        Ok(self)
-    }
-}
-
-/// A tensor's values as they lie in memory, in the order of its indices.
-pub(crate) fn tensor_bytes(tensor: &Tensor) -> Result<Vec<u8>, TchError> {
-    let mut bytes = vec![0; tensor.numel() * tensor.f_kind()?.elt_size_in_bytes()];
-    tensor.f_copy_data_u8(&mut bytes, tensor.numel())?;
-    Ok(bytes)
 }

@@ -25,7 +25,8 @@ impl Network {
         use_threads(1);
         let _no_grad = tch::no_grad_guard();
         let gains = Gains { graph: &plan.graph, weights: &plan.weights.handles() };
-        let mut bounds = vec![-self.normalization.least_std().log10()];
+        let least_std = self.normalization.std().iter().copied().fold(f32::MAX, f32::min);
+        let mut bounds = vec![-f64::from(least_std).log10()];
         for node in &plan.graph.nodes()[1..] {
             if let Some((input, slope)) = gains.of_swish(node) {
                 bounds.push(bounds[input] + slope.log10());

@@ -1,52 +1,34 @@
 //! A model with its weights, ready to run.
 
 mod black_box;
+mod body;
 mod candidates;
 mod exported;
 mod features;
 mod gradient;
 mod layered;
 mod lipschitz;
+mod model;
 mod reading;
-mod saving;
 pub(crate) mod warning;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use cagfuzz_core::{
-    Activations, Cotangent, Error, Fingerprint, ImageBatch, ImageShape, Layout, Matrix, Model,
-    Outputs, Result,
-};
+use cagfuzz_core::{Error, ImageBatch, Model, Result};
 use tch::Tensor;
 
-use crate::backend::{OrBackend, even_chunk, images_to_tensor, map_chunks, tensor_to_vec};
-use crate::formats::Export;
+use crate::backend::{OrBackend, even_chunk, images_to_tensor, map_chunks};
+use crate::export::{Export, Origin};
+use crate::normalization::normalized;
 use crate::{Device, Loader, Normalization};
-use reading::{Decoded, Reading, Source};
-use saving::Origin;
+use body::Reading;
 
 pub(crate) use black_box::{BlackBox, Forward};
+pub(crate) use body::Body;
 pub(crate) use candidates::{Candidates, Output};
 pub(crate) use exported::Exported;
-pub(crate) use layered::{Layered, tensor_bytes};
-
-/// Turns a batch of normalised NCHW images into rows of logits.
-pub(crate) trait Body: std::fmt::Debug + Send + Sync {
-    fn logits(&self, images: &Tensor) -> Result<Tensor>;
-
-    fn input_shape(&self) -> ImageShape;
-
-    fn classes(&self) -> usize;
-
-    fn fingerprint(&self) -> Fingerprint;
-
-    /// About how many values a pass computes for one image.
-    fn values_per_image(&self) -> usize;
-
-    /// Its layers, or the reason why they are out of reach.
-    fn layered(&self) -> Result<&Layered>;
-}
+pub(crate) use layered::Layered;
 
 /// An image classifier on libtorch, from a [`Loader`](crate::Loader) or a [`Trainer`](crate::Trainer).
 ///
@@ -61,7 +43,7 @@ pub struct Network {
     class_names: Vec<String>,
     resize: Option<String>,
     every_element: bool,
-    origin: Option<Origin>,
+    pub(crate) origin: Option<Origin>,
     reading: Reading,
 }
 
@@ -195,46 +177,7 @@ impl Network {
         map_chunks(self.device, images.len(), self.chunk(images.len()), |rows| {
             let _no_grad = tch::no_grad_guard();
             let pixels = images_to_tensor(&images.slice(rows), self.device.0).or_backend()?;
-            work(&self.normalization.apply(&pixels).or_backend()?)
+            work(&normalized(&self.normalization, &pixels).or_backend()?)
         })
-    }
-}
-
-impl Model for Network {
-    fn input_shape(&self) -> ImageShape {
-        self.body.input_shape()
-    }
-
-    fn classes(&self) -> usize {
-        self.body.classes()
-    }
-
-    fn fingerprint(&self) -> Fingerprint {
-        self.body.fingerprint().and(self.normalization.to_bytes())
-    }
-
-    fn logits(&self, images: &ImageBatch) -> Result<Matrix> {
-        let chunks = self.map_images(images, |x| tensor_to_vec(&self.body.logits(x)?))?;
-        Matrix::new(self.classes(), chunks.concat())
-    }
-
-    fn layout(&self) -> Result<Layout> {
-        Ok(self.body.layered()?.layout(self.every_element)?.with_model(self.fingerprint()))
-    }
-
-    fn tapped(&self, images: &ImageBatch) -> Result<Outputs> {
-        let (layered, layout) = (self.body.layered()?, self.layout()?);
-        let (mut logits, mut neurons, mut extremes) = (Vec::new(), Vec::new(), Vec::new());
-        for chunk in self.map_images(images, |x| layered.tapped(x, self.every_element))? {
-            logits.extend(chunk.logits);
-            neurons.extend(chunk.neurons);
-            extremes.extend_from_slice(chunk.extremes.as_chunks().0);
-        }
-        let activations = Activations::new(&layout, neurons)?.with_extremes(extremes)?;
-        Outputs::new(Matrix::new(self.classes(), logits)?, Some(activations))
-    }
-
-    fn gradient(&self, pixels: &Matrix, cotangent: &mut Cotangent<'_>) -> Result<Matrix> {
-        gradient::of_pixels(self, pixels, cotangent, gradient::KEPT_VALUES)
     }
 }

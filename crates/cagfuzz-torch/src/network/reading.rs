@@ -2,53 +2,29 @@
 
 use std::sync::Arc;
 
-use cagfuzz_core::{Error, ImageBatch, ImageShape, Result};
+use cagfuzz_core::{Error, Fingerprint, ImageBatch, Result, advice};
 use tch::Tensor;
 
-use super::{Body, Network, warning};
+use super::body::{Decoded, Source};
+use super::{BlackBox, Forward, Network, warning};
 use crate::backend::{tensor_to_vec, use_threads};
 use crate::scores::{Seen, probes};
-use crate::{Loader, Scores};
+use crate::{Device, Loader, Scores};
 
-/// A model that gives its own scores, whatever they are.
-pub(crate) trait Source: std::fmt::Debug + Send + Sync {
-    fn input_shape(&self) -> Result<ImageShape>;
-
-    /// How many scores an image has.
-    fn width(&self) -> usize;
-
-    /// Whether its layers are out of reach.
-    fn is_hidden(&self) -> bool;
-
-    /// A row for each of a batch of normalised NCHW images.
-    fn scores(&self, images: &Tensor) -> Result<Tensor>;
-
-    /// What it gives whatever its last layers do, if that is not logits.
-    fn always_gives(&self) -> Result<Option<Scores>>;
-
-    /// The model that gives logits, if these are its `scores`.
-    fn decoded(&self, scores: Scores) -> Result<Decoded>;
-}
-
-pub(crate) struct Decoded {
-    pub(crate) body: Arc<dyn Body>,
-    /// Whether its logits have never been probabilities, and so cannot saturate.
-    pub(crate) exact: bool,
-}
-
-/// How a network's scores are read.
-#[derive(Debug, Clone)]
-pub(super) struct Reading {
-    pub(super) scores: Scores,
-    /// Those of the network's warnings that say so.
-    warnings: Vec<String>,
-    /// The model and what probes showed of it, while real images could still change the verdict.
-    pub(super) open: Option<(Arc<dyn Source>, Seen)>,
-}
-
-impl Reading {
-    pub(super) const LOGITS: Self =
-        Self { scores: Scores::Logits, warnings: Vec::new(), open: None };
+impl Loader {
+    pub(crate) fn black_box(&self, forward: Arc<Forward>, of: Fingerprint) -> Result<Network> {
+        let Some(shape) = self.input_shape else {
+            return Err(Error::UnknownInputShape("does not record its input size".into())
+                .advise(advice!("give {}", input_shape = "CxHxW")));
+        };
+        let (model, mut warnings) = BlackBox::probe(forward, shape, of, self.output, self.device)?;
+        if self.device != Device::CPU
+            && std::env::var_os("NVIDIA_TF32_OVERRIDE").is_none_or(|value| value != "0")
+        {
+            warnings.push("On a GPU, this model's own convolutions may round to TF32, so findings near the boundary may not fail elsewhere. Set NVIDIA_TF32_OVERRIDE=0 to prevent that.".into());
+        }
+        Network::reading(Arc::new(model), self, warnings)
+    }
 }
 
 impl Network {
@@ -69,6 +45,7 @@ impl Network {
             None => {
                 let run = |images: &Tensor| source.scores(images);
                 let seen = probes::observe(&run, source.input_shape()?, source.width())?;
+                seen.check_not_percentages(false)?;
                 (seen.verdict(source.is_hidden()), Some(seen).filter(|seen| !seen.proves_logits()))
             }
         };
@@ -97,10 +74,14 @@ impl Network {
         if is_in_doubt(&**source, &seen) && !seen.is_constant() {
             return Err(Error::invalid(format!(
                 "the model's scores stay between {} and {} on every image, so they could be logits \
-                 or probabilities; say which with --scores logits or --scores {}",
+                 or probabilities",
                 seen.least(),
-                seen.most(),
-                seen.form()
+                seen.most()
+            ))
+            .advise(advice!(
+                "say which with {} or {}",
+                scores = "logits",
+                scores = seen.form()
             )));
         }
         let Decoded { body, exact } = source.decoded(scores)?;

@@ -6,11 +6,15 @@ pub(crate) const TRAINING_MODE: &str = "The model was exported in training mode.
     evaluation, with dropout off and BatchNorm on its running statistics. Call `model.eval()` \
     before exporting.";
 
+pub(crate) const HOW_TO_EXPORT: &str = "In Python, build the model, load its weights, put its \
+    normalisation in front with `torch.nn.Sequential`, and run \
+    `torch.export.save(torch.export.export(model.eval(), (images,)), \"model.pt2\")`";
+
 pub(crate) const ONE_LOGIT: &str =
     "The model gives one score. It is taken as the logit of class 1, against 0 for class 0.";
 
 pub(super) const SMALL_LOGITS: &str = "The model's scores stay between 0 and 1 but never span that \
-    range, so they are taken as logits. If they are not, say so with --scores.";
+    range, so they are taken as logits. If they are not, say so with the `scores` setting.";
 
 /// How a row of `width` scores is read, unless they are plain logits.
 pub(super) fn scores(scores: Scores, width: usize, exact: bool) -> Option<String> {
@@ -28,5 +32,5 @@ pub(super) fn scores(scores: Scores, width: usize, exact: bool) -> Option<String
         "Logits are worked out from them. Where a probability rounds to 0 or 1, margins are capped \
          and gradients vanish, so attacks and CLEVER overrate the model; export its logits to avoid that."
     };
-    Some(format!("The model gives {what}. {how} --scores sets another reading."))
+    Some(format!("The model gives {what}. {how} The `scores` setting overrules this."))
 }

@@ -4,7 +4,7 @@ use cagfuzz_core::Result;
 use serde::Serialize;
 use tch::{TchError, Tensor};
 
-use super::{Computed, Shape, behind_batch, merged, misfit};
+use super::batch::{Computed, Shape, behind_batch, merged, misfit};
 use crate::limits;
 
 /// Every `step`th index of one axis, from `start` up to but not including `end`.

@@ -4,8 +4,9 @@ use cagfuzz_core::Result;
 use serde::Serialize;
 use tch::{Device, Tensor};
 
+use super::batch::{Computed, Mode, Shape, merged, misfit, weight};
 use super::pointwise::broadcast;
-use super::{Computed, Mode, Shape, Window, merged, misfit, weight};
+use super::window::Window;
 use crate::backend::{Placing, convolve};
 use crate::limits;
 

@@ -4,6 +4,7 @@
 //! in front, for the real batch (of length 1 for weights). So no operator can mix images, and
 //! an export with a batch of 1 baked into its shapes still runs many images at once.
 
+mod batch;
 mod layout;
 mod linear;
 mod norm;
@@ -11,21 +12,18 @@ mod pointwise;
 mod pool;
 mod window;
 
-use cagfuzz_core::{Error, Result, Rng};
+use cagfuzz_core::Result;
 use serde::Serialize;
-use tch::{TchError, Tensor};
+use tch::Tensor;
 
+use batch::{Computed, batched, behind_batch, misfit};
+pub(crate) use batch::{Mode, Shape};
 pub(crate) use layout::{Pad, PadMode, Slice};
 pub(crate) use linear::Conv;
 pub(crate) use norm::Norm;
 pub(crate) use pointwise::{Binary, Unary};
 pub(crate) use pool::{Pool, Reduction};
 pub(crate) use window::Window;
-
-/// The sides of a tensor, for one image.
-pub(crate) type Shape = Vec<i64>;
-
-type Computed = Result<Tensor, TchError>;
 
 /// What a node computes from its inputs.
 ///
@@ -67,14 +65,6 @@ pub(crate) enum Op {
     Gather(usize, Vec<i64>),
     Concat(usize),
     Pad(Pad),
-}
-
-/// Whether a pass learns.
-#[derive(Debug)]
-pub(crate) enum Mode<'a> {
-    Inference,
-    /// BatchNorm uses and records the batch's statistics, and dropout draws from this stream.
-    Training(&'a mut Rng),
 }
 
 impl Op {
@@ -157,33 +147,4 @@ impl Op {
     pub(crate) fn takes_weights(&self) -> bool {
         matches!(self, Self::Conv(_) | Self::Dense | Self::Norm(_))
     }
-}
-
-/// The run-time number of an axis.
-fn behind_batch(axis: usize) -> i64 {
-    axis as i64 + 1
-}
-
-/// `shape` behind the batch axis of `x`.
-fn batched(x: &Tensor, shape: &[i64]) -> Shape {
-    [&x.size()[..1], shape].concat()
-}
-
-/// Runs `work` with the batch merged into the first axis, as libtorch's layers expect it.
-fn merged(x: &Tensor, work: impl FnOnce(&Tensor) -> Computed) -> Computed {
-    let size = x.size();
-    if size[1] == 1 {
-        // Unlike a reshape, this keeps the strides that mark a one-channel image as channels-last.
-        return work(&x.f_squeeze_dim(1)?)?.f_unsqueeze(1);
-    }
-    work(&x.f_flatten(0, 1)?)?.f_unflatten(0, &size[..2])
-}
-
-/// The weight at `index` of `inputs` without its batch axis, if there is one.
-fn weight(inputs: &[&Tensor], index: usize) -> Result<Option<Tensor>, TchError> {
-    inputs.get(index).map(|weight| weight.f_squeeze_dim(0)).transpose()
-}
-
-fn misfit(what: &str, shapes: &[&[i64]]) -> Error {
-    Error::invalid(format!("{what} cannot take inputs of shapes {shapes:?}"))
 }

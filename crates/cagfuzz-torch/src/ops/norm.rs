@@ -2,7 +2,7 @@ use cagfuzz_core::Result;
 use serde::Serialize;
 use tch::Tensor;
 
-use super::{Computed, Shape, merged, misfit, weight};
+use super::batch::{Computed, Shape, merged, misfit, weight};
 
 /// A normalisation layer. Each takes the input, a scale and a shift.
 #[derive(Debug, Clone, Copy, Serialize)]

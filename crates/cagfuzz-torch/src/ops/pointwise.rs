@@ -4,7 +4,7 @@ use cagfuzz_core::Result;
 use serde::Serialize;
 use tch::Tensor;
 
-use super::{Computed, Mode, Shape, misfit};
+use super::batch::{Computed, Mode, Shape, misfit};
 use crate::backend::uniform;
 
 /// A function of one value.

@@ -4,7 +4,8 @@ use cagfuzz_core::{Error, Result};
 use serde::Serialize;
 use tch::Tensor;
 
-use super::{Computed, Shape, Window, behind_batch, merged, misfit};
+use super::batch::{Computed, Shape, behind_batch, merged, misfit};
+use super::window::Window;
 
 /// Two-dimensional pooling.
 #[derive(Debug, Clone, Copy, Serialize)]

@@ -1,5 +1,7 @@
 //! The one place that tells from a model's values what they are.
 
+use cagfuzz_core::{Error, Result, advice};
+
 use super::{LEAST_NORMAL_LOG, Scores};
 
 /// How far rounding may take a probability below 0.
@@ -18,12 +20,13 @@ pub(crate) struct Seen {
     ranges: Vec<[f32; 2]>,
     sums_to_one: bool,
     powers_sum_to_one: bool,
+    sums_to_hundred: bool,
 }
 
 impl Seen {
     pub(crate) fn nothing(width: usize) -> Self {
         let ranges = vec![[f32::INFINITY, f32::NEG_INFINITY]; width];
-        Self { ranges, sums_to_one: true, powers_sum_to_one: true }
+        Self { ranges, sums_to_one: true, powers_sum_to_one: true, sums_to_hundred: width > 1 }
     }
 
     /// Takes in a batch, row after row. A row with a NaN or an overflow tells nothing.
@@ -36,6 +39,8 @@ impl Seen {
             }
         }
         self.sums_to_one &= sum_to_one(&rows, |value| value);
+        self.sums_to_hundred &=
+            rows.iter().all(|row| (row.iter().sum::<f32>() - 100.0).abs() < 0.01);
         self.powers_sum_to_one &= sum_to_one(&rows, f32::exp);
     }
 
@@ -63,6 +68,19 @@ impl Seen {
         } else {
             Scores::Logits
         }
+    }
+
+    /// Refuses values that reach 100 and no further, or whose every row sums to 100.
+    pub(crate) fn check_not_percentages(&self, at_any_size: bool) -> Result<()> {
+        let is_hundred = |value: f32| (value / 100.0 - 1.0).abs() <= ROUNDING;
+        let bounded = at_any_size && is_hundred(self.most());
+        if !self.is_empty() && self.least() >= -BELOW && (bounded || self.sums_to_hundred) {
+            return Err(Error::invalid("gives percentages").advise(advice!(
+                "export it without the factor of 100, or give {} if they are logits",
+                scores = "logits"
+            )));
+        }
+        Ok(())
     }
 
     /// Whether no further values could show them to be anything but logits.

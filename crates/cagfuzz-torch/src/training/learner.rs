@@ -9,9 +9,10 @@ use crate::architecture::Blueprint;
 use crate::backend::{
     Adam, OrBackend, SharedTensors, all_finite, images_to_tensor, map_chunks, use_threads,
 };
-use crate::formats::HOW_TO_EXPORT;
 use crate::graph::Graph;
 use crate::network::Layered;
+use crate::network::warning::HOW_TO_EXPORT;
+use crate::normalization::normalized;
 use crate::ops::Mode;
 use crate::{Architecture, Device, Network, Normalization};
 
@@ -118,8 +119,10 @@ impl Learner {
         let labels: Vec<_> = labels.iter().map(|&label| label as i64).collect();
         let share = |rows: Range<usize>| -> Result<(f64, Vec<Tensor>), TchError> {
             let weights = weights.handles();
-            let x =
-                normalization.apply(&images_to_tensor(&images.slice(rows.clone()), device.0)?)?;
+            let x = normalized(
+                normalization,
+                &images_to_tensor(&images.slice(rows.clone()), device.0)?,
+            )?;
             let mut rng = key.index(rows.start).rng();
             let logits =
                 graph.logits(&weights, &x, Mode::Training(&mut rng), &mut |_, _| Ok(()))?;

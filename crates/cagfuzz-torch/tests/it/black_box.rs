@@ -15,7 +15,7 @@ fn module(forward: fn(&Tensor) -> Tensor) -> Result<Network> {
 #[test]
 fn torchscript_says_what_it_needs_and_what_it_cannot_do() {
     let path = fixture("plain/traced.pt");
-    assert_refused(Loader::new().open(&path), &["traced.pt: ", "--input-shape"]);
+    assert_refused(Loader::new().open(&path), &["traced.pt: ", "input_shape"]);
     let network = Loader::new().input_shape(shape(1, 8, 8)).open(&path).unwrap();
     assert_refused(network.layout(), &["no coverage", "torch.export.save"]);
 

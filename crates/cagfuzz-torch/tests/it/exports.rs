@@ -67,7 +67,7 @@ fn settings_that_contradict_an_export_are_refused() {
     let path = fixture("plain/dynamic.pt2");
     let larger = Loader::new().input_shape(shape(1, 9, 8));
     assert_refused(larger.open(&path), &["dynamic.pt2: ", "[?, 1, 8, 8]", "1x9x8"]);
-    assert_refused(Loader::new().architecture(Architecture::LeNet1).open(&path), &["--arch"]);
+    assert_refused(Loader::new().architecture(Architecture::LeNet1).open(&path), &["`arch`"]);
 }
 
 #[test]
@@ -100,9 +100,9 @@ fn an_output_is_chosen_by_its_number() {
 
 #[test]
 fn an_embedding_is_not_taken_for_the_logits() {
-    for words in ["Number 2", "is 5 wide", "is 3 wide", "--output"] {
+    for words in ["Number 2", "is 5 wide", "is 3 wide", "`output`"] {
         assert_warned(&open("embedding/second.pt2"), words);
     }
     let black_box = Loader::new().input_shape(shape(1, 4, 4)).open(fixture("embedding/second.pt"));
-    assert_refused(black_box, &["--output N", "1 is [1, 5], 2 is [1, 3]"]);
+    assert_refused(black_box, &["`output = ", "1 is [1, 5], 2 is [1, 3]"]);
 }

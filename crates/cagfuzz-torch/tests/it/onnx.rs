@@ -37,7 +37,7 @@ fn each_arrangement_of_the_input_gets_its_own_order_of_values() {
     assert_warned(&load(&flat(&[0, 12])).unwrap(), "flat input");
 
     for open in [flat(&[0, 3, 0, 0]), flat(&[0, 6])] {
-        assert_refused(load(&open), &["--input-shape"]);
+        assert_refused(load(&open), &["input_shape"]);
         let told = Loader::new().input_shape(shape(3, 1, 2)).parse("net", &open.file(17));
         assert_logits(&told.unwrap(), &[1., 4., 2., 5., 3., 1.]);
     }
@@ -77,7 +77,7 @@ fn the_logits_are_found_among_several_outputs() {
     let map = Loader::new().output(1).parse("net", &graph.file(17));
     assert_refused(
         map,
-        &["--output 1 is not one row", "1 (`x`) is [?, 1, 2, 2], 2 (`flat`) is [?, 4]"],
+        &["output 1 is not one row", "1 (`x`) is [?, 1, 2, 2], 2 (`flat`) is [?, 4]"],
     );
 }
 
@@ -96,7 +96,7 @@ fn of_two_heads_the_first_is_taken_only_if_they_are_as_wide() {
     for last in ["main = Add product bias", "main = Relu product"] {
         assert_logits(&heads(last, 2).unwrap(), &[3., 7.]);
     }
-    assert_refused(heads("main = Add product bias", 3), &["--output N", "[?, 2]", "[?, 3]"]);
+    assert_refused(heads("main = Add product bias", 3), &["`output = ", "[?, 2]", "[?, 3]"]);
 }
 
 #[test]

@@ -239,6 +239,6 @@ fn the_logits_are_found_by_their_name_in_any_container() {
     }
     let unnamed = load(Loader::new(), &nest("builtins.tuple", "null".into(), &three));
     assert_ne!(unnamed.unwrap().fingerprint(), expected);
-    assert_refused(load(Loader::new(), &pair), &["names cannot be read", "--output N"]);
+    assert_refused(load(Loader::new(), &pair), &["names cannot be read", "`output = "]);
     assert_eq!(load(Loader::new().output(2), &pair).unwrap().fingerprint(), expected);
 }

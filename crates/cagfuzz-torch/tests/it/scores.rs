@@ -221,7 +221,7 @@ fn real_images_settle_what_probes_cannot_or_the_user_must() {
 
     let narrow = |loader| module(loader, 1, 1.0, |z| z.tanh().sigmoid()).unwrap();
     let unsure = narrow(Loader::new());
-    assert_refused(unsure.with_scores_read_from(&images()), &["--scores probabilities"]);
+    assert_refused(unsure.with_scores_read_from(&images()), &[r#"scores = "probabilities""#]);
     let [logits, probabilities] = [Logits, Probabilities].map(|scores| {
         narrow(Loader::new().scores(scores)).with_scores_read_from(&images()).unwrap()
     });
@@ -282,14 +282,12 @@ fn a_nan_on_some_images_passes_through() {
 }
 
 #[test]
-fn stored_runs_still_know_their_models() {
-    let graphs = [(3, ""), (3, "y = Softmax z"), (1, "y = Sigmoid z"), (3, "y = LogSoftmax z")];
-    for (classes, steps) in graphs {
-        let bytes = file(classes, 1.0, steps);
-        std::fs::write(format!("/tmp/outputs_fp_{classes}_{}.onnx", steps.len()), &bytes).unwrap();
-        println!(
-            "FP {classes} {steps} {}",
-            Loader::new().parse("net", &bytes).unwrap().fingerprint()
-        );
-    }
+fn percentages_and_thresholded_decisions_are_refused() {
+    let percent = module(Loader::new(), 3, 1.0, |z| z.softmax(1, None) * 100.0);
+    assert_refused(percent.and_then(|own| own.with_scores_read_from(&images())), &["percentages"]);
+
+    let loader = Loader::new().scores(Logits);
+    let decision = module(loader, 3, 1.0, |z| z.gt(0.0).to_kind(tch::Kind::Float)).unwrap();
+    let gradient = decision.gradient(&images().to_pixels(), &mut |all| Ok(all.clone()));
+    assert_refused(gradient, &["no gradient"]);
 }

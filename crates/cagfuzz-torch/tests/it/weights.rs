@@ -39,7 +39,7 @@ fn our_files_carry_what_others_must_be_told() {
 #[test]
 fn weights_of_another_network_are_refused() {
     let (ours, foreign) = ours_and_foreign(&[]);
-    assert_refused(Loader::new().parse("w", &foreign), &["w: ", "--arch"]);
+    assert_refused(Loader::new().parse("w", &foreign), &["w: ", "`arch`"]);
     assert_refused(told().architecture(Architecture::LeNet4).parse("w", &ours), &["a lenet5"]);
     assert_refused(
         told().architecture(Architecture::ResNet18).parse("w", &foreign),

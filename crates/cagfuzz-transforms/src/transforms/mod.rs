@@ -2,7 +2,9 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
-use cagfuzz_core::{Error, ImageBatch, ImageShape, Matrix, Parametric, Part, Result, Rng};
+use cagfuzz_core::{
+    Error, ImageBatch, ImageShape, Matrix, Parameters, Parametric, Part, Result, Rng,
+};
 use rayon::prelude::*;
 
 use crate::Transform;
@@ -196,15 +198,27 @@ impl Parametric for Transforms {
                 patch.side, patch.centre[0], patch.centre[1], patch.shade
             ),
         };
+        let phrases: Vec<_> = self.present(shape, genome).map(phrase).collect();
+        if phrases.is_empty() { "no change".into() } else { phrases.join("; ") }
+    }
+
+    fn parameters(&self, shape: ImageShape, genome: &[f32]) -> Parameters {
+        let change = self.change(shape, genome);
+        let amounts = self.present(shape, genome).flat_map(|transform| change.amounts(*transform));
+        amounts.map(|(name, amount)| (name.into(), amount)).collect()
+    }
+}
+
+impl Transforms {
+    /// Those that `genome` uses.
+    fn present(&self, shape: ImageShape, genome: &[f32]) -> impl Iterator<Item = &Transform> {
         let is_present = |part: &Part| {
             genome
                 .get(part.genes.clone())
                 .is_some_and(|genes| genes.iter().any(|&gene| gene != 0.0))
         };
-        let present =
-            self.limits.keys().zip(self.parts(shape)).filter(|(_, part)| is_present(part));
-        let phrases: Vec<_> = present.map(|(transform, _)| phrase(transform)).collect();
-        if phrases.is_empty() { "no change".into() } else { phrases.join("; ") }
+        let all = self.limits.keys().zip(self.parts(shape));
+        all.filter(move |(_, part)| is_present(part)).map(|(transform, _)| transform)
     }
 }
 

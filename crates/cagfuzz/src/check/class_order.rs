@@ -1,14 +1,15 @@
 //! The usual ways in which a model numbers classes otherwise than its data does.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use cagfuzz_core::{Dataset, Fingerprint, write_bytes};
+use cagfuzz_core::{Dataset, Fingerprint, Setting, write_bytes};
 
-use super::remedies::Change;
+use super::change::{Change, setting};
 
 /// A class is taken to be another of the model's only on this many images, of which this share agree.
-const LEAST_IMAGES: usize = 5;
+const LEAST_IMAGES: usize = 3;
 const LEAST_AGREEMENT: f64 = 0.6;
 /// A list of classes with more characters than this is too long to paste.
 const LONGEST_LIST: usize = 120;
@@ -16,7 +17,7 @@ const LONGEST_LIST: usize = 120;
 /// From the data's class numbers to the model's; a class that is absent keeps its number.
 pub(super) type Renumbering = BTreeMap<usize, usize>;
 
-/// How a data set's classes were numbered, which a remedy's flags must allow for.
+/// How a data set's classes were numbered, which a remedy's settings must allow for.
 #[derive(Default)]
 pub(crate) struct Numbering {
     pub(crate) offset: isize,
@@ -58,7 +59,7 @@ pub(super) fn candidates(
             && taken.last().is_some_and(|&&last| last < outputs)
     };
     let changes = orders.into_iter().filter_map(|(cause, order)| {
-        Some(Change { cause: cause.into(), flags: String::new(), value: order.filter(is_sound)? })
+        Some(Change { cause: cause.into(), settings: Vec::new(), value: order.filter(is_sound)? })
     });
     std::iter::once(Change::default()).chain(changes).collect()
 }
@@ -68,45 +69,65 @@ fn as_text(mut classes: Vec<usize>, data: &dyn Dataset) -> Renumbering {
     classes.into_iter().zip(0..).collect()
 }
 
-/// Gives each class the number that the model mostly gives it.
+/// Gives each class the number that the model mostly gives it, the clearest first. The rest keep
+/// theirs, or else take one that is left.
 fn as_predicted(classes: &BTreeSet<usize>, answers: &[(usize, usize)]) -> Option<Renumbering> {
-    let mut votes: BTreeMap<usize, BTreeMap<usize, usize>> = BTreeMap::new();
+    let (mut votes, mut images) = (BTreeMap::new(), BTreeMap::new());
     for &(label, predicted) in answers {
-        *votes.entry(label).or_default().entry(predicted).or_default() += 1;
+        *votes.entry((label, predicted)).or_insert(0) += 1;
+        *images.entry(label).or_insert(0) += 1;
     }
-    let elected = |class: usize| {
-        let votes = votes.get(&class)?;
-        let images: usize = votes.values().sum();
-        let (&winner, &agreeing) = votes.iter().max_by_key(|(_, count)| **count)?;
-        (images >= LEAST_IMAGES && agreeing as f64 >= LEAST_AGREEMENT * images as f64)
-            .then_some(winner)
+    let mut votes = Vec::from_iter(votes);
+    votes.sort_by_key(|&(_, count)| Reverse(count));
+    let is_clear = |&&((class, _), count): &&((usize, usize), usize)| {
+        images[&class] >= LEAST_IMAGES && count as f64 >= LEAST_AGREEMENT * images[&class] as f64
     };
+    let clear = votes.iter().filter(is_clear).map(|&(pair, _)| pair);
+    let unchanged = classes.iter().map(|&class| (class, class));
+    let (mut order, mut taken) = (Renumbering::new(), BTreeSet::new());
+    for (class, output) in clear.chain(unchanged).chain(votes.iter().map(|&(pair, _)| pair)) {
+        if !order.contains_key(&class) && taken.insert(output) {
+            order.insert(class, output);
+        }
+    }
+    let mut left = (0..).filter(|output| !taken.contains(output));
+    classes
+        .iter()
+        .for_each(|&class| _ = order.entry(class).or_insert_with(|| left.next().unwrap_or(class)));
     // With one class, a model that always gives the same answer would look merely misnumbered.
-    (votes.len() > 1)
-        .then(|| classes.iter().map(|&class| (class, elected(class).unwrap_or(class))).collect())
+    (images.len() > 1).then_some(order)
 }
 
 impl Numbering {
-    /// The shortest flags that renumber `data` so, when they are added to the command that read it.
-    pub(super) fn flags(&self, order: &Renumbering, data: &dyn Dataset, outputs: usize) -> String {
+    /// The shortest settings that renumber `data` so, when they are laid over those that read it.
+    pub(super) fn settings(
+        &self,
+        order: &Renumbering,
+        data: &dyn Dataset,
+        outputs: usize,
+    ) -> Vec<Setting> {
         let shifts = order.iter().map(|(&class, &output)| output as isize - class as isize);
         if let [shift] = Vec::from_iter(BTreeSet::from_iter(shifts))[..] {
-            return format!("--label-offset {}", self.offset + shift);
+            return vec![setting("label_offset", self.offset + shift)];
         }
         let mut names = Vec::from_iter((0..outputs).map(|output| format!("absent-{output}")));
         order.iter().for_each(|(&class, &output)| names[output] = data.stored_label(class));
         let (list, present) =
             (names.join(","), (0..data.len()).filter_map(|index| data.label(index)));
-        let flag = if list.len() <= LONGEST_LIST && !names.iter().any(|name| name.contains(',')) {
-            format!("--classes {}", for_shell(&list))
+        let classes = if list.len() <= LONGEST_LIST && !names.iter().any(|name| name.contains(','))
+        {
+            setting("classes", list)
         } else if !self.listed
             && *order == as_text(BTreeSet::from_iter(present).into_iter().collect(), data)
         {
-            "--class-order text".into()
+            setting("class_order", "text")
         } else {
-            format!("--classes {}", for_shell(&self.write_list(&names).unwrap_or(list)))
+            setting("classes", self.write_list(&names).unwrap_or(list))
         };
-        if self.offset == 0 { flag } else { flag + " --label-offset 0" }
+        [classes]
+            .into_iter()
+            .chain((self.offset != 0).then(|| setting("label_offset", 0)))
+            .collect()
     }
 
     /// The file that holds `names`, if one can be written.
@@ -118,14 +139,6 @@ impl Numbering {
     }
 }
 
-/// Class names are the user's text, and the flag is meant to be pasted.
-fn for_shell(word: &str) -> String {
-    if word.chars().all(|c| c.is_alphanumeric() || ",-_./".contains(c)) {
-        return word.to_owned();
-    }
-    format!("'{}'", word.replace('\'', r"'\''"))
-}
-
 #[cfg(test)]
 mod tests {
     use cagfuzz_core::{ImageBatch, ImageShape, MemoryDataset};
@@ -133,15 +146,19 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_flags_fill_gaps_quote_names_and_allow_for_an_offset() {
+    fn the_settings_fill_gaps_and_allow_for_an_offset() {
         let images = ImageBatch::new(ImageShape::new(1, 1, 1).unwrap(), vec![0; 2]).unwrap();
         let data =
             MemoryDataset::new(images, vec![0, 1]).unwrap().with_class_names(["it's", "$(cat)"]);
-        let flags = |offset, order: [(usize, usize); 2]| {
-            Numbering { offset, ..Numbering::default() }.flags(&order.into(), &data, 3)
+        let settings = |offset, order: [(usize, usize); 2]| {
+            cagfuzz_core::as_keys(&Numbering { offset, ..Numbering::default() }.settings(
+                &order.into(),
+                &data,
+                3,
+            ))
         };
-        assert_eq!(flags(0, [(0, 2), (1, 0)]), r"--classes '$(cat),absent-1,it'\''s'");
-        assert!(flags(-1, [(0, 2), (1, 0)]).ends_with("' --label-offset 0"));
-        assert_eq!(flags(-3, [(0, 1), (1, 2)]), "--label-offset -2");
+        assert_eq!(settings(0, [(0, 2), (1, 0)]), r#"`classes = "$(cat),absent-1,it's"`"#);
+        assert!(settings(-1, [(0, 2), (1, 0)]).ends_with("it's\", label_offset = 0`"));
+        assert_eq!(settings(-3, [(0, 1), (1, 2)]), "`label_offset = -2`");
     }
 }

@@ -1,19 +1,22 @@
 //! Will this model, on this data, give true results?
 
+mod change;
 mod class_order;
 mod preprocessing;
 mod remedies;
 
 use std::collections::{BTreeMap, HashSet};
 
-use cagfuzz_core::{Dataset, Error, Model, NO_ANSWER, Result, RngKey};
-use cagfuzz_torch::Network;
+use cagfuzz_core::{Advice, Dataset, Error, Model, NO_ANSWER, Result, RngKey, Sample, advice};
 use serde::Serialize;
 
-use crate::measure::{check_fit, predict, sample_indices};
+use crate::accuracy::predict;
+use crate::passes::check_fit;
+use crate::sampling::sample_indices;
 use crate::statistics::{NEAR_CHANCE, skill};
 use crate::{Accuracy, OnEvent};
 pub(crate) use class_order::Numbering;
+pub use remedies::Remedy;
 
 /// Below this accuracy, the usual mistakes in preprocessing are tried.
 const DOUBTFUL: f64 = 0.9;
@@ -33,10 +36,13 @@ pub struct Check {
     pub accuracy: Accuracy,
     /// The classes met in the data, in the model's order.
     pub classes: Vec<ClassCheck>,
+    /// The images that it gets wrong, in the data's order.
+    pub wrong: Vec<Wrong>,
     /// Whether it did hardly better than a guess that ignores the image.
     pub near_chance: bool,
-    /// Command-line flags that make it do clearly better, if any of the usual ones do.
-    pub remedy: Option<String>,
+    /// What makes it do clearly better, if any of the usual settings does.
+    #[serde(skip)]
+    pub remedy: Option<Remedy>,
     /// What the user should know, a sentence each.
     pub warnings: Vec<String>,
 }
@@ -46,6 +52,35 @@ impl Check {
     pub fn passed(&self) -> bool {
         !self.near_chance && self.remedy.is_none()
     }
+
+    /// What to do about a set-up that has not passed.
+    pub fn advice(&self) -> Option<Advice> {
+        let unexplained = || {
+            advice!(
+                "none of the usual causes explains it: check that {}, {} and {} are as in training, and that the model was trained on images like these",
+                mean,
+                std,
+                classes
+            )
+        };
+        self.remedy
+            .as_ref()
+            .map(|remedy| remedy.advice.clone())
+            .or(self.near_chance.then(unexplained))
+    }
+}
+
+/// An image that the model gets wrong.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Wrong {
+    /// Which it is.
+    #[serde(flatten)]
+    pub sample: Sample,
+    /// Its class.
+    pub label: usize,
+    /// The model's answer, unless that is a NaN or infinity.
+    pub predicted: Option<usize>,
 }
 
 /// How the model did on one class.
@@ -62,20 +97,20 @@ pub struct ClassCheck {
     pub correct: usize,
 }
 
-/// Runs `network` on up to `images` random images of `data` and, if it does poorly, looks for the cause.
+/// Runs `model` on up to `images` random images of `data` and, if it does poorly, looks for the cause.
 ///
 /// A label that the model has no output for is an error, which names the remedy if one is found.
 pub fn check(
-    network: &Network,
+    model: &dyn Model,
     data: &dyn Dataset,
     images: usize,
     on_event: &mut OnEvent<'_>,
 ) -> Result<Check> {
-    check_numbered(network, data, images, &Numbering::default(), on_event)
+    check_numbered(model, data, images, &Numbering::default(), on_event)
 }
 
 pub(crate) fn check_numbered(
-    network: &Network,
+    model: &dyn Model,
     data: &dyn Dataset,
     images: usize,
     numbering: &Numbering,
@@ -84,7 +119,7 @@ pub(crate) fn check_numbered(
     let [mut indices, judged] = [images, images.min(JUDGED_IMAGES)]
         .map(|count| sample_indices(data, count, RngKey::new(0).purpose("check")));
     indices.sort_unstable();
-    let (accuracy, by_index) = predict(network, data, &indices, on_event)?;
+    let (accuracy, by_index) = predict(model, data, &indices, on_event)?;
     let with_label = |&(index, answer): &(usize, usize)| Some((data.label(index)?, answer));
     let answers = Vec::from_iter(by_index.iter().filter_map(with_label));
     let in_sample = HashSet::<_>::from_iter(&judged);
@@ -94,12 +129,21 @@ pub(crate) fn check_numbered(
         return Err(Error::invalid(format!("none of the {} images could be read", indices.len())));
     }
     let classes = by_class(data, &answers);
+    let wrong = by_index.iter().filter_map(|&(index, answer)| {
+        let label = data.label(index).filter(|&label| label != answer)?;
+        Some(Wrong {
+            sample: data.sample(index),
+            label,
+            predicted: (answer != NO_ANSWER).then_some(answer),
+        })
+    });
     let mut check = Check {
         accuracy,
         classes,
+        wrong: wrong.collect(),
         near_chance: false,
         remedy: None,
-        warnings: network.warnings().to_vec(),
+        warnings: model.warnings().to_vec(),
     };
     if accuracy.skipped > 0 {
         check.warnings.push(format!(
@@ -111,10 +155,10 @@ pub(crate) fn check_numbered(
 
     if let Some((index, _)) = by_index.iter().find(|(_, answer)| *answer == NO_ANSWER) {
         let found = format!(
-            "The model gives a NaN or infinity for {} of {} images, such as image {}",
+            "The model gives a NaN or infinity for {} of {} images, such as {}",
             accuracy.unanswered,
             accuracy.images,
-            data.position(*index)
+            data.sample(*index).source
         );
         if accuracy.unanswered == accuracy.images {
             return Err(Error::invalid(found + "; check its weights and normalisation"));
@@ -122,8 +166,7 @@ pub(crate) fn check_numbered(
         check.warnings.push(found + ". They count as wrong.");
     }
 
-    let fit = check_fit(network, data);
-    let mut remedy = None;
+    let fit = check_fit(model, data);
     match accuracy.ratio() {
         None => check.warnings.push(NO_LABELS.into()),
         Some(_) if data.holds_findings() => check.warnings.push(format!(
@@ -132,36 +175,23 @@ pub(crate) fn check_numbered(
             accuracy.labelled
         )),
         Some(_) => {
-            check.near_chance = skill(&sample, network.classes()) < NEAR_CHANCE;
-            let doubts = doubts(&check, &by_class(data, &sample), data, network.classes());
+            check.near_chance = skill(&sample, model.classes()) < NEAR_CHANCE;
+            let doubts = doubts(&check, &by_class(data, &sample), data, model.classes());
             let right = sample.iter().filter(|(label, answer)| label == answer).count();
             if (right as f64) < DOUBTFUL * sample.len() as f64 || !doubts.is_empty() || fit.is_err() {
                 // The verdict is settled if it is near chance, so all answers may help to name the cause.
                 let answers = if check.near_chance { &answers } else { &sample };
-                let orders = class_order::candidates(data, network.classes(), answers);
-                if let Some(found) = remedies::search(network, data, &judged, &orders, on_event)? {
-                    remedy = Some(found.spelled(data, network.classes(), numbering));
-                }
+                let orders = class_order::candidates(data, model.classes(), answers);
+                check.remedy = remedies::search(model, data, &judged, (&orders, numbering), on_event)?;
             }
             check.warnings.extend(doubts);
         }
     }
-    if let Err(misfit) = fit {
-        return Err(
-            remedy.map_or(misfit.clone(), |remedy| Error::invalid(format!("{misfit}. {remedy}")))
-        );
+    match (fit, &check.remedy) {
+        (Ok(()), _) => Ok(check),
+        (Err(misfit), Some(remedy)) => Err(misfit.root().clone().advise(remedy.advice.clone())),
+        (Err(misfit), None) => Err(misfit),
     }
-    match &remedy {
-        Some(remedy) => check.warnings.push(remedy.to_string()),
-        None if check.near_chance => check.warnings.push(
-            "None of the usual causes explains it: check that `--mean`, `--std` and `--classes` are as in training, \
-             and that the model was trained on images like these."
-                .into(),
-        ),
-        None => {}
-    }
-    check.remedy = remedy.map(|remedy| remedy.flags);
-    Ok(check)
 }
 
 fn by_class(data: &dyn Dataset, answers: &[(usize, usize)]) -> Vec<ClassCheck> {
@@ -196,7 +226,7 @@ fn doubts(check: &Check, sample: &[ClassCheck], data: &dyn Dataset, outputs: usi
     if (1..outputs).contains(&named) {
         doubts.push(format!(
             "The data names {named} classes, but the model has {outputs}. A missing one shifts the numbers of those after it; \
-             `--classes` with all of the model's settles that."
+             listing all of the model's classes settles that."
         ));
     }
     doubts

@@ -1,9 +1,8 @@
 //! The usual ways in which models want their pixels.
 
-use cagfuzz_core::{Model, Result};
-use cagfuzz_torch::{Network, Normalization};
+use cagfuzz_core::{Model, Normalization, Result};
 
-use super::remedies::Change;
+use super::change::{Change, setting};
 use crate::preprocessing::list;
 
 /// What it is called, its mean and its standard deviation, on pixels in `[0, 1]`.
@@ -17,27 +16,19 @@ const USUAL: [(&str, &[f32], &[f32]); 7] = [
     ("pixels from 0 to 255 less ImageNet's mean", &[0.4076, 0.458, 0.485], &[0.00392157]),
 ];
 
-/// `network` behind each of them, in both channel orders if it takes colour.
-pub(super) fn candidates(network: &Network) -> Result<Vec<Change<Network>>> {
-    let channels = network.input_shape().channels();
-    let rgb = if network.normalization().is_bgr() { [" in RGB order", " --rgb"] } else { [""; 2] };
-    let mut changes = Vec::new();
+/// `model` behind each of them, in both channel orders if it takes colour.
+pub(super) fn candidates(model: &dyn Model) -> Result<Vec<Change<Box<dyn Model>>>> {
+    let (channels, mut changes) = (model.input_shape().channels(), Vec::new());
     for (cause, mean, std) in USUAL.into_iter().filter(|(_, mean, _)| mean.len() <= channels) {
-        let normalization = Normalization::new(mean, std)?;
-        let flags = format!("--mean {} --std {}", list(mean), list(std));
-        let value = network.with_normalization(normalization.clone())?;
-        changes.push(Change {
-            cause: format!("{cause}{}", rgb[0]),
-            flags: format!("{flags}{}", rgb[1]),
-            value,
-        });
-        if channels == 3 {
-            let value = network.with_normalization(normalization.bgr())?;
-            changes.push(Change {
-                cause: format!("{cause} in BGR order"),
-                flags: format!("{flags} --bgr"),
-                value,
-            });
+        for bgr in [false, true].into_iter().filter(|&bgr| !bgr || channels == 3) {
+            let (mut cause, normalization) = (cause.to_owned(), Normalization::new(mean, std)?);
+            let mut settings = vec![setting("mean", list(mean)), setting("std", list(std))];
+            if bgr || model.pixels().is_bgr() {
+                cause += if bgr { " in BGR order" } else { " in RGB order" };
+                settings.push(setting("bgr", bgr));
+            }
+            let value = model.with_pixels(if bgr { normalization.bgr() } else { normalization });
+            changes.extend(value.map(|value| Change { cause, settings, value }));
         }
     }
     Ok(changes)

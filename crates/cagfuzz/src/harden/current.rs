@@ -1,36 +1,37 @@
 use std::sync::{PoisonError, RwLock};
 
 use cagfuzz_core::{Cotangent, Fingerprint, ImageBatch, ImageShape, Matrix, Model, Result};
-use cagfuzz_torch::{Network, Tuner};
+
+use super::trainable::{Trainable, Training};
 
 /// A model whose weights follow a [`Hardener`](super::Hardener)'s training, for searches that take its gradients.
 #[derive(Debug)]
-pub struct CurrentModel {
-    pub(super) original: Network,
-    current: RwLock<Network>,
+pub struct CurrentModel<M> {
+    pub(super) original: M,
+    current: RwLock<M>,
 }
 
-impl CurrentModel {
+impl<M: Trainable> CurrentModel<M> {
     /// One that starts as `original`, which is never changed.
-    pub fn new(original: &Network) -> Self {
+    pub fn new(original: &M) -> Self {
         Self { original: original.clone(), current: RwLock::new(original.clone()) }
     }
 
     /// What its user should know about how it will train, a sentence each, or why it cannot be trained.
     pub fn training_warnings(&self) -> Result<Vec<String>> {
-        Ok(Tuner::new(&self.original, 1)?.warnings())
+        Ok(self.original.training(1, None)?.warnings())
     }
 
-    pub(super) fn set(&self, network: Network) {
-        *self.current.write().unwrap_or_else(PoisonError::into_inner) = network;
+    pub(super) fn set(&self, model: M) {
+        *self.current.write().unwrap_or_else(PoisonError::into_inner) = model;
     }
 
-    fn get(&self) -> Network {
+    fn get(&self) -> M {
         self.current.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 }
 
-impl Model for CurrentModel {
+impl<M: Trainable> Model for CurrentModel<M> {
     fn input_shape(&self) -> ImageShape {
         self.original.input_shape()
     }

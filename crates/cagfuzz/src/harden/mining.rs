@@ -1,13 +1,43 @@
 //! A short search for each training image's hardest mutant.
 
 use cagfuzz_core::{
-    Candidate, Generator, ImageBatch, Model, NO_ANSWER, Outcome, Parents, Recipe, Result, RngKey,
-    Verdict, Visit, answer, margin,
+    Candidate, Generator, ImageBatch, Model, Mutants, NO_ANSWER, Outcome, Parents, Recipe, Result,
+    RngKey, Trial, Visit,
 };
 
-use crate::campaign::check_mutants;
-use crate::measure::run_model;
-use crate::search::rival;
+use crate::LabelOracle;
+use crate::clock::Clock;
+use crate::engine::{Examined, Examiner, Keeper, step};
+
+/// Each seed's hardest mutant so far, which is the parent of its next.
+struct Hardest {
+    rows: Vec<(Vec<u8>, Recipe, Candidate)>,
+    attempt: usize,
+}
+
+impl Keeper for Hardest {
+    fn record(
+        &mut self,
+        _: &Parents,
+        mutants: &Mutants,
+        examined: &Examined,
+    ) -> Result<Vec<Outcome>> {
+        let keep = |(row, (image, recipe, best)): (usize, &mut (Vec<u8>, Recipe, Candidate))| {
+            let margin = examined.judgements[row].margin;
+            // Going on past the first failure would buy little, and cost clean accuracy.
+            let is_harder = self.attempt == 0 || (margin < best.margin && best.margin >= 0.0);
+            // Nothing can be learnt from a NaN.
+            if !is_harder || examined.readings[row].class == NO_ANSWER {
+                return Outcome::Dull;
+            }
+            (*image, *recipe) =
+                (mutants.images().image(row).into(), mutants.recipes()[row].clone());
+            (best.margin, best.joined, best.visits) = (margin, self.attempt + 1, 0);
+            Outcome::Kept
+        };
+        Ok(self.rows.iter_mut().enumerate().map(keep).collect())
+    }
+}
 
 /// For each seed, the first mutant to fail, or else the nearest to it, among `tries` queries' worth.
 pub(super) fn hardest(
@@ -18,64 +48,34 @@ pub(super) fn hardest(
     tries: usize,
     key: RngKey,
 ) -> Result<ImageBatch> {
+    let examiner =
+        Examiner { model, oracle: &LabelOracle::default(), clock: &Clock::start(), tapped: false };
     let mutants_each = tries.div_ceil(generator.queries_per_mutant().saturating_add(1));
-    // Nothing can be learnt from a NaN, so such a mutant has no margin.
-    let judge = |images: &ImageBatch| -> Result<Vec<(Option<f32>, usize)>> {
-        let outputs = run_model(model, images, false)?;
-        Ok(outputs
-            .logits()
-            .iter()
-            .zip(labels)
-            .map(|(logits, &label)| {
-                let margin = (answer(logits) != NO_ANSWER).then(|| margin(logits, label));
-                (margin, rival(logits, label, &[]))
-            })
-            .collect())
-    };
+    let mut margins = vec![0.0; labels.len()];
     // With one mutant there is nothing to choose between, so the seeds' margins are not needed.
-    let margins = if mutants_each == 1 { vec![(None, 0); labels.len()] } else { judge(seeds)? };
-    let start = |(row, (margin, _)): (usize, (Option<f32>, usize))| {
-        (
-            seeds.image(row).to_vec(),
-            Recipe::default(),
-            Candidate::new(row, 0, margin.unwrap_or(0.0)),
-        )
-    };
-    let mut best: Vec<_> = margins.into_iter().enumerate().map(start).collect();
-    for attempt in 0..mutants_each {
-        let mut parents = Parents::new(seeds.shape());
-        for (row, (image, recipe, candidate)) in best.iter_mut().enumerate() {
-            parents.push(
-                seeds.image(row),
-                image,
-                recipe.clone(),
-                Visit::new(*candidate, labels[row], key.index(row).index(attempt)),
-            )?;
-            candidate.visits += 1;
-            candidate.seed_visits += 1;
-        }
-        let mutants = generator.mutate(&parents)?;
-        check_mutants(generator, seeds, &mutants)?;
-        let mut verdicts = Vec::new();
-        for (row, (margin, rival)) in judge(mutants.images())?.into_iter().enumerate() {
-            let (image, recipe, candidate) = &mut best[row];
-            // Going on past the first failure would buy little, and cost clean accuracy.
-            let is_harder = margin.is_some_and(|margin| {
-                attempt == 0 || (margin < candidate.margin && candidate.margin >= 0.0)
-            });
-            let margin = margin.unwrap_or(candidate.margin);
-            if is_harder {
-                (*image, *recipe) =
-                    (mutants.images().image(row).into(), mutants.recipes()[row].clone());
-                (candidate.margin, candidate.joined, candidate.visits) = (margin, attempt + 1, 0);
-            }
-            verdicts.push(Verdict::new(
-                if is_harder { Outcome::Kept } else { Outcome::Dull },
-                margin,
-                rival,
-            ));
-        }
-        generator.observe(&parents, &mutants, &verdicts);
+    if mutants_each > 1 {
+        let rows = labels.iter().enumerate().map(|(row, &label)| Trial::new(row, label, None));
+        margins = examiner
+            .examine(rows.collect(), seeds)?
+            .judgements
+            .iter()
+            .map(|own| own.margin)
+            .collect();
     }
-    ImageBatch::new(seeds.shape(), best.into_iter().flat_map(|(image, ..)| image).collect())
+    let start = |(row, margin)| {
+        (seeds.image(row).to_vec(), Recipe::default(), Candidate::new(row, 0, margin))
+    };
+    let mut hardest =
+        Hardest { rows: margins.into_iter().enumerate().map(start).collect(), attempt: 0 };
+    while hardest.attempt < mutants_each {
+        let mut parents = Parents::new(seeds.shape());
+        for (row, (image, recipe, best)) in hardest.rows.iter_mut().enumerate() {
+            let visit = Visit::new(*best, labels[row], key.index(row).index(hardest.attempt));
+            parents.push(seeds.image(row), image, recipe.clone(), visit)?;
+            (best.visits, best.seed_visits) = (best.visits + 1, best.seed_visits + 1);
+        }
+        step(examiner, (0, generator), parents, &mut hardest)?;
+        hardest.attempt += 1;
+    }
+    ImageBatch::new(seeds.shape(), hardest.rows.into_iter().flat_map(|(image, ..)| image).collect())
 }

@@ -1,9 +1,11 @@
 //! Retraining a model on its own failures, and judging whether that helped.
 
+mod assessor;
 mod current;
 mod mining;
+mod standings;
 mod supply;
-mod verdict;
+mod trainable;
 
 use std::path::PathBuf;
 
@@ -12,18 +14,15 @@ use cagfuzz_core::{
     State, data_fingerprint,
 };
 use cagfuzz_robustness::Attack;
-use cagfuzz_torch::{Network, Tuner};
 
-use crate::measure::check_fit;
+use crate::passes::check_fit;
 use crate::{Event, OnEvent, Results};
+pub use assessor::{Arm, Assessor, Measured, Standing};
 pub use current::CurrentModel;
+pub use standings::Standings;
 use supply::Supply;
-pub use verdict::{Arm, Judge, Measured, Standing, Standings};
-#[cfg(feature = "store")]
-pub(crate) use {
-    supply::overlap,
-    verdict::{all_logits, sample::Sample},
-};
+pub use supply::overlap;
+pub use trainable::{Trainable, Training};
 
 /// The most steps whose mutants are sought together, against one state of the weights.
 const ROUND_STEPS: usize = 4;
@@ -39,8 +38,8 @@ const MAX_EXAMPLE_BYTES: usize = 1 << 32;
 /// [`RandomSearch`](crate::RandomSearch) and one [try](Self::tries), it is plain random augmentation.
 /// Mutants are not gated here, which would take many times as long as the training: their limits bound them.
 #[must_use]
-pub struct Hardener<'a> {
-    model: &'a CurrentModel,
+pub struct Hardener<'a, M> {
+    model: &'a CurrentModel<M>,
     train: &'a dyn Dataset,
     judged_on: &'a dyn Dataset,
     generators: Vec<Box<dyn Generator + 'a>>,
@@ -54,18 +53,18 @@ pub struct Hardener<'a> {
     checkpoint: Option<(PathBuf, String)>,
 }
 
-impl<'a> Hardener<'a> {
-    /// The steps taken unless [told otherwise](Self::steps).
-    pub const DEFAULT_STEPS: usize = 2500;
-    /// The images in a step unless [told otherwise](Self::batch).
-    pub const DEFAULT_BATCH: usize = 128;
-    /// The queries spent on an image unless [told otherwise](Self::tries).
-    pub const DEFAULT_TRIES: usize = 3;
+/// The steps that a [`Hardener`] takes unless told otherwise.
+pub const DEFAULT_STEPS: usize = 2500;
+/// The images in each.
+pub const DEFAULT_BATCH: usize = 128;
+/// The queries spent on each mutant.
+pub const DEFAULT_TRIES: usize = 3;
 
+impl<'a, M: Trainable> Hardener<'a, M> {
     /// Trains on `train` only. An image that is also in `judged_on` is left out, and a
     /// training set that mostly is, refused.
     pub fn new(
-        model: &'a CurrentModel,
+        model: &'a CurrentModel<M>,
         train: &'a dyn Dataset,
         judged_on: &'a dyn Dataset,
     ) -> Self {
@@ -76,9 +75,9 @@ impl<'a> Hardener<'a> {
             generators: Vec::new(),
             runs: Vec::new(),
             attack: None,
-            steps: Self::DEFAULT_STEPS,
-            batch: Self::DEFAULT_BATCH,
-            tries: Self::DEFAULT_TRIES,
+            steps: DEFAULT_STEPS,
+            batch: DEFAULT_BATCH,
+            tries: DEFAULT_TRIES,
             learning_rate: None,
             random_seed: 0,
             checkpoint: None,
@@ -135,7 +134,7 @@ impl<'a> Hardener<'a> {
     }
 
     /// Trains, and returns the new model.
-    pub fn run(mut self, on_event: &mut OnEvent<'_>) -> Result<Network> {
+    pub fn run(mut self, on_event: &mut OnEvent<'_>) -> Result<M> {
         if self.steps == 0 || self.tries == 0 || !(2..=MAX_BATCH).contains(&self.batch) {
             return Err(Error::invalid(format!(
                 "hardening needs at least 1 step and 1 try, and batches of 2 to {MAX_BATCH} images"
@@ -179,7 +178,7 @@ impl<'a> Hardener<'a> {
             }
             tuner.checkpoint()?;
         }
-        tuner.network()
+        tuner.model()
     }
 
     /// The images and labels that are fixed before the training: findings, and an attack's examples.
@@ -210,7 +209,7 @@ impl<'a> Hardener<'a> {
     /// An image and label to train on in place of each seed. The sources take the rows in turn.
     fn mutants(
         &mut self,
-        tuner: &Tuner,
+        tuner: &M::Training,
         seeds: &ImageBatch,
         labels: &[usize],
         stored: &[(Vec<u8>, usize)],
@@ -226,7 +225,7 @@ impl<'a> Hardener<'a> {
             Vec::from_iter((0..labels.len()).filter(|row| (row + first) % sources == source))
         };
         if !self.generators.is_empty() {
-            self.model.set(tuner.network()?);
+            self.model.set(tuner.model()?);
         }
         for (source, (generator, fresh)) in self.generators.iter_mut().zip(fresh).enumerate() {
             // What it learnt of the last round's weights no longer holds, and a resumed training would lack it.
@@ -253,11 +252,8 @@ impl<'a> Hardener<'a> {
         Ok(rows)
     }
 
-    fn tuner(&self) -> Result<Tuner> {
-        let tuner = self
-            .learning_rate
-            .into_iter()
-            .try_fold(Tuner::new(&self.model.original, self.steps)?, Tuner::with_learning_rate)?;
+    fn tuner(&self) -> Result<M::Training> {
+        let tuner = self.model.original.training(self.steps, self.learning_rate)?;
         let Some((path, settings)) = &self.checkpoint else {
             return Ok(tuner);
         };
@@ -280,7 +276,8 @@ impl<'a> Hardener<'a> {
     }
 }
 
-pub(crate) fn check_examples(shape: ImageShape, count: usize) -> Result<()> {
+/// Refuses more examples for [`Hardener::attack`] than fit in memory.
+pub fn check_examples(shape: ImageShape, count: usize) -> Result<()> {
     let most = MAX_EXAMPLE_BYTES / shape.values();
     if !(1..=most).contains(&count) {
         return Err(Error::invalid(format!(

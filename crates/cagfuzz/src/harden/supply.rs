@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use cagfuzz_core::{Dataset, Error, Fingerprint, ImageBatch, Result, Rng, RngKey};
 
-use crate::measure::{load, sample_images};
-use crate::{Event, OnEvent, Results};
+use crate::passes::load;
+use crate::{Event, OnEvent, Results, sample_images};
 
 /// The training images that are looked at to tell a few duplicates from a set that is not held out at all.
 const OVERLAP_SAMPLE: usize = 200;
@@ -18,8 +18,7 @@ pub(super) struct Supply<'a> {
 }
 
 /// How many of a sample of training images are also to be judged on, and its size. If most are, that is an error.
-#[cfg(feature = "store")]
-pub(crate) fn overlap(train: &dyn Dataset, judged_on: &dyn Dataset) -> Result<[usize; 2]> {
+pub fn overlap(train: &dyn Dataset, judged_on: &dyn Dataset) -> Result<[usize; 2]> {
     let quiet = &mut |_: Event<'_>| {};
     Supply::new(train, judged_on, quiet)?.overlap(quiet)
 }
@@ -32,7 +31,8 @@ impl<'a> Supply<'a> {
     ) -> Result<Self> {
         if let Some(index) = (0..train.len()).find(|&index| train.label(index).is_none()) {
             return Err(Error::invalid(format!(
-                "hardening needs labels, and training image {index} has none"
+                "hardening needs labels, and {} has none",
+                train.sample(index).source
             )));
         }
         let mut held_out = HashSet::new();

@@ -1,4 +1,4 @@
-use cagfuzz_core::{Judgement, NO_ANSWER, Recipe, Trials, confidence};
+use cagfuzz_core::{Judgement, NO_ANSWER, Parameters, Reading, Recipe};
 use cagfuzz_corpus::{Ancestor, Seed};
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +24,8 @@ pub struct Finding {
     pub generator: String,
     /// What [`Generator::replay`](crate::Generator::replay) needs to make it again.
     pub recipe: Recipe,
+    /// The amounts of that recipe's changes, by name.
+    pub parameters: Parameters,
     /// Its descent, from the seed to its parent.
     pub lineage: Vec<Ancestor>,
     /// What the search first found, if shrinking then made it smaller.
@@ -95,7 +97,7 @@ impl Finding {
         similarity: f32,
         lineage: Vec<Ancestor>,
     ) -> Self {
-        let (mutant, others, recipe) = Default::default();
+        let (mutant, others, recipe, parameters) = Default::default();
         Self {
             seed,
             mutant,
@@ -106,24 +108,24 @@ impl Finding {
             similarity,
             generator,
             recipe,
+            parameters,
             lineage,
             unshrunk: None,
         }
     }
 
-    /// A copy whose mutant is that in one `row` of `trials`.
+    /// A copy with another mutant.
     pub(crate) fn remade(
         &self,
-        trials: &Trials,
-        row: usize,
-        judgement: &Judgement,
+        mutant: &[u8],
         recipe: &Recipe,
+        judgement: &Judgement,
+        reading: Reading,
     ) -> Self {
-        let (predicted, logits) = (trials.predicted(row), trials.outputs().logits().row(row));
         Self {
-            mutant: trials.images().image(row).into(),
-            predicted,
-            confidence: if predicted == NO_ANSWER { 0.0 } else { confidence(logits, predicted) },
+            mutant: mutant.into(),
+            predicted: reading.class,
+            confidence: reading.confidence,
             others: judgement.others.clone(),
             margin: judgement.margin,
             recipe: recipe.clone(),

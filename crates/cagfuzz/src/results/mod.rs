@@ -1,8 +1,9 @@
 //! What a campaign has found, kept up to date as it runs.
 
+mod doubts;
 mod finding;
 mod summary;
-mod verdict;
+mod turn;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -14,10 +15,10 @@ use cagfuzz_corpus::Seed;
 use cagfuzz_features::Gate;
 use serde::{Deserialize, Serialize};
 
-use crate::campaign::{Attempt, Spent, Turn};
 use crate::{Progress, Shard};
 pub use finding::{Finding, Unshrunk};
 pub use summary::{Cause, Confusion, GeneratorSummary, GuideSummary, Summary};
+pub(crate) use turn::{Attempt, Shrinking, Spent, Turn};
 
 /// The points that a timeline is thinned to, once it has twice as many.
 const TIMELINE_POINTS: usize = 256;
@@ -124,6 +125,15 @@ impl Results {
         self.record.classes
     }
 
+    /// The headings of the other columns that the seeds' manifest has.
+    pub fn columns(&self) -> BTreeSet<&str> {
+        self.seeds
+            .iter()
+            .flat_map(|seed| seed.sample().columns.keys())
+            .map(String::as_str)
+            .collect()
+    }
+
     /// A class's name in the data, or else `class N`. No answer is `NaN`.
     pub fn class_name(&self, class: usize) -> String {
         match self.record.class_names.get(&class) {
@@ -137,6 +147,28 @@ impl Results {
         record.summary.seeds = seeds.len();
         let broken = findings.iter().map(|finding| finding.seed.index()).collect();
         Self { record, seeds, findings, broken }
+    }
+
+    /// With what its caller knows of the set-up.
+    #[cfg(all(feature = "store", feature = "torch"))]
+    pub(crate) fn noting(
+        mut self,
+        notes: Vec<String>,
+        preprocessing: Option<crate::Preprocessing>,
+    ) -> Self {
+        (self.record.notes, self.record.summary.preprocessing) = (notes, preprocessing);
+        self.tally();
+        self
+    }
+
+    /// Gives each seed the sample that `named` has for it, and says whether any differed.
+    #[cfg(feature = "store")]
+    pub(crate) fn rename(&mut self, named: impl Fn(usize) -> cagfuzz_core::Sample) -> bool {
+        let differs = self.seeds.iter().any(|seed| *seed.sample() != named(seed.index()));
+        for seed in self.seeds.iter_mut().chain(self.findings.iter_mut().map(|own| &mut own.seed)) {
+            *seed = seed.clone().with_sample(named(seed.index()));
+        }
+        differs
     }
 
     /// One image of each of `findings`, as a batch.
@@ -192,8 +224,9 @@ impl Results {
         });
     }
 
-    pub(crate) fn progress(&self) -> Progress {
+    pub(crate) fn progress(&self, budget: Option<usize>) -> Progress {
         Progress {
+            budget,
             queries: self.summary().queries,
             seeds: self.seeds.len(),
             broken_seeds: self.broken.len(),
@@ -217,12 +250,26 @@ impl Results {
     }
 
     pub(crate) fn tally(&mut self) {
-        let Record { summary, notes, tried, turned_away, shrinking_cut_short, calibration, .. } =
-            &mut self.record;
+        let Record {
+            summary,
+            notes,
+            tried,
+            turned_away,
+            shrinking_cut_short,
+            calibration,
+            classes,
+            labelled,
+            ..
+        } = &mut self.record;
         summary.tried_seeds = tried.len();
         let is_blocked =
             |(seed, more): &(&usize, &isize)| **more > 0 && !self.broken.contains(seed);
         summary.blocked_seeds = turned_away.iter().filter(is_blocked).count();
+        summary.one_answer = *classes > 1
+            && !(*labelled && summary.oracle == "label")
+            && self.findings.is_empty()
+            && self.seeds.windows(2).all(|pair| pair[0].label() == pair[1].label())
+            && self.seeds.len() > 1;
         summary.tally(&self.findings);
         summary.warnings = [notes.clone(), summary.doubts()].concat();
         if *shrinking_cut_short {
@@ -239,7 +286,6 @@ impl Results {
     }
 
     /// Those of them that have no finding.
-    #[cfg(feature = "torch")]
     pub(crate) fn survivors(&self) -> impl Iterator<Item = usize> {
         self.tried_seeds().map(Seed::index).filter(|seed| !self.broken.contains(seed))
     }

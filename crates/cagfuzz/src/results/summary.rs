@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use cagfuzz_core::{Coverage, Feedback, Fingerprint, NO_ANSWER};
 use serde::{Deserialize, Serialize};
 
+use super::finding::Finding;
 use crate::statistics::{median, wilson_interval};
-use crate::{Finding, Preprocessing, TimeSpent};
+use crate::{Preprocessing, TimeSpent};
 
 /// A campaign in numbers.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -48,6 +49,9 @@ pub struct Summary {
     /// Those for which a model gave a NaN or infinity, and no class.
     #[serde(default)]
     pub nan_findings: usize,
+    /// Whether the model gave every seed and mutant one class, with no labels to bear that out.
+    #[serde(default)]
+    pub one_answer: bool,
     /// Whether findings were shrunk.
     pub shrunk: bool,
     /// The name of the oracle.
@@ -174,9 +178,10 @@ impl Summary {
         let pairs = findings.iter().map(|finding| (finding.seed.label(), finding.taken_for()));
         let (nans, pairs): (Vec<_>, Vec<_>) = pairs.partition(|&(_, class)| class == NO_ANSWER);
         self.nan_findings = nans.len();
-        self.confusions = commonest_first(pairs.into_iter())
-            .map(|((label, predicted), findings)| Confusion { label, predicted, findings })
-            .collect();
+        self.confusions =
+            commonest_first(pairs.into_iter().filter(|(label, class)| label != class))
+                .map(|((label, predicted), findings)| Confusion { label, predicted, findings })
+                .collect();
 
         // A stored run is checked against its digest, so none of these texts may change.
         let mut digest = Fingerprint::of("findings");

@@ -24,8 +24,9 @@ impl Replay {
             let [label, predicted] = [finding.seed.label(), now.predicted]
                 .map(|class| escaped(&results.class_name(class)));
             let case = format!(
-                r#"    <testcase classname="{label}" name="{}""#,
-                finding.file_name(number)
+                r#"    <testcase classname="{label}" name="{}" file="{}""#,
+                finding.file_name(number),
+                escaped(&finding.seed.sample().source)
             );
             cases.push(if now.fails {
                 let (oracle, recipe) = (escaped(&results.summary().oracle), escaped(&finding.recipe.to_string()));

@@ -4,12 +4,14 @@ mod junit;
 
 use std::collections::BTreeMap;
 
-use cagfuzz_core::{Error, ImageBatch, MemoryDataset, Model, NO_ANSWER, Result, answer};
+use cagfuzz_core::{Error, ImageBatch, MemoryDataset, Model, Oracle, Result, answer};
 use serde::Serialize;
 
-use crate::measure::run_model;
+use crate::clock::Clock;
+use crate::engine::Examiner;
+use crate::passes::run_model;
 use crate::statistics::{NEAR_CHANCE, skill, wilson_interval};
-use crate::{Finding, Results};
+use crate::{Finding, LabelOracle, PredictionOracle, Results};
 
 /// How a model does on a run's findings.
 #[derive(Debug, Clone, Serialize)]
@@ -59,34 +61,50 @@ pub struct Retested {
 /// gets another class than its seed does, since a right model need not agree with any that the run had.
 /// The run's own model also fails where it still disagrees with the others.
 pub fn replay(results: &Results, model: &dyn Model) -> Result<Replay> {
-    let by_label = match results.summary().oracle.as_str() {
-        "label" => true,
-        "prediction" | "disagreement" => false,
-        other => {
-            return Err(Error::Unsupported(format!(
-                "the run's oracle, `{other}`, is not built in, so its findings cannot be judged here"
-            )));
-        }
-    };
-    let seeds = results.seeds();
-    let of_seeds = classify(results, model, seeds.iter().map(|seed| seed.image()))?;
-    let by_seed = BTreeMap::from_iter(seeds.iter().map(|seed| seed.index()).zip(of_seeds.clone()));
+    match results.summary().oracle.as_str() {
+        "label" => replay_with(results, model, &LabelOracle::default()),
+        "prediction" | "disagreement" => replay_with(results, model, &PredictionOracle::default()),
+        other => Err(Error::Unsupported(format!(
+            "the run's oracle, `{other}`, is not built in; give it to `replay_with`"
+        ))),
+    }
+}
+
+/// As [`replay`], with the findings judged by `oracle`.
+pub fn replay_with(results: &Results, model: &dyn Model, oracle: &dyn Oracle) -> Result<Replay> {
+    check_model(results, model)?;
+    let examiner = Examiner { model, oracle, clock: &Clock::start(), tapped: false };
     let same_model = model.fingerprint().to_string() == results.summary().model;
-    let retest = |(finding, predicted): (&Finding, usize)| {
-        let seed_predicted = by_seed[&finding.seed.index()];
-        let wanted = if by_label { finding.seed.label() } else { seed_predicted };
-        let disagrees = same_model && finding.others.iter().any(|&other| other != predicted);
-        let fails = predicted != wanted || predicted == NO_ANSWER || disagrees;
-        Retested { predicted, seed_predicted, fails }
-    };
-    let findings = results.findings();
-    let answers = classify(results, model, findings.iter().map(|finding| &finding.mutant[..]))?;
-    let pairs = Vec::from_iter(seeds.iter().map(|seed| seed.label()).zip(of_seeds));
+    let (shape, mut by_seed, mut pairs) = (results.shape(), BTreeMap::new(), Vec::new());
+    for seeds in results.seeds().chunks(shape.batch_len()) {
+        let images =
+            ImageBatch::new(shape, seeds.iter().flat_map(|seed| seed.image()).copied().collect())?;
+        let now = examiner
+            .examine_seeds(seeds.iter().map(|seed| (seed.index(), Some(seed.label()))), &images)?;
+        for ((seed, &trial), reading) in seeds.iter().zip(now.trials.rows()).zip(now.readings) {
+            by_seed.insert(seed.index(), (trial, reading.class));
+            pairs.push((seed.label(), reading.class));
+        }
+    }
+    let mut findings = Vec::new();
+    for some in results.findings().chunks(shape.batch_len()) {
+        let rows = some.iter().map(|finding| by_seed[&finding.seed.index()].0).collect();
+        let now = examiner.examine(rows, &results.batch(some, |finding| &finding.mutant)?)?;
+        for ((finding, judgement), reading) in some.iter().zip(now.judgements).zip(now.readings) {
+            let (predicted, seed_predicted) = (reading.class, by_seed[&finding.seed.index()].1);
+            let disagrees = same_model && finding.others.iter().any(|&other| other != predicted);
+            findings.push(Retested {
+                predicted,
+                seed_predicted,
+                fails: !judgement.right || disagrees,
+            });
+        }
+    }
     Ok(Replay {
         same_model,
-        findings: findings.iter().zip(answers).map(retest).collect(),
+        findings,
         seeds_kept: pairs.iter().filter(|(before, now)| before == now).count(),
-        near_chance: skill(&pairs, model.classes()) < NEAR_CHANCE,
+        near_chance: model.classes() > 1 && skill(&pairs, model.classes()) < NEAR_CHANCE,
     })
 }
 
@@ -139,12 +157,7 @@ pub fn transfer(results: &Results, other: &dyn Model) -> Result<Vec<Transfer>> {
     Ok(std::iter::once(None).chain(generators).map(count).collect())
 }
 
-/// What `model` answers for each of some of a run's `images`.
-fn classify<'r>(
-    results: &Results,
-    model: &dyn Model,
-    images: impl Iterator<Item = &'r [u8]>,
-) -> Result<Vec<usize>> {
+fn check_model(results: &Results, model: &dyn Model) -> Result<()> {
     let (shape, classes) = (results.shape(), results.record.classes);
     if (model.input_shape(), model.classes()) != (shape, classes) {
         return Err(Error::invalid(format!(
@@ -153,7 +166,17 @@ fn classify<'r>(
             model.classes()
         )));
     }
-    let mut answers = Vec::new();
+    Ok(())
+}
+
+/// What `model` answers for each of some of a run's `images`.
+fn classify<'r>(
+    results: &Results,
+    model: &dyn Model,
+    images: impl Iterator<Item = &'r [u8]>,
+) -> Result<Vec<usize>> {
+    check_model(results, model)?;
+    let (shape, mut answers) = (results.shape(), Vec::new());
     for images in Vec::from_iter(images).chunks(shape.batch_len()) {
         let outputs = run_model(model, &ImageBatch::new(shape, images.concat())?, false)?;
         answers.extend(outputs.logits().iter().map(answer));

@@ -2,20 +2,34 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use cagfuzz_core::{
-    Error, ImageBatch, Result, is_partial, write_atomically, write_bytes, write_unsynced,
+    Error, ImageBatch, Result, Sample, entries, is_partial, remove_file, write_bytes,
+    write_unsynced,
 };
 use rayon::prelude::*;
 use serde::Serialize;
 
 use super::report::{self, pictures};
-use super::{RunFolder, SUMMARY, entries, remove_file};
+use super::{RunFolder, SUMMARY};
+use crate::sample_table::{as_text, write_table};
 use crate::{ContactSheet, Finding, Results, Summary};
 
 const FORMAT: u32 = 1;
+const COLUMNS: [&str; 11] = [
+    "file",
+    "seed_index",
+    "label",
+    "predicted",
+    "generator",
+    "similarity",
+    "recipe",
+    "cause",
+    "l2",
+    "others",
+    "parameters",
+];
 const SHEET_FINDINGS: usize = 40;
 /// Four findings to a row, each as seed, mutant and difference.
 const SHEET_COLUMNS: usize = 12;
@@ -46,19 +60,17 @@ impl RunFolder {
     /// Writes the findings, their table, the contact sheet, the summary and the report, in place of any before.
     pub fn write_report(&self, results: &Results) -> Result<()> {
         self.write_files(results).map_err(|cause| {
-            Error::invalid(format!(
-                "{cause}. The run's database is intact, and `cagfuzz report` writes this again"
-            ))
+            Error::context("the run's database is intact, but its report is not written", cause)
         })
     }
 
     fn write_files(&self, results: &Results) -> Result<()> {
         self.write_pictures(results)?;
-        let table = self.findings_csv();
-        write_atomically(&table, |file| {
-            write_table(file, results.findings())
-                .map_err(|cause| Error::file(&table, format!("cannot be written: {cause}")))
-        })?;
+        write_table(
+            &self.findings_csv(),
+            &COLUMNS,
+            results.findings().iter().enumerate().map(row),
+        )?;
         if !results.findings().is_empty() {
             contact_sheet(results)?.save(self.contact_sheet())?;
         }
@@ -105,49 +117,27 @@ impl RunFolder {
     }
 }
 
+fn row((number, finding): (usize, &Finding)) -> (Vec<String>, &Sample) {
+    let others = finding.others.iter().copied().map(Finding::class_number);
+    let cells = vec![
+        finding.file_name(number),
+        finding.seed.index().to_string(),
+        finding.seed.label().to_string(),
+        Finding::class_number(finding.predicted),
+        as_text(&finding.generator),
+        finding.similarity.to_string(),
+        as_text(&finding.recipe.to_string()),
+        as_text(finding.cause()),
+        (finding.distance() as f32).to_string(),
+        Vec::from_iter(others).join(" "),
+        serde_json::to_string(&finding.parameters).unwrap_or_default(),
+    ];
+    (cells, finding.seed.sample())
+}
+
 fn is_named_as_finding(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     name.replace(|letter: char| letter.is_ascii_digit(), "").replace("NaN", "") == "-seed--as-.png"
-}
-
-fn write_table(file: impl Write, findings: &[Finding]) -> csv::Result<()> {
-    let mut table = csv::Writer::from_writer(file);
-    table.write_record([
-        "file",
-        "seed_index",
-        "label",
-        "predicted",
-        "generator",
-        "similarity",
-        "recipe",
-        "cause",
-        "l2",
-        "others",
-    ])?;
-    for (number, finding) in findings.iter().enumerate() {
-        let (seed, recipe) = (&finding.seed, as_text(&finding.recipe.to_string()));
-        let generator = as_text(&finding.generator);
-        table.serialize((
-            finding.file_name(number),
-            seed.index(),
-            seed.label(),
-            Finding::class_number(finding.predicted),
-            generator,
-            finding.similarity,
-            recipe,
-            as_text(finding.cause()),
-            finding.distance() as f32,
-            finding.others.iter().copied().map(Finding::class_number).collect::<Vec<_>>().join(" "),
-        ))?;
-    }
-    Ok(table.flush()?)
-}
-
-/// Keeps a spreadsheet from running a cell as a formula, and the file from being taken for a binary one.
-fn as_text(cell: &str) -> String {
-    let cell = cell.replace(char::is_control, " ");
-    let quote = if cell.trim_start().starts_with(['=', '+', '-', '@']) { "'" } else { "" };
-    format!("{quote}{cell}")
 }
 
 /// Findings from all through the run, grouped by generator.

@@ -4,12 +4,10 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use cagfuzz_core::{Error, Fingerprint, Layout, Result};
+use cagfuzz_core::{Error, Fingerprint, Layout, Result, link_or_copy};
 use cagfuzz_coverage::{CriterionSpec, Profile, Tracker};
 
-use super::{
-    PREPARED, RunFolder, Settings, Setup, Store, database_in, link_or_copy, prepared_in, results_in,
-};
+use super::{PREPARED, RunFolder, Setup, Store, Terms, database_in, prepared_in, results_in};
 use crate::results::Moment;
 use crate::{Results, Shard};
 
@@ -18,7 +16,7 @@ struct Part {
     path: PathBuf,
     setup: Setup,
     /// All that shards must agree on.
-    common: Settings,
+    common: Terms,
     results: Results,
     layout: Option<Layout>,
     guides: Vec<Vec<u8>>,
@@ -62,7 +60,7 @@ impl Part {
             let (setup, results): (Setup, _) =
                 (store.fact("setup")?.unwrap_or_default(), results_in(path, &store)?);
             let (Some(mut common), Some((queries, time))) = (
-                store.fact::<Settings>("campaign")?,
+                store.fact::<Terms>("campaign")?,
                 store.fact::<(usize, Option<Duration>)>("budget")?,
             ) else {
                 return Err(Error::file(path, "is itself a merged run, not a shard"));

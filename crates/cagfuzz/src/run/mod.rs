@@ -1,24 +1,26 @@
 //! A run on disk: its database, what was prepared for it, and the files made from its results.
 
-mod disk;
+mod checkpoint;
+mod checksum;
 mod files;
 mod merge;
 mod report;
 mod schema;
 mod setup;
 mod store;
+mod terms;
 
 use std::path::{Path, PathBuf};
 
-use cagfuzz_core::{Error, Fingerprint, Lock, Result, is_partial};
+use cagfuzz_core::{
+    Error, Fingerprint, Lock, Result, advice, claim_folder, entries, is_partial, link_or_copy,
+    remove_file,
+};
 
 use crate::Results;
-pub(crate) use disk::{claim_folder, entries, link_or_copy, remove_file};
-#[cfg(feature = "torch")]
-pub(crate) use report::render;
-pub(crate) use setup::Settings;
 pub use setup::Setup;
-pub(crate) use store::Store;
+use store::Store;
+pub use terms::Terms;
 
 const DATABASE: &str = "run.sqlite";
 const LOCK: &str = "run.lock";
@@ -38,8 +40,8 @@ const WRITTEN: [&str; 6] =
 #[derive(Debug)]
 pub struct RunFolder {
     path: PathBuf,
-    pub(crate) store: Store,
-    pub(crate) setup: Setup,
+    store: Store,
+    setup: Setup,
     _lock: Lock,
 }
 
@@ -140,8 +142,8 @@ impl RunFolder {
     }
 
     /// The fingerprint of each prepared file, by its path in the run.
-    pub(crate) fn preparation(&self) -> Result<Settings> {
-        let mut files = Settings::default();
+    pub(crate) fn preparation(&self) -> Result<Terms> {
+        let mut files = Terms::default();
         for (name, path) in prepared_in(&self.path)? {
             files.set(&format!("{PREPARED}/{name}"), Fingerprint::of_file(path)?);
         }
@@ -149,23 +151,23 @@ impl RunFolder {
     }
 
     /// A prepared file is made once, so one that differs now is damaged, and no other setting.
-    pub(crate) fn check_preparation(&self, stored: &Settings, now: &Settings) -> Result<()> {
+    pub(crate) fn check_preparation(&self, stored: &Terms, now: &Terms) -> Result<()> {
         let differs = |(name, own): &(&String, &String)| {
             name.starts_with(PREPARED) && stored.0.get(*name).is_some_and(|old| old != *own)
         };
         now.0.iter().find(differs).map_or(Ok(()), |(name, _)| {
-            let cause = "is damaged: it is not the file that the run began with. Put that back, or give another `--out`";
-            Err(Error::file(self.path.join(name), cause))
+            let cause = "is damaged: it is not the file that the run began with";
+            Err(Error::file(self.path.join(name), cause)
+                .advise(advice!("put that back, or give another {}", out)))
         })
     }
 
     pub(crate) fn foreign(&self, differences: &str) -> Error {
         Error::file(
             &self.path,
-            format!(
-                "holds a run with other settings ({differences}), and is left as it is; give the same ones, or another `--out`"
-            ),
+            format!("holds a run with other settings ({differences}), and is left as it is"),
         )
+        .advise(advice!("give the same ones, or another {}", out))
     }
 
     fn remove_prepared(&self, doomed: impl Fn(&Path) -> bool) -> Result<()> {
@@ -188,7 +190,7 @@ fn database_in(folder: &Path) -> Result<PathBuf> {
     Some(folder.join(DATABASE)).filter(|path| path.is_file()).ok_or_else(|| {
         Error::file(
             folder,
-            format!("is not a run: it holds no {DATABASE}; give the folder that was `--out`"),
+            format!("is not a run: it holds no {DATABASE}; give the folder that a campaign was written to"),
         )
     })
 }

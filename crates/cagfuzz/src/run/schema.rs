@@ -1,20 +1,21 @@
-//! The tables of a run's database, their versions, and the checksum that ends each row.
+//! The tables of a run's database, and the one migration from the first release's.
 
 use std::path::Path;
 use std::time::Duration;
 
-use cagfuzz_core::{Error, Fingerprint, Result, write_bytes};
-use rusqlite::types::{ToSql, ToSqlOutput, ValueRef};
-use rusqlite::{Connection, ErrorCode, OpenFlags, Row, params, params_from_iter};
+use cagfuzz_core::{Error, Result, write_bytes};
+use rusqlite::backup::Backup;
+use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension};
+use serde_json::{Map, Value, json};
+
+use super::checksum::{add_checksums, altered_table};
 
 /// `CAGF`, in the header of every database of ours.
 const APPLICATION_ID: i32 = 0x4341_4746;
-/// Format 1 has no checksums.
 const FORMAT: i32 = 2;
 /// How long a reader waits for a checkpoint, or a checkpoint for a reader.
 const PATIENCE: Duration = Duration::from_secs(120);
 
-const TABLES: [&str; 5] = ["facts", "seeds", "findings", "parents", "states"];
 const FORMAT_1: &str = "
     CREATE TABLE facts (name TEXT PRIMARY KEY, json TEXT NOT NULL);
     CREATE TABLE seeds (
@@ -26,6 +27,11 @@ const FORMAT_1: &str = "
         similarity REAL NOT NULL, cause TEXT NOT NULL, details BLOB NOT NULL, pixels BLOB NOT NULL);
     CREATE TABLE parents (generator INTEGER, id INTEGER, state BLOB NOT NULL, PRIMARY KEY (generator, id));
     CREATE TABLE states (part TEXT PRIMARY KEY, state BLOB NOT NULL);";
+
+const ADDED_IN_FORMAT_2: &str = "
+    ALTER TABLE seeds ADD COLUMN sample TEXT;
+    ALTER TABLE findings ADD COLUMN recipe TEXT;
+    ALTER TABLE findings ADD COLUMN parameters TEXT;";
 
 /// Makes a new database whole or not at all, so that an empty file can only be a damaged one.
 pub(super) fn create(path: &Path) -> Result<()> {
@@ -72,73 +78,43 @@ pub(super) fn upgrade(connection: &Connection) -> rusqlite::Result<()> {
         return Ok(());
     }
     let transaction = connection.unchecked_transaction()?;
-    for table in TABLES {
-        let sums: Vec<(i64, String)> = connection
-            .prepare(&format!("SELECT *, rowid FROM {table}"))?
-            .query_map([], |row| Ok((row.get(last_column(row))?, checksum_of(row)?)))?
-            .collect::<rusqlite::Result<_>>()?;
-        connection.execute_batch(&format!("ALTER TABLE {table} ADD COLUMN checksum TEXT"))?;
-        for (id, sum) in sums {
-            let update = format!("UPDATE {table} SET checksum = ?1 WHERE rowid = ?2");
-            connection.execute(&update, params![sum, id])?;
-        }
+    connection.execute_batch(ADDED_IN_FORMAT_2)?;
+    let setup = "SELECT json_extract(json, '$.remarks.model') FROM facts WHERE name = 'setup' AND json_valid(json)";
+    let flags =
+        connection.query_row(setup, [], |row| row.get::<_, Option<String>>(0)).optional()?;
+    if let Some(spec) = flags.flatten().as_deref().and_then(spec_of) {
+        let update =
+            "UPDATE facts SET json = json_set(json, '$.spec', json(?1)) WHERE name = 'setup'";
+        connection.execute(update, [spec.to_string()])?;
     }
+    add_checksums(connection)?;
     connection.pragma_update(None, "user_version", FORMAT)?;
     transaction.commit()
 }
 
-/// Adds a row, in place of any with its key.
-pub(super) fn insert(
-    connection: &Connection,
-    table: &str,
-    row: &[&dyn ToSql],
-) -> rusqlite::Result<()> {
-    let values = row.iter().map(|value| value.to_sql()).collect::<rusqlite::Result<Vec<_>>>()?;
-    let sum = checksum(values.iter().map(|value| match value {
-        ToSqlOutput::Borrowed(value) => *value,
-        ToSqlOutput::Owned(value) => value.into(),
-        _ => ValueRef::Null,
-    }));
-    let statement = format!("INSERT OR REPLACE INTO {table} VALUES ({}?)", "?, ".repeat(row.len()));
-    let all = values.into_iter().chain([sum.into()]);
-    connection.prepare_cached(&statement)?.execute(params_from_iter(all)).map(drop)
-}
-
-fn altered_table(connection: &Connection) -> rusqlite::Result<Option<&'static str>> {
-    for table in TABLES {
-        let is_whole = |row: &Row<'_>| {
-            Ok(row.get_ref(last_column(row))? == ValueRef::from(checksum_of(row)?.as_str()))
-        };
-        for whole in
-            connection.prepare(&format!("SELECT * FROM {table}"))?.query_map([], is_whole)?
-        {
-            if !whole? {
-                return Ok(Some(table));
-            }
-        }
+/// Format 1 has the model as a command line of `--name=value` words, with one for each value of a list.
+fn spec_of(flags: &str) -> Option<Value> {
+    if flags == "demo" {
+        return Some(json!({"job": "demo"}));
     }
-    Ok(None)
+    let mut spec = Map::new();
+    for word in shlex::split(flags)? {
+        let flag = word.strip_prefix("--")?;
+        let (name, value) = flag.split_once('=').unwrap_or((flag, "true"));
+        let earlier = spec.get(name).and_then(Value::as_str).map(|earlier| format!("{earlier},"));
+        spec.insert(name.replace('-', "_"), json!(earlier.unwrap_or_default() + value));
+    }
+    Some(spec.into())
 }
 
-fn last_column(row: &Row<'_>) -> usize {
-    row.as_ref().column_count() - 1
-}
-
-/// Of all columns but the last.
-fn checksum_of(row: &Row<'_>) -> rusqlite::Result<String> {
-    let values = (0..last_column(row)).map(|column| row.get_ref(column));
-    Ok(checksum(values.collect::<rusqlite::Result<Vec<_>>>()?))
-}
-
-fn checksum<'v>(values: impl IntoIterator<Item = ValueRef<'v>>) -> String {
-    let sum = values.into_iter().fold(Fingerprint::of([]), |sum, value| match value {
-        ValueRef::Integer(number) => sum.and(number.to_le_bytes()),
-        // SQLite gives back -0 as 0, and a NaN as NULL.
-        ValueRef::Real(number) if !number.is_nan() => sum.and((number + 0.0).to_le_bytes()),
-        ValueRef::Text(bytes) | ValueRef::Blob(bytes) => sum.and(bytes),
-        ValueRef::Real(_) | ValueRef::Null => sum.and([]),
-    });
-    format!("{sum:.16}")
+/// If the database is in an older format, a migrated copy in memory, so that reading changes nothing.
+pub(super) fn migrated_copy(old: &Connection) -> rusqlite::Result<Option<Connection>> {
+    if pragma(old, "user_version")? == FORMAT {
+        return Ok(None);
+    }
+    let mut copy = Connection::open_in_memory()?;
+    Backup::new(old, &mut copy)?.run_to_completion(i32::MAX, Duration::from_millis(10), None)?;
+    upgrade(&copy).map(|()| Some(copy))
 }
 
 fn pragma(connection: &Connection, name: &str) -> rusqlite::Result<i32> {
@@ -148,15 +124,15 @@ fn pragma(connection: &Connection, name: &str) -> rusqlite::Result<i32> {
 pub(super) fn explain(path: &Path, cause: rusqlite::Error) -> Error {
     let advice = match cause.sqlite_error_code() {
         Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => {
-            "; the disk may be full or over its quota. The last checkpoint is intact: make room, and run the same command"
+            "the disk may be full or over its quota. The last checkpoint is intact, so make room and run the same command"
         }
         Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => {
-            "; close the program that has it open"
+            "is open in another program; close that"
         }
         Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => {
-            "; it is damaged, or is not the database of a CAGFuzz run"
+            "is damaged, or is not the database of a CAGFuzz run"
         }
-        _ => "",
+        _ => "SQLite fails on it",
     };
-    Error::file(path, format!("{cause}{advice}"))
+    Error::file(path, Error::context(advice, cause))
 }

@@ -1,14 +1,12 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
-use cagfuzz_core::{Dataset, Inputs, Result, data_fingerprint};
+use cagfuzz_core::{Dataset, Inputs, Result};
 use serde::{Deserialize, Serialize};
 
+use super::terms::Terms;
 use crate::Preprocessing;
 use crate::stored_path::StoredPath;
-
-/// Ends the name of a setting that holds a data set's contents. Format 1 has no such settings.
-const EVERY_IMAGE: &str = ", every image";
 
 /// What a run was started with, beyond what its campaign knows of itself.
 ///
@@ -17,15 +15,18 @@ const EVERY_IMAGE: &str = ", every image";
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[must_use]
 pub struct Setup {
-    pub(crate) settings: Settings,
+    pub(crate) settings: Terms,
     /// The one that started the run, and then each that extended it.
     pub(crate) commands: Vec<String>,
     pub(crate) warnings: Vec<String>,
     #[serde(default)]
     pub(crate) preprocessing: Option<Preprocessing>,
     #[serde(default)]
-    inputs: Vec<StoredPath>,
-    remarks: BTreeMap<String, String>,
+    pub(crate) inputs: Vec<StoredPath>,
+    /// The settings of the spec that ran it, if one did.
+    #[serde(default)]
+    pub(crate) spec: serde_json::Map<String, serde_json::Value>,
+    pub(crate) remarks: BTreeMap<String, String>,
 }
 
 impl Setup {
@@ -61,6 +62,11 @@ impl Setup {
         Self { preprocessing: Some(preprocessing), ..self }
     }
 
+    /// The settings of the spec that ran it. Empty if none did.
+    pub fn spec(&self) -> &serde_json::Map<String, serde_json::Value> {
+        &self.spec
+    }
+
     /// Sets the command line that the report gives for repeating the run.
     pub fn command(self, command: impl Into<String>) -> Self {
         Self { commands: vec![command.into()], ..self }
@@ -72,7 +78,7 @@ impl Setup {
         self
     }
 
-    /// Keeps a text with the run that may change when it is resumed, such as where its model lies.
+    /// Keeps a text with the run that may change when it is resumed.
     pub fn with_remark(mut self, name: &str, text: impl Into<String>) -> Self {
         self.remarks.insert(name.into(), text.into());
         self
@@ -81,54 +87,5 @@ impl Setup {
     /// The text that was kept under `name`.
     pub fn remark(&self, name: &str) -> Option<&str> {
         self.remarks.get(name).map(String::as_str)
-    }
-}
-
-/// Named values that two parts of one run must agree on.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Settings(pub(crate) BTreeMap<String, String>);
-
-impl Settings {
-    pub(crate) fn set(&mut self, name: &str, value: impl Display) {
-        self.0.insert(name.into(), value.to_string());
-    }
-
-    pub(crate) fn set_data(&mut self, name: &str, data: &dyn Dataset) -> Result<()> {
-        self.set(name, data_fingerprint(data)?);
-        self.set(&format!("{name}{EVERY_IMAGE}"), data.contents()?);
-        Ok(())
-    }
-
-    pub(crate) fn knows_every_image(&self, data: &str) -> bool {
-        self.0.contains_key(&format!("{data}{EVERY_IMAGE}"))
-    }
-
-    #[cfg(feature = "torch")]
-    pub(crate) fn set_any(&mut self, name: &str, value: Option<impl Display>) {
-        value.into_iter().for_each(|value| self.set(name, value));
-    }
-
-    /// How these differ from `other`, as in `seeds: 10, not 20`.
-    pub(crate) fn differences(&self, other: &Self) -> Option<String> {
-        let names = self.0.keys().chain(other.0.keys().filter(|name| !self.0.contains_key(*name)));
-        let differs = |name: &&String| match (self.0.get(*name), other.0.get(*name)) {
-            (Some(own), Some(others)) => own != others,
-            _ => !name.ends_with(EVERY_IMAGE),
-        };
-        let differing = names.filter(differs).map(|name| {
-            let [own, others] = [self, other]
-                .map(|settings| settings.0.get(name).map_or("none", |value| abridged(value)));
-            format!("{name}: {own}, not {others}")
-        });
-        Some(differing.collect::<Vec<_>>().join("; ")).filter(|text| !text.is_empty())
-    }
-}
-
-/// The start of a fingerprint is enough to tell it by.
-fn abridged(value: &str) -> &str {
-    if value.len() == 64 && value.bytes().all(|byte| byte.is_ascii_hexdigit()) {
-        &value[..12]
-    } else {
-        value
     }
 }

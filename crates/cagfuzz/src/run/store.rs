@@ -1,5 +1,6 @@
 //! A run's SQLite database. One transaction writes a whole checkpoint, so a kill leaves the last one intact.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
@@ -9,6 +10,7 @@ use rusqlite::{Connection, OptionalExtension, Row, ToSql, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::checksum;
 use super::schema::{self, explain};
 use crate::results::Record;
 use crate::{Finding, Results, Unshrunk};
@@ -18,22 +20,31 @@ type Details = (Recipe, Vec<usize>, Vec<Ancestor>, Option<Unshrunk>);
 #[derive(Debug)]
 pub(crate) struct Store {
     path: PathBuf,
-    connection: Connection,
+    file: Connection,
+    /// What is read in place of a file in an older format, until that is upgraded.
+    copy: Option<Connection>,
+    upgraded: Cell<bool>,
 }
 
 impl Store {
     pub(super) fn open(path: &Path) -> Result<Self> {
-        Ok(Self { path: path.into(), connection: schema::open(path)? })
+        let file = schema::open(path)?;
+        let copy = schema::migrated_copy(&file).map_err(|cause| explain(path, cause))?;
+        Ok(Self { path: path.into(), file, copy, upgraded: Cell::new(false) })
+    }
+
+    fn connection(&self) -> &Connection {
+        self.copy.as_ref().filter(|_| !self.upgraded.get()).unwrap_or(&self.file)
     }
 
     /// Must come before any write.
     pub(crate) fn upgrade(&self) -> Result<()> {
-        self.sql(schema::upgrade(&self.connection))
+        self.sql(schema::upgrade(&self.file)).map(|()| self.upgraded.set(true))
     }
 
     /// Does `work` on one state of the database, and keeps all that it wrote or nothing.
     pub(crate) fn atomically<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        let transaction = self.sql(self.connection.unchecked_transaction())?;
+        let transaction = self.sql(self.connection().unchecked_transaction())?;
         let result = work()?;
         self.sql(transaction.commit())?;
         Ok(result)
@@ -41,7 +52,7 @@ impl Store {
 
     pub(crate) fn fact<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
         let json =
-            self.connection.query_row("SELECT json FROM facts WHERE name = ?1", [name], |row| {
+            self.connection().query_row("SELECT json FROM facts WHERE name = ?1", [name], |row| {
                 row.get::<_, String>(0)
             });
         let parse = |json: String| {
@@ -51,8 +62,11 @@ impl Store {
     }
 
     pub(crate) fn set_fact(&self, name: &str, value: &impl Serialize) -> Result<()> {
-        let json = serde_json::to_string(value).map_err(|cause| Error::file(&self.path, cause))?;
-        self.insert("facts", params![name, json])
+        self.insert("facts", params![name, self.json(value)?])
+    }
+
+    fn json(&self, value: &impl Serialize) -> Result<String> {
+        serde_json::to_string(value).map_err(|cause| Error::file(&self.path, cause))
     }
 
     pub(crate) fn state(&self, part: &str) -> Result<State> {
@@ -84,7 +98,7 @@ impl Store {
         let new: Vec<_> = corpus.mutants().filter(|(id, _)| !gone.remove(id)).collect();
         for id in gone {
             let statement = "DELETE FROM parents WHERE generator = ?1 AND id = ?2";
-            let statement = self.connection.prepare_cached(statement);
+            let statement = self.connection().prepare_cached(statement);
             self.sql(statement.and_then(|mut delete| delete.execute(params![generator, id])))?;
         }
         for (id, position) in new {
@@ -103,16 +117,17 @@ impl Store {
             return Err(self.damaged("its settings are missing"));
         }
         let seeds = self.rows(
-            "SELECT seed_index, label, pixels, margin, confidence FROM seeds ORDER BY position",
+            "SELECT seed_index, label, pixels, margin, confidence, sample FROM seeds ORDER BY position",
             [],
             |row| {
                 let seed =
                     Seed::new(row.get(0)?, row.get(1)?, &row.get::<_, Vec<u8>>(2)?, row.get(3)?);
+                let seed = json_in(row, 5)?.into_iter().fold(seed, Seed::with_sample);
                 Ok(row.get::<_, Option<f32>>(4)?.into_iter().fold(seed, Seed::with_confidence))
             },
         )?;
         let by_index: BTreeMap<_, _> = seeds.iter().map(|seed| (seed.index(), seed)).collect();
-        let query = "SELECT seed_index, details, pixels, generator, predicted, confidence, margin, similarity FROM findings ORDER BY number";
+        let query = "SELECT seed_index, details, pixels, generator, predicted, confidence, margin, similarity, parameters FROM findings ORDER BY number";
         let findings = self.rows(query, [], |row| {
             let details = State::from(row.get::<_, Vec<u8>>(1)?).read::<Details>();
             let (Some(&seed), Ok((recipe, others, lineage, unshrunk))) =
@@ -132,6 +147,7 @@ impl Store {
                 similarity,
                 generator,
                 recipe,
+                parameters: json_in(row, 8)?.unwrap_or_default(),
                 lineage,
                 unshrunk,
             }))
@@ -151,7 +167,7 @@ impl Store {
     /// Seeds and findings never change, so only those that are new are written.
     pub(crate) fn set_results(&self, results: &Results) -> Result<()> {
         let count =
-            |query| self.sql(self.connection.query_row(query, [], |row| row.get::<_, usize>(0)));
+            |query| self.sql(self.connection().query_row(query, [], |row| row.get::<_, usize>(0)));
         for (position, seed) in
             results.seeds().iter().enumerate().skip(count("SELECT count(*) FROM seeds")?)
         {
@@ -161,7 +177,8 @@ impl Store {
                 seed.label(),
                 seed.margin(),
                 seed.confidence(),
-                seed.image()
+                seed.image(),
+                self.json(seed.sample())?
             ];
             self.insert("seeds", row)?;
         }
@@ -178,6 +195,7 @@ impl Store {
                 similarity,
                 generator,
                 recipe,
+                parameters,
                 lineage,
                 unshrunk,
             } = finding;
@@ -192,7 +210,9 @@ impl Store {
                 similarity,
                 finding.cause(),
                 details.bytes(),
-                mutant
+                mutant,
+                recipe.to_string(),
+                self.json(parameters)?
             ];
             self.insert("findings", row)?;
         }
@@ -201,11 +221,11 @@ impl Store {
 
     /// Makes way for results that do not continue the stored ones.
     pub(super) fn clear_results(&self) -> Result<()> {
-        self.sql(self.connection.execute_batch("DELETE FROM seeds; DELETE FROM findings;"))
+        self.sql(self.connection().execute_batch("DELETE FROM seeds; DELETE FROM findings;"))
     }
 
     fn insert(&self, table: &str, row: &[&dyn ToSql]) -> Result<()> {
-        self.sql(schema::insert(&self.connection, table, row))
+        self.sql(checksum::insert(self.connection(), table, row))
     }
 
     fn rows<T>(
@@ -215,7 +235,7 @@ impl Store {
         read: impl FnMut(&Row<'_>) -> rusqlite::Result<T>,
     ) -> Result<Vec<T>> {
         self.sql(
-            self.connection
+            self.connection()
                 .prepare_cached(query)
                 .and_then(|mut query| query.query_map(values, read)?.collect()),
         )
@@ -230,7 +250,15 @@ impl Store {
         result.map_err(|cause| explain(&self.path, cause))
     }
 
-    pub(super) fn damaged(&self, cause: impl std::fmt::Display) -> Error {
-        Error::file(&self.path, format!("is damaged: {cause}"))
+    pub(super) fn damaged(
+        &self,
+        cause: impl Into<Box<dyn std::error::Error + Send + Sync>>,
+    ) -> Error {
+        Error::file(&self.path, Error::context("is damaged", cause))
     }
+}
+
+/// A column of JSON, which rows from format 1 have empty.
+fn json_in<T: DeserializeOwned>(row: &Row<'_>, column: usize) -> rusqlite::Result<Option<T>> {
+    Ok(row.get::<_, Option<String>>(column)?.and_then(|json| serde_json::from_str(&json).ok()))
 }

@@ -1,14 +1,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use cagfuzz_core::{
-    Generator, ImageBatch, ImageShape, Mutants, Outcome, Parametric, Parents, Recipe, Result, Rng,
-    State, Verdict, Visit,
+    Fate, Generator, ImageBatch, ImageShape, Mutants, Outcome, Parameters, Parametric, Parents,
+    Recipe, Result, Rng, State, Visit,
 };
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::forecast::{Forecast, Sample};
-use super::scaled;
+use super::genomes::{self, scaled};
 
 /// With more genes than this, a few dozen tries forecast nothing, and children go unscreened.
 const MAX_FORECAST_GENES: usize = 64;
@@ -153,18 +153,18 @@ impl<P: Parametric> Generator for EvolutionSearch<P> {
             })
             .collect()
         };
-        super::mutants(&self.family, parents.seeds(), genomes.into_iter())
+        genomes::mutants(&self.family, parents.seeds(), genomes.into_iter())
     }
 
-    fn observe(&mut self, parents: &Parents, mutants: &Mutants, verdicts: &[Verdict]) {
+    fn observe(&mut self, parents: &Parents, mutants: &Mutants, fates: &[Fate]) {
         let Memory { seeds, classes } = &mut self.memory;
-        let rows = || parents.visits().iter().zip(mutants.recipes()).zip(verdicts);
-        for ((visit, recipe), verdict) in rows() {
+        let rows = || parents.visits().iter().zip(mutants.recipes()).zip(fates);
+        for ((visit, recipe), fate) in rows() {
             let first =
                 SeedMemory { margin: visit.parent.margin, tries: Vec::new(), too_far: None };
             let seed = seeds.entry(visit.parent.seed).or_insert(first);
-            let rejected = verdict.outcome == Outcome::Rejected;
-            let change = if rejected { 0.0 } else { verdict.margin - seed.margin };
+            let rejected = fate.outcome == Outcome::Rejected;
+            let change = if rejected { 0.0 } else { fate.margin - seed.margin };
             let sample = Sample {
                 genome: recipe.genome().into(),
                 score: change / (seed.margin.max(0.0) + MARGIN_FLOOR),
@@ -172,19 +172,23 @@ impl<P: Parametric> Generator for EvolutionSearch<P> {
             if sample.genome.len() <= MAX_FORECAST_GENES {
                 remember(classes.entry(visit.label).or_default(), sample.clone(), CLASS_MEMORY);
                 remember(&mut seed.tries, sample, SEED_MEMORY);
-            } else if verdict.outcome == Outcome::Found {
+            } else if fate.outcome == Outcome::Found {
                 remember(classes.entry(visit.label).or_default(), sample, LONG_GENOME_MEMORY);
             } else {
-                seed.too_far = (rejected && verdict.margin < 0.0).then_some(sample.genome);
+                seed.too_far = (rejected && fate.margin < 0.0).then_some(sample.genome);
             }
         }
-        for ((visit, _), _) in rows().filter(|(_, verdict)| verdict.outcome == Outcome::Found) {
+        for ((visit, _), _) in rows().filter(|(_, fate)| fate.outcome == Outcome::Found) {
             seeds.remove(&visit.parent.seed);
         }
     }
 
     fn replay(&self, seeds: &ImageBatch, recipes: &[Recipe]) -> Result<ImageBatch> {
-        super::replay(&self.family, seeds, recipes)
+        genomes::replay(&self.family, seeds, recipes)
+    }
+
+    fn parameters(&self, shape: ImageShape, recipe: &Recipe) -> Parameters {
+        self.family.parameters(shape, recipe.genome())
     }
 
     fn simpler(&self, shape: ImageShape, recipe: &Recipe) -> Vec<Recipe> {

@@ -1,12 +1,13 @@
 use std::collections::BTreeMap;
 
 use cagfuzz_core::{
-    Generator, ImageBatch, ImageShape, Matrix, Model, Mutants, Outcome, Parametric, Parents,
-    Recipe, Result, State, Verdict,
+    Aim, Fate, Generator, ImageBatch, ImageShape, Matrix, Model, Mutants, Oracle, Outcome,
+    Parameters, Parametric, Parents, Recipe, Result, State,
 };
 use serde::{Deserialize, Serialize};
 
-use super::{rms, scaled};
+use super::genomes::{self, rms, scaled};
+use crate::LabelOracle;
 
 /// A step aims this far past where the margin would reach 0 if it fell in a straight line: a share, and logits.
 const OVERSHOOT: (f32, f32) = (1.1, 0.1);
@@ -55,6 +56,10 @@ impl<P: Parametric> Generator for GradientSearch<'_, P> {
     }
 
     fn mutate(&self, parents: &Parents) -> Result<Mutants> {
+        self.mutate_against(parents, &LabelOracle::default())
+    }
+
+    fn mutate_against(&self, parents: &Parents, oracle: &dyn Oracle) -> Result<Mutants> {
         let (seeds, visits) = (parents.seeds(), parents.visits());
         let walk = |row: usize| self.walks.get(&visits[row].parent.seed);
         let start =
@@ -63,7 +68,7 @@ impl<P: Parametric> Generator for GradientSearch<'_, P> {
                 None => parent.clone(),
             };
         let starts: Vec<_> = parents.recipes().iter().enumerate().map(start).collect();
-        let genomes = super::genomes(&self.family, seeds.shape(), &starts)?;
+        let genomes = genomes::genomes(&self.family, seeds.shape(), &starts)?;
 
         let mut gaps = vec![0.0; seeds.len()];
         let by_pixel = self.model.gradient(
@@ -71,24 +76,22 @@ impl<P: Parametric> Generator for GradientSearch<'_, P> {
             &mut |logits| {
                 let mut cotangent = Vec::new();
                 for (row, (logits, gap)) in logits.iter().zip(&mut gaps).enumerate() {
-                    let label = visits[row].label;
-                    let rival = rival(logits, label, walk(row).map_or(&[], |walk| &walk.shunned));
-                    *gap = logits[label] - logits[rival];
-                    cotangent.extend(
-                        (0..logits.len())
-                            .map(|class| f32::from(class == label) - f32::from(class == rival)),
-                    );
+                    let shunned = walk(row).map_or(&[][..], |walk| &walk.shunned);
+                    let (margin, slopes) =
+                        oracle.slope(visits[row].trial(), logits, Aim::Nearest { shunned });
+                    *gap = margin;
+                    cotangent.extend(slopes);
                 }
                 Matrix::new(logits.columns(), cotangent)
             },
         )?;
-        let by_gene = super::pull_back(&self.family, seeds, &genomes, &by_pixel)?;
+        let by_gene = genomes::pull_back(&self.family, seeds, &genomes, &by_pixel)?;
 
         let step = |row: usize| {
             let slopes = by_gene.row(row);
             let wanted = gaps[row].max(0.0) * OVERSHOOT.0 + OVERSHOOT.1;
             let length = (wanted / (rms(slopes) * slopes.len() as f32)).min(LONGEST_STEP);
-            super::downhill(
+            genomes::downhill(
                 &self.family,
                 seeds.shape(),
                 genomes.row(row),
@@ -97,32 +100,36 @@ impl<P: Parametric> Generator for GradientSearch<'_, P> {
                 visits[row].key,
             )
         };
-        super::mutants(&self.family, seeds, (0..seeds.len()).map(step))
+        genomes::mutants(&self.family, seeds, (0..seeds.len()).map(step))
     }
 
-    fn observe(&mut self, parents: &Parents, mutants: &Mutants, verdicts: &[Verdict]) {
-        let rows = || parents.visits().iter().zip(mutants.recipes()).zip(verdicts);
-        for ((visit, recipe), verdict) in rows() {
+    fn observe(&mut self, parents: &Parents, mutants: &Mutants, fates: &[Fate]) {
+        let rows = || parents.visits().iter().zip(mutants.recipes()).zip(fates);
+        for ((visit, recipe), fate) in rows() {
             let walk = self.walks.entry(visit.parent.seed).or_default();
             walk.steps += 1;
-            if verdict.outcome == Outcome::Rejected || walk.steps >= WALK {
+            if fate.outcome == Outcome::Rejected || walk.steps >= WALK {
                 let random = self
                     .family
                     .sample(parents.seeds().shape(), &mut visit.key.purpose("restart").rng());
                 (walk.at, walk.steps) = (Some(scaled(&random, RESTART)), 0);
-                walk.shunned.push(verdict.rival);
+                walk.shunned.push(fate.rival);
                 walk.shunned.truncate(walk.shunned.len() % RIVALS);
             } else {
-                walk.at = (verdict.outcome != Outcome::Kept).then(|| recipe.genome().into());
+                walk.at = (fate.outcome != Outcome::Kept).then(|| recipe.genome().into());
             }
         }
-        for ((visit, _), _) in rows().filter(|(_, verdict)| verdict.outcome == Outcome::Found) {
+        for ((visit, _), _) in rows().filter(|(_, fate)| fate.outcome == Outcome::Found) {
             self.walks.remove(&visit.parent.seed);
         }
     }
 
     fn replay(&self, seeds: &ImageBatch, recipes: &[Recipe]) -> Result<ImageBatch> {
-        super::replay(&self.family, seeds, recipes)
+        genomes::replay(&self.family, seeds, recipes)
+    }
+
+    fn parameters(&self, shape: ImageShape, recipe: &Recipe) -> Parameters {
+        self.family.parameters(shape, recipe.genome())
     }
 
     fn simpler(&self, shape: ImageShape, recipe: &Recipe) -> Vec<Recipe> {
@@ -137,13 +144,4 @@ impl<P: Parametric> Generator for GradientSearch<'_, P> {
         self.walks = state.read()?;
         Ok(())
     }
-}
-
-/// The class other than `label` with the largest logit, and not `shunned` unless all are.
-pub(crate) fn rival(logits: &[f32], label: usize, shunned: &[usize]) -> usize {
-    let worth = |&class: &usize| (!shunned.contains(&class), logits[class]);
-    let others = (0..logits.len()).filter(|&class| class != label);
-    others
-        .reduce(|best, class| if worth(&class) > worth(&best) { class } else { best })
-        .unwrap_or(label)
 }

@@ -1,6 +1,9 @@
 use cagfuzz_core::{
-    Generator, ImageBatch, ImageShape, Mutants, Parametric, Parents, Recipe, Result, Visit,
+    Generator, ImageBatch, ImageShape, Mutants, Parameters, Parametric, Parents, Recipe, Result,
+    Visit,
 };
+
+use super::genomes;
 
 /// The range of step lengths, as shares of a genome drawn afresh.
 const STEP: (f32, f32) = (0.2, 1.0);
@@ -36,7 +39,7 @@ impl<P: Parametric> Generator for RandomSearch<P> {
             }
             genome
         };
-        super::mutants(
+        genomes::mutants(
             &self.family,
             parents.seeds(),
             parents.recipes().iter().zip(parents.visits()).map(step),
@@ -44,7 +47,11 @@ impl<P: Parametric> Generator for RandomSearch<P> {
     }
 
     fn replay(&self, seeds: &ImageBatch, recipes: &[Recipe]) -> Result<ImageBatch> {
-        super::replay(&self.family, seeds, recipes)
+        genomes::replay(&self.family, seeds, recipes)
+    }
+
+    fn parameters(&self, shape: ImageShape, recipe: &Recipe) -> Parameters {
+        self.family.parameters(shape, recipe.genome())
     }
 
     fn simpler(&self, shape: ImageShape, recipe: &Recipe) -> Vec<Recipe> {

@@ -2,25 +2,12 @@
 
 use cagfuzz_core::{ImageShape, Parametric, Part, Recipe};
 
+use super::genomes::{self, present, strength};
+
 /// What is left of a change in each try at lessening it.
 const SHARES: [f32; 4] = [0.5, 0.75, 0.875, 0.9375];
 /// A change this faint is dropped or kept, not lessened further.
 const FAINT: f32 = 0.01;
-
-/// The parts that `genome` uses.
-pub(super) fn present(family: &impl Parametric, shape: ImageShape, genome: &[f32]) -> Vec<Part> {
-    let mut parts = family.parts(shape);
-    parts.retain(|part| strength(genome, part) > 0.0);
-    parts
-}
-
-fn strength(genome: &[f32], part: &Part) -> f32 {
-    genome
-        .get(part.genes.clone())
-        .unwrap_or_default()
-        .iter()
-        .fold(0.0, |most, gene| gene.abs().max(most))
-}
 
 pub(super) fn simpler(family: &impl Parametric, shape: ImageShape, recipe: &Recipe) -> Vec<Recipe> {
     let genome = recipe.genome();
@@ -33,7 +20,7 @@ pub(super) fn simpler(family: &impl Parametric, shape: ImageShape, recipe: &Reci
             changed[part.genes.clone()].iter_mut().for_each(|gene| *gene = *gene * factor + 0.0);
         }
         family.project(&mut changed);
-        super::recipe(family, shape, changed)
+        genomes::recipe(family, shape, changed)
     };
     let stretch = |part: &Part| 1.0 / strength(genome, part);
     let mut weakest_first: Vec<_> = parts.iter().collect();

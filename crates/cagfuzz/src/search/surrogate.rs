@@ -1,11 +1,12 @@
 use std::collections::BTreeMap;
 
 use cagfuzz_core::{
-    Generator, ImageBatch, ImageShape, Matrix, Model, Mutants, Outcome, Parametric, Parents,
-    Recipe, Result, State, Verdict, Visit,
+    Aim, Fate, Generator, ImageBatch, ImageShape, Matrix, Model, Mutants, Oracle, Outcome,
+    Parameters, Parametric, Parents, Recipe, Result, State, Visit,
 };
 
-use super::{rms, scaled};
+use super::genomes::{self, rms, scaled};
+use crate::LabelOracle;
 use crate::oracles::check_stand_ins;
 
 /// The RMS of a step.
@@ -35,7 +36,12 @@ impl<'a, P: Parametric> SurrogateSearch<'a, P> {
     }
 
     /// The surrogates' pixel gradients, each of the same size, added up.
-    fn joint_gradient(&self, images: &ImageBatch, visits: &[Visit]) -> Result<Matrix> {
+    fn joint_gradient(
+        &self,
+        images: &ImageBatch,
+        visits: &[Visit],
+        oracle: &dyn Oracle,
+    ) -> Result<Matrix> {
         let pixels = images.to_pixels();
         let mut sum = vec![0.0; pixels.values().len()];
         for surrogate in &self.surrogates {
@@ -43,7 +49,7 @@ impl<'a, P: Parametric> SurrogateSearch<'a, P> {
                 let rows = logits
                     .iter()
                     .zip(visits)
-                    .flat_map(|(logits, visit)| soft_margin_slopes(logits, visit.label));
+                    .flat_map(|(logits, visit)| oracle.slope(visit.trial(), logits, Aim::All).1);
                 Matrix::new(logits.columns(), rows.collect())
             })?;
             for (sum, gradient) in sum.chunks_mut(pixels.columns()).zip(gradients.iter()) {
@@ -70,16 +76,24 @@ impl<P: Parametric> Generator for SurrogateSearch<'_, P> {
     }
 
     fn mutate(&self, parents: &Parents) -> Result<Mutants> {
+        self.mutate_against(parents, &LabelOracle::default())
+    }
+
+    fn mutate_against(&self, parents: &Parents, oracle: &dyn Oracle) -> Result<Mutants> {
         let (seeds, visits) = (parents.seeds(), parents.visits());
         let start = |visit: &Visit| {
             Recipe::new(self.walks.get(&visit.parent.seed).cloned().unwrap_or_default(), "")
         };
-        let genomes =
-            super::genomes(&self.family, seeds.shape(), &Vec::from_iter(visits.iter().map(start)))?;
-        let by_pixel = self.joint_gradient(&self.family.render(seeds, &genomes)?, visits)?;
-        let by_gene = super::pull_back(&self.family, seeds, &genomes, &by_pixel)?;
+        let genomes = genomes::genomes(
+            &self.family,
+            seeds.shape(),
+            &Vec::from_iter(visits.iter().map(start)),
+        )?;
+        let by_pixel =
+            self.joint_gradient(&self.family.render(seeds, &genomes)?, visits, oracle)?;
+        let by_gene = genomes::pull_back(&self.family, seeds, &genomes, &by_pixel)?;
         let step = |row: usize| {
-            super::downhill(
+            genomes::downhill(
                 &self.family,
                 seeds.shape(),
                 genomes.row(row),
@@ -88,15 +102,13 @@ impl<P: Parametric> Generator for SurrogateSearch<'_, P> {
                 visits[row].key,
             )
         };
-        super::mutants(&self.family, seeds, (0..seeds.len()).map(step))
+        genomes::mutants(&self.family, seeds, (0..seeds.len()).map(step))
     }
 
-    fn observe(&mut self, parents: &Parents, mutants: &Mutants, verdicts: &[Verdict]) {
-        for ((visit, recipe), verdict) in
-            parents.visits().iter().zip(mutants.recipes()).zip(verdicts)
-        {
-            let too_far = verdict.outcome == Outcome::Rejected && verdict.margin < 0.0;
-            match verdict.outcome {
+    fn observe(&mut self, parents: &Parents, mutants: &Mutants, fates: &[Fate]) {
+        for ((visit, recipe), fate) in parents.visits().iter().zip(mutants.recipes()).zip(fates) {
+            let too_far = fate.outcome == Outcome::Rejected && fate.margin < 0.0;
+            match fate.outcome {
                 Outcome::Found => self.walks.remove(&visit.parent.seed),
                 _ => self.walks.insert(
                     visit.parent.seed,
@@ -107,7 +119,11 @@ impl<P: Parametric> Generator for SurrogateSearch<'_, P> {
     }
 
     fn replay(&self, seeds: &ImageBatch, recipes: &[Recipe]) -> Result<ImageBatch> {
-        super::replay(&self.family, seeds, recipes)
+        genomes::replay(&self.family, seeds, recipes)
+    }
+
+    fn parameters(&self, shape: ImageShape, recipe: &Recipe) -> Parameters {
+        self.family.parameters(shape, recipe.genome())
     }
 
     fn simpler(&self, shape: ImageShape, recipe: &Recipe) -> Vec<Recipe> {
@@ -122,16 +138,6 @@ impl<P: Parametric> Generator for SurrogateSearch<'_, P> {
         self.walks = state.read()?;
         Ok(())
     }
-}
-
-/// The gradient, by logit, of the label's logit minus the log of the sum of the others' exponentials.
-fn soft_margin_slopes(logits: &[f32], label: usize) -> Vec<f32> {
-    let others = || (0..logits.len()).filter(|&class| class != label).map(|class| logits[class]);
-    let best = others().fold(f32::NEG_INFINITY, f32::max);
-    let total: f32 = others().map(|logit| (logit - best).exp()).sum();
-    (0..logits.len())
-        .map(|class| if class == label { 1.0 } else { -(logits[class] - best).exp() / total })
-        .collect()
 }
 
 /// Adds to each value a share of its neighbours', across and then down.
@@ -159,7 +165,8 @@ mod tests {
 
     #[test]
     fn rivals_pull_by_their_share_of_the_softmax() {
-        let slopes = soft_margin_slopes(&[0.0, 900.0, 3f32.ln()], 1);
+        let trial = cagfuzz_core::Trial::new(0, 1, None);
+        let (_, slopes) = LabelOracle::default().slope(trial, &[0.0, 900.0, 3f32.ln()], Aim::All);
         assert_abs_diff_eq!(&slopes[..], &[-0.25, 1.0, -0.75][..], epsilon = 1e-6);
     }
 

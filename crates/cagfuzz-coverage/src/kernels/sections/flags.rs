@@ -4,8 +4,8 @@ use cagfuzz_core::{Activations, CellSet};
 use fearless_simd::prelude::*;
 use fearless_simd::{u8x64, u16x32};
 
-use super::Sections;
 use super::rows::{GROUP, Rows, STRIP};
+use super::table::Sections;
 use crate::kernels::lanes::LANES;
 
 /// Room for the cells of 16 neurons. A `u16` indexes it with no bounds check.

@@ -6,6 +6,7 @@
 mod block;
 mod flags;
 mod rows;
+mod table;
 mod words;
 
 use cagfuzz_core::{Activations, CellSet, OnCells};
@@ -14,13 +15,7 @@ use fearless_simd::{Level, dispatch};
 
 use super::lanes::{LANES, Probe, load};
 use block::Block;
-
-/// Each neuron's range, cut into `k` equal sections. Cell `neuron * k + section`.
-#[derive(Debug, Clone)]
-pub(crate) struct Sections {
-    k: usize,
-    blocks: Vec<Block>,
-}
+pub(crate) use table::Sections;
 
 impl Sections {
     /// `k` is at most 2^24.

@@ -6,7 +6,7 @@ use cagfuzz_core::Activations;
 use fearless_simd::prelude::*;
 use fearless_simd::{f32x16, u32x16};
 
-use super::Sections;
+use super::table::Sections;
 use crate::kernels::lanes::{LANES, Probe, prefetch};
 
 /// Rows that are read side by side.

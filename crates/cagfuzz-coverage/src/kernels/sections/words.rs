@@ -4,8 +4,8 @@ use cagfuzz_core::{Activations, CellSet};
 use fearless_simd::prelude::*;
 use fearless_simd::u32x16;
 
-use super::Sections;
 use super::rows::{GROUP, Rows, STRIP};
+use super::table::Sections;
 use crate::kernels::lanes::{LANES, low_bits};
 
 /// `WORDS` is 2 for up to 64 sections, and 4 for up to 128.

@@ -4,11 +4,13 @@ use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
+use cagfuzz_core::{Error, Result, advice};
+
 use crate::files::{folder_of, name_of};
 use crate::forms::folder::list;
 use crate::pixels::has_image_extension;
 use crate::selection::spread;
-use crate::text::{for_shell, listed};
+use crate::text::listed;
 
 /// How many of a table's rows decide which folder holds its images.
 const SAMPLE_ROWS: usize = 100;
@@ -33,11 +35,11 @@ pub(super) enum Kind {
 }
 
 impl<'a> Finder<'a> {
-    pub(super) fn new(table: &'a Path, given: Option<&Path>) -> Result<Self, String> {
+    pub(super) fn new(table: &'a Path, given: Option<&Path>) -> Result<Self> {
         let given = given.map(|given| {
             let places = [given.to_owned(), folder_of(table).join(given)];
             places.into_iter().find(|place| place.is_dir()).ok_or_else(|| {
-                format!("its --image-folder `{}` is not a folder; check the path", given.display())
+                Error::file(given, "is not a folder").advise(advice!("check {}", image_folder))
             })
         });
         let (beside, ids, kinds) = Default::default();
@@ -82,7 +84,7 @@ impl<'a> Finder<'a> {
     }
 
     /// The folder from which `cells` lead to images: the table's own, or the one beside it.
-    pub(super) fn folder(&self, cells: &[&str]) -> Result<&Path, String> {
+    pub(super) fn folder(&self, cells: &[&str]) -> Result<&Path> {
         let sample: Vec<_> = spread(cells.len(), SAMPLE_ROWS).map(|at| cells[at]).collect();
         let held = |folder: &Path| {
             sample.iter().filter(|cell| !self.files(folder, cell).is_empty()).count()
@@ -102,12 +104,11 @@ impl<'a> Finder<'a> {
         let namesake = rivals.iter().find(|folder| folder.file_name() == self.table.file_stem());
         match (namesake, &rivals[..]) {
             (Some(folder), _) | (None, [folder]) => Ok(folder),
-            _ => Err(format!(
-                "its images could be those in any of {}; choose with --image-folder, as in \
-                 `--image-folder {}`",
-                listed(rivals.iter().map(|folder| name_of(folder))),
-                for_shell(&rivals[0].to_string_lossy())
-            )),
+            _ => Err(Error::invalid(format!(
+                "its images could be those in any of {}",
+                listed(rivals.iter().map(|folder| name_of(folder)))
+            ))
+            .advise(advice!("choose with {}", image_folder = "DIR"))),
         }
     }
 }

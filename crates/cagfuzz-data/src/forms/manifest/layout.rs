@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use cagfuzz_core::{Error, Result, advice};
+
 use super::finder::{Finder, Kind, locate};
 use crate::forms::headings::{is_id_heading, is_path_heading, label_rank};
 use crate::pixels::has_image_extension;
@@ -33,7 +35,7 @@ struct Evidence {
 }
 
 impl Layout {
-    pub(super) fn of_text(text: &str, finder: &Finder<'_>) -> Result<Self, String> {
+    pub(super) fn of_text(text: &str, finder: &Finder<'_>) -> Result<Self> {
         // What a run wrote needs no guessing, whatever other columns it has.
         let header = rows(text, b',').next();
         let width = header.as_ref().map_or(0, |header| header.cells.len());
@@ -62,7 +64,7 @@ impl Layout {
         Ok(Self { delimiter: Some(DELIMITERS[reading]), header, first_line, width, path_column })
     }
 
-    pub(super) fn of_json(header: Row, body: &[Row], finder: &Finder<'_>) -> Result<Self, String> {
+    pub(super) fn of_json(header: Row, body: &[Row], finder: &Finder<'_>) -> Result<Self> {
         let sample = [&header].into_iter().chain(body).take(SAMPLE_ROWS).cloned().collect();
         let (width, path_column) = (header.cells.len(), path_column(&[sample], finder)?.1);
         Ok(Self { delimiter: None, header: Some(header), first_line: 1, width, path_column })
@@ -79,7 +81,7 @@ impl Layout {
 }
 
 /// Which of several readings of the first rows has the images, and in which column.
-fn path_column(samples: &[Vec<Row>], finder: &Finder<'_>) -> Result<(usize, usize), String> {
+fn path_column(samples: &[Vec<Row>], finder: &Finder<'_>) -> Result<(usize, usize)> {
     let weigh = |kind: &dyn Fn(&str) -> Option<Kind>| {
         let readings = samples.iter().enumerate().map(|(reading, sample)| {
             let columns = sample.iter().map(Row::width).max().unwrap_or(0).min(SAMPLE_COLUMNS);
@@ -95,13 +97,10 @@ fn path_column(samples: &[Vec<Row>], finder: &Finder<'_>) -> Result<(usize, usiz
             .filter(|(best, ..)| best.files_found > 0 && best.image_names > 0)
             .or_else(|| weigh(&|cell| finder.kind(cell)))
             .filter(|(best, ..)| *best > Evidence::default())
-            .ok_or(
-                "is text, but lists no images; a manifest has a column `path` of image files and \
-                 a column `label`. If it lists ids, pass --image-folder",
-            )?;
+            .ok_or_else(|| advice!("is text, but lists no images; a manifest has a column `path` of image files and a column `label`. If it lists ids, give {}", image_folder).error())?;
     match Vec::from_iter((0..evidence.len()).filter(|&at| evidence[at] == best))[..] {
         [column] => Ok((reading, column)),
-        _ => Err("has several columns of paths; head only the wanted one `path`".into()),
+        _ => Err(Error::invalid("has several columns of paths; head only the wanted one `path`")),
     }
 }
 

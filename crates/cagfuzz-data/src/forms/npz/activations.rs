@@ -1,12 +1,12 @@
 //! Activations that another framework saved: one array a layer, and `predicted`.
 
 use std::path::Path;
-use std::str::FromStr;
 
-use cagfuzz_core::{Activations, Error, Layout, Result};
+use cagfuzz_core::{Activations, Error, Layout, Result, advice};
 
-use super::Archive;
+use super::archive::Archive;
 use super::array::Header;
+pub use super::layer::Channels;
 use super::layer::Layer;
 use crate::files::{LFS_MAGIC, LFS_POINTER, explain, start_of};
 use crate::limits;
@@ -14,28 +14,6 @@ use crate::text::{listed, quoted};
 
 const PREDICTED: &str = "predicted";
 const WAY_OUT: &str = "save one rows-by-neurons array a layer with `np.savez`";
-
-/// Where the channels of an unpooled array lie.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Channels {
-    /// Right after the rows, as in PyTorch's convolutions.
-    First,
-    /// On the last axis, as in Keras and in sequences of tokens.
-    Last,
-}
-
-impl FromStr for Channels {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        match text {
-            "first" => Ok(Self::First),
-            "last" => Ok(Self::Last),
-            _ => Err(Error::invalid("give first or last")),
-        }
-    }
-}
 
 /// Reads activations from an `.npz` file with one array a layer, and optionally `predicted`.
 ///
@@ -81,41 +59,37 @@ impl ActivationReader {
         self.read(path, warn).map_err(|cause| Error::file(path, cause))
     }
 
-    fn read(
-        &self,
-        path: &Path,
-        warn: &mut dyn FnMut(String),
-    ) -> Result<Activations<'static>, String> {
-        match start_of(path).map_err(explain)? {
-            start if start.starts_with(LFS_MAGIC) => return Err(LFS_POINTER.into()),
+    fn read(&self, path: &Path, warn: &mut dyn FnMut(String)) -> Result<Activations<'static>> {
+        match start_of(path).map_err(explain).map_err(Error::invalid)? {
+            start if start.starts_with(LFS_MAGIC) => return Err(Error::invalid(LFS_POINTER)),
             start if !start.starts_with(b"PK") => {
-                return Err(format!("is not an .npz file; {WAY_OUT}"));
+                return Err(Error::invalid(format!("is not an .npz file; {WAY_OUT}")));
             }
             _ => {}
         }
-        let mut archive = Archive::open(path)?;
-        let names = archive.names()?;
+        let mut archive = Archive::open(path).map_err(Error::invalid)?;
+        let names = archive.names().map_err(Error::invalid)?;
         let layers = self.layers(&mut archive, &names, warn)?;
-        let (rows, text) = (layers[0].rows, |error: Error| error.to_string());
+        let rows = layers[0].rows;
         if let Some(other) = layers.iter().find(|layer| layer.rows != rows) {
-            return Err(format!(
+            return Err(Error::invalid(format!(
                 "array {} has {rows} rows and {} has {}; {WAY_OUT}",
                 quoted(&layers[0].name),
                 quoted(&other.name),
                 other.rows
-            ));
+            )));
         }
-        let layout =
-            Layout::new(layers.iter().map(|layer| (&layer.name, layer.neurons))).map_err(text)?;
+        let layout = Layout::new(layers.iter().map(|layer| (&layer.name, layer.neurons)))?;
         let bytes =
             (rows as u64).saturating_mul(4 * layout.neurons() as u64 + 8 * layers.len() as u64);
         limits::check_bytes("its neurons", bytes, limits::KEPT_BYTES)
-            .map_err(|cause| cause + "; save fewer rows or layers")?;
+            .map_err(|cause| cause + "; save fewer rows or layers")
+            .map_err(Error::invalid)?;
 
         let (mut values, mut extremes) =
             (vec![0.0; rows * layout.neurons()], vec![[0.0; 2]; rows * layers.len()]);
         for (index, (layer, place)) in layers.iter().zip(layout.layers()).enumerate() {
-            let (header, mut stored) = archive.array(&layer.name)?;
+            let (header, mut stored) = archive.array(&layer.name).map_err(Error::invalid)?;
             let put = |row: usize, neuron: usize, value| {
                 values[row * layout.neurons() + place.neurons().start + neuron] = value
             };
@@ -125,14 +99,14 @@ impl ActivationReader {
                 .zip(of_rows)
                 .for_each(|(row, ends)| row[index] = ends);
         }
-        let mut activations = Activations::new(&layout, values).map_err(text)?;
+        let mut activations = Activations::new(&layout, values)?;
         if self.every_element || layers.iter().any(|layer| layer.positions > 1) {
-            activations = activations.with_extremes(extremes).map_err(text)?;
+            activations = activations.with_extremes(extremes)?;
         }
-        activations.check_finite().map_err(text)?;
+        activations.check_finite()?;
         if names.iter().any(|name| name == PREDICTED) {
             let classes = predicted(&mut archive, rows).map_err(about(PREDICTED))?;
-            activations = activations.with_predicted(classes).map_err(text)?;
+            activations = activations.with_predicted(classes)?;
         }
         Ok(activations)
     }
@@ -143,7 +117,7 @@ impl ActivationReader {
         archive: &mut Archive,
         names: &[String],
         warn: &mut dyn FnMut(String),
-    ) -> Result<Vec<Layer>, String> {
+    ) -> Result<Vec<Layer>> {
         let (mut layers, mut guessed) = (Vec::new(), Vec::new());
         for name in names.iter().filter(|&name| name != PREDICTED) {
             let header = archive.array(name).map_err(about(name))?.0;
@@ -164,12 +138,12 @@ impl ActivationReader {
         }
         if !guessed.is_empty() {
             warn(format!(
-                "the channels of {} are taken to be last with three axes and first with more; --channels says otherwise",
+                "the channels of {} are taken to be last with three axes and first with more, unless the `channels` setting says otherwise",
                 listed(guessed)
             ));
         }
         if layers.is_empty() {
-            return Err(format!("has no layer among {}; {WAY_OUT}", listed(names)));
+            return Err(Error::invalid(format!("has no layer among {}; {WAY_OUT}", listed(names))));
         }
         match &self.layout {
             Some(layout) => arranged(layers, layout),
@@ -178,51 +152,51 @@ impl ActivationReader {
     }
 }
 
-fn about(name: &str) -> impl Fn(String) -> String {
-    move |cause| format!("array {} {cause}", quoted(name))
+fn about<E: Into<Box<dyn std::error::Error + Send + Sync>>>(name: &str) -> impl Fn(E) -> Error {
+    move |cause| Error::context(format!("array {}", quoted(name)), cause)
 }
 
-fn guess_channels(header: &Header) -> Result<Channels, String> {
+fn guess_channels(header: &Header) -> Result<Channels> {
     match header.shape[..] {
         [_, _, _] => Ok(Channels::Last),
-        [_, height, width, channels] if height == width && width != channels => Err(format!(
-            "has shape {:?}, which looks like channels last; give --channels last, or first",
-            header.shape
-        )),
+        [_, height, width, channels] if height == width && width != channels => Err(
+            Error::invalid(format!("has shape {:?}, which looks like channels last", header.shape))
+                .advise(advice!("give {}, or {}", channels = "last", channels = "first")),
+        ),
         _ => Ok(Channels::First),
     }
 }
 
-fn arranged(mut layers: Vec<Layer>, layout: &Layout) -> Result<Vec<Layer>, String> {
+fn arranged(mut layers: Vec<Layer>, layout: &Layout) -> Result<Vec<Layer>> {
     let take = |wanted: &cagfuzz_core::Layer| {
         let (name, neurons) = (wanted.name(), wanted.neurons().len());
         let found = layers.iter().position(|layer| layer.name == name && layer.neurons == neurons);
         found.map(|index| layers.swap_remove(index)).ok_or_else(|| {
-            format!(
+            Error::invalid(format!(
                 "has no layer {} of {neurons} neurons; save the same layers in both files",
                 quoted(name)
-            )
+            ))
         })
     };
     layout.layers().iter().map(take).collect()
 }
 
-fn predicted(archive: &mut Archive, rows: usize) -> Result<Vec<usize>, String> {
-    let (header, mut stored) = archive.array(PREDICTED)?;
+fn predicted(archive: &mut Archive, rows: usize) -> Result<Vec<usize>> {
+    let (header, mut stored) = archive.array(PREDICTED).map_err(Error::invalid)?;
     let fits = matches!(header.shape[..], [count] | [count, 1] if count == rows);
     if !fits || header.element.is_text() {
-        return Err(format!(
+        return Err(Error::invalid(format!(
             "(shape {:?}) is not {rows} numbers; save one class number a row",
             header.shape
-        ));
+        )));
     }
     let mut numbers = Vec::with_capacity(rows);
-    header.read_numbers(&mut stored, |number| numbers.push(number))?;
+    header.read_numbers(&mut stored, |number| numbers.push(number)).map_err(Error::invalid)?;
     let class = |(row, number): (usize, f64)| {
         let sound = number.fract() == 0.0 && (0.0..limits::CLASSES as f64).contains(&number);
-        sound
-            .then_some(number as usize)
-            .ok_or_else(|| format!("holds {number} in row {row}; save one class number a row"))
+        sound.then_some(number as usize).ok_or_else(|| {
+            Error::invalid(format!("holds {number} in row {row}; save one class number a row"))
+        })
     };
     numbers.into_iter().enumerate().map(class).collect()
 }

@@ -1,8 +1,10 @@
 //! One array of activations, averaged over its positions as it is read.
 
 use std::io::Read;
+use std::str::FromStr;
 
-use super::activations::Channels;
+use cagfuzz_core::{Error, Result};
+
 use super::array::Header;
 
 pub(super) struct Layer {
@@ -77,5 +79,33 @@ impl Layer {
             put(at / self.neurons, at % self.neurons, (sum / self.positions as f64) as f32);
         }
         Ok(extremes)
+    }
+}
+
+/// Where the channels of an unpooled array lie.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Channels {
+    /// Right after the rows, as in PyTorch's convolutions.
+    First,
+    /// On the last axis, as in Keras and in sequences of tokens.
+    Last,
+}
+
+impl FromStr for Channels {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text {
+            "first" => Ok(Self::First),
+            "last" => Ok(Self::Last),
+            _ => Err(Error::invalid("give first or last")),
+        }
+    }
+}
+
+impl std::fmt::Display for Channels {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(if *self == Self::First { "first" } else { "last" })
     }
 }

@@ -12,8 +12,8 @@ use std::path::{Path, PathBuf};
 use cagfuzz_core::{Error, Result};
 
 use self::archive::Archive;
-use super::Choices;
-use super::columns::{Column, Columns};
+use super::choices::Choices;
+use super::columns::{Choice, Column, Columns};
 use super::folder::list;
 use super::headings::{is_metadata, label_rank, suggests_labels, words};
 use crate::files::folder_of;
@@ -24,7 +24,9 @@ const IMAGE_WORDS: [&str; 8] = ["x", "image", "images", "img", "imgs", "data", "
 
 /// Reads the array called `wanted`, or else the only array of images, and its labels.
 pub(super) fn open(path: &Path, wanted: Option<&str>, choices: &Choices) -> Result<Source> {
-    let source = Archive::open(path).and_then(|archive| read(path, archive, wanted, choices));
+    let source = Archive::open(path)
+        .map_err(Error::invalid)
+        .and_then(|archive| read(path, archive, wanted, choices));
     source.map_err(|cause| Error::file(path, cause))
 }
 
@@ -45,8 +47,8 @@ pub(super) fn may_hold_images(path: &Path) -> bool {
     array.map_or(true, |(header, _)| header.shape.len() > 2)
 }
 
-fn about(name: &str, cause: String) -> String {
-    format!("array {} {cause}", quoted(name))
+fn about(name: &str, cause: Error) -> Error {
+    Error::context(format!("array {}", quoted(name)), cause)
 }
 
 fn read(
@@ -54,12 +56,16 @@ fn read(
     mut archive: Archive,
     wanted: Option<&str>,
     choices: &Choices,
-) -> Result<Source, String> {
-    let names = archive.names()?;
+) -> Result<Source> {
+    let names = archive.names().map_err(Error::invalid)?;
     let name = choose_images(&mut archive, &names, wanted)?.to_owned();
     let (count, shape) =
         images::measure(&mut archive, &name).map_err(|cause| about(&name, cause))?;
 
+    let mut named = path.as_os_str().to_owned();
+    if wanted.is_some() && matches!(archive, Archive::Zip(_)) {
+        named.push(format!(":{name}"));
+    }
     let wanted = choices.label_column.as_deref();
     let all = label_arrays(&mut archive, &names, &name, count, wanted);
     let arrays: Vec<_> = all.iter().map(|column| column.name.clone()).collect();
@@ -68,10 +74,10 @@ fn read(
         paths.extend(archive.file(&arrays[at]).filter(|file| !paths.contains(file)).cloned());
         labels::read(&mut archive, &arrays[at], count).map_err(|cause| about(&arrays[at], cause))
     };
-    let (labels, note) = Columns { all, read: &mut read, lines: &[] }.labels(wanted);
+    let Choice { labels, note, .. } = Columns { all, read: &mut read, lines: &[] }.labels(wanted);
 
     let (path, bit_depth) = (path.to_owned(), choices.bit_depth);
-    let images = Held::new(count, shape, move |positions| {
+    let images = Held::new(Path::new(&named), count, shape, move |positions| {
         images::read(&mut archive, &name, positions, bit_depth)
             .map_err(|cause| Error::file(&path, about(&name, cause)))
     });
@@ -82,28 +88,37 @@ fn choose_images<'a>(
     archive: &mut Archive,
     names: &'a [String],
     wanted: Option<&str>,
-) -> Result<&'a str, String> {
+) -> Result<&'a str> {
     let all = names.iter().map(String::as_str);
     if let Some(wanted) = wanted {
-        let missing = || format!("has no array {}; choose from {}", quoted(wanted), listed(names));
+        let missing = || {
+            Error::invalid(format!(
+                "has no array {}; choose from {}",
+                quoted(wanted),
+                listed(names)
+            ))
+        };
         return all.clone().find(|&name| name == wanted).ok_or_else(missing);
     }
     let mut candidates: Vec<_> =
         all.clone().filter(|name| split_of(name, is_image_word).is_some()).collect();
     if candidates.is_empty() {
         for name in all {
-            if names.len() == 1 || archive.array(name)?.0.shape.len() > 2 {
+            if names.len() == 1 || archive.array(name).map_err(Error::invalid)?.0.shape.len() > 2 {
                 candidates.push(name);
             }
         }
     }
     match candidates[..] {
         [name] => Ok(name),
-        [] => Err(format!("has no images among {}; name their array `images`", listed(names))),
-        [first, ..] => Err(format!(
+        [] => Err(Error::invalid(format!(
+            "has no images among {}; name their array `images`",
+            listed(names)
+        ))),
+        [first, ..] => Err(Error::invalid(format!(
             "has several arrays of images ({}); add one to the path, as in FILE.npz:{first}",
             listed(&candidates)
-        )),
+        ))),
     }
 }
 

@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use cagfuzz_core::Sample;
 use parquet::basic::Compression;
 use parquet::column::reader::ColumnReaderImpl;
 use parquet::data_type::{ByteArrayType, DataType};
@@ -68,7 +69,7 @@ impl Column {
         // Opened anew, because clones of one handle share a position across threads.
         let file = Arc::new(File::open(&self.path).map_err(explain)?);
         let chunk = &self.chunks[group];
-        let mut read = || {
+        let read = || {
             let pages = SerializedPageReader::new(file.clone(), chunk, self.rows_in(group), None)?;
             let mut reader =
                 ColumnReaderImpl::<Physical>::new(chunk.column_descr_ptr(), Box::new(pages));
@@ -85,7 +86,7 @@ impl Column {
             }
             Ok(())
         };
-        contained(|| read().map_err(damaged))
+        contained(read)?.map_err(damaged)
     }
 
     fn start_of(&self, group: usize) -> usize {
@@ -108,6 +109,10 @@ fn lies_within(chunk: &ColumnChunkMetaData, file_size: u64) -> bool {
 impl Images for Column {
     fn count(&self) -> usize {
         self.ends.last().copied().unwrap_or(0)
+    }
+
+    fn sample(&self, index: usize) -> Sample {
+        Sample::in_file(&self.path, index)
     }
 
     fn fetch(&self, indices: &[usize]) -> Vec<Stored<'_>> {

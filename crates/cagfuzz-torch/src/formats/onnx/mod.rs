@@ -9,14 +9,13 @@ mod tensors;
 mod types;
 mod weights;
 
-use std::collections::HashMap;
 use std::ops::RangeInclusive;
 use std::path::Path;
 
 use cagfuzz_core::{Error, Result};
 
-use self::proto::{Attribute, Graph, Model, Node, Tensor, ValueInfo};
-use super::Export;
+use self::proto::{Attribute, Graph, Model, Node, ValueInfo};
+use crate::export::Export;
 use crate::import::{self, Arg, Effect, Program, Step, Stored};
 use crate::network::Output;
 use crate::{Loader, Network};
@@ -27,7 +26,7 @@ pub(super) use rewrite::rewrite;
 const OPSETS: RangeInclusive<i64> = 7..=29;
 
 /// Stored tensors by the name that nodes know them by.
-type Tensors = HashMap<String, Tensor>;
+use self::types::Tensors;
 
 pub(super) fn read(bytes: &[u8], folder: Option<&Path>, loader: &Loader) -> Result<Network> {
     let Model { graph, opsets } = proto::decode(bytes)?;
@@ -45,7 +44,7 @@ pub(super) fn read(bytes: &[u8], folder: Option<&Path>, loader: &Loader) -> Resu
     let initializers = graph.initializers.iter().map(|tensor| tensor.name.clone()).collect();
     let (program, mut tensors) = program(graph, opset)?;
     let mut store = |name: &str| {
-        let named = |cause| Error::invalid(format!("weight `{name}`: {cause}"));
+        let named = |cause| Error::context(format!("weight `{name}`"), cause);
         let tensor = tensors.remove(name).map(|stored| weights::load(stored, folder));
         Ok(tensor.transpose().map_err(named)?.map(|tensor| Stored { name: name.into(), tensor }))
     };

@@ -168,7 +168,7 @@ const MODEL: Nesting =
 
 pub(super) fn decode(bytes: &[u8]) -> Result<Model> {
     let damaged = |cause: &dyn std::fmt::Display| {
-        Error::invalid(format!("is a damaged or incomplete ONNX file ({cause})"))
+        Error::context("is a damaged or incomplete ONNX file", cause.to_string())
     };
     // A record of two bytes takes a hundred times that in memory.
     let records = count_records(bytes, &MODEL).ok_or_else(|| damaged(&"a field is cut short"))?;

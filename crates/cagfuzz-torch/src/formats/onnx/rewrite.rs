@@ -8,8 +8,8 @@ use prost::{Message, encode_length_delimiter};
 use super::proto::{self, Field};
 use super::weights;
 use crate::backend::OrBackend;
-use crate::formats::Changes;
-use crate::network::tensor_bytes;
+use crate::backend::tensor_bytes;
+use crate::export::Changes;
 
 const GRAPH: usize = 7;
 const INITIALIZER: usize = 5;

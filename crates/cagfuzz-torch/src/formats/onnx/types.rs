@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
-use super::Tensors;
-use super::proto::{Attribute, Node};
+use super::proto::{Attribute, Node, Tensor};
 use super::weights::{BOOL, FLOAT, INT64};
+
+pub(super) type Tensors = HashMap<String, Tensor>;
 
 /// Gives each `CastLike` the attribute `to` that a `Cast` has.
 pub(super) fn settle_casts(nodes: &mut [Node], stored: &Tensors) {

@@ -147,6 +147,13 @@ pub(super) fn elu(call: &mut Call<'_>) -> Result<Id> {
     call.net.scaled(elu, scale)
 }
 
+/// The logarithm of sigmoid(x) is -softplus(-x).
+pub(super) fn log_sigmoid(call: &mut Call<'_>) -> Result<Id> {
+    let negated = common::unary(call, Unary::Neg)?;
+    let surprise = call.net.unary(Unary::Softplus, negated)?;
+    call.net.unary(Unary::Neg, surprise)
+}
+
 pub(super) fn softplus(call: &mut Call<'_>) -> Result<Id> {
     call.only("beta", 1.0)?;
     call.only("threshold", 20.0)?;

@@ -8,14 +8,14 @@ mod steps;
 mod tensors;
 mod weights;
 
-use cagfuzz_core::{Error, ImageShape, Result};
-use serde::de::DeserializeOwned;
+use cagfuzz_core::{Error, ImageShape, Result, advice};
 use tch::Tensor;
 
-use self::schema::{Exported, TensorMeta, Versioned};
+pub(super) use self::schema::too_old;
+use self::schema::{Exported, TensorMeta, Versioned, parse};
 use self::weights::Weights;
 use super::archive::Archive;
-use super::{Changes, Export};
+use crate::export::{Changes, Export};
 use crate::import::{self, Program};
 use crate::{Loader, Network, limits};
 
@@ -60,15 +60,6 @@ fn open(mut archive: Archive<'_>) -> Result<(Exported, Weights<'_>)> {
     let exported: Exported = parse(GRAPH, &text)?;
     let weights = Weights::open(archive, &exported.graph_module.signature)?;
     Ok((exported, weights))
-}
-
-pub(super) fn too_old() -> Error {
-    Error::invalid("is an early form of .pt2 with pickled weights; export it with a newer PyTorch")
-}
-
-fn parse<T: DeserializeOwned>(name: &str, text: &[u8]) -> Result<T> {
-    serde_json::from_slice(text)
-        .map_err(|cause| Error::invalid(format!("`{name}` is damaged ({cause})")))
 }
 
 fn program(exported: Exported, loader: &Loader) -> Result<Program> {
@@ -119,8 +110,9 @@ fn input_sides(
             && !(range.min_val.unwrap_or(1)..=range.max_val.unwrap_or(i64::MAX)).contains(&wanted)
         {
             return Err(Error::invalid(format!(
-                "was exported for sizes that do not include {asked}; change or leave out --input-shape"
-            )));
+                "was exported for sizes that do not include {asked}"
+            ))
+            .advise(advice!("change or leave out {}", input_shape)));
         }
         unchecked |= wanted != example && (range.is_none() || !exported.guards_code.is_empty());
     }

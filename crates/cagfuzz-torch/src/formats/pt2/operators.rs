@@ -45,6 +45,7 @@ const COMPUTING: &[(&str, Lower)] = &[
     ("silu", |call| unary(call, Unary::Silu)),
     ("mish", |call| unary(call, Unary::Mish)),
     ("softplus", layers::softplus),
+    ("log_sigmoid", layers::log_sigmoid),
     ("sigmoid", |call| unary(call, Unary::Sigmoid)),
     ("tanh", |call| unary(call, Unary::Tanh)),
     ("hardtanh", layers::hardtanh),

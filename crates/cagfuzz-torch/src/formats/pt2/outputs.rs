@@ -1,6 +1,6 @@
 //! What a program returns, under the names that its dicts, named tuples and data classes give.
 
-use cagfuzz_core::{Error, Result};
+use cagfuzz_core::{Result, advice};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -32,9 +32,11 @@ pub(super) fn of(module: &Module, chosen: bool) -> Result<Vec<Output>> {
         if paths.len() != returned.len() {
             paths.clear();
             if returned.len() > 1 && !chosen {
-                return Err(Error::invalid(
-                    "has several outputs whose names cannot be read; choose one with --output N",
-                ));
+                return Err(advice!(
+                    "has several outputs whose names cannot be read; choose one with {}",
+                    output = "N"
+                )
+                .error());
             }
         }
     }

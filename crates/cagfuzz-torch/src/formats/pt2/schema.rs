@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 
+use cagfuzz_core::{Error, Result};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tch::Kind;
 
@@ -232,4 +234,13 @@ pub(super) fn kind(dtype: i64) -> Option<Kind> {
 
 pub(super) fn is_float(dtype: i64) -> bool {
     matches!(kind(dtype), Some(Kind::Half | Kind::BFloat16 | Kind::Float | Kind::Double))
+}
+
+pub(super) fn parse<T: DeserializeOwned>(name: &str, text: &[u8]) -> Result<T> {
+    serde_json::from_slice(text)
+        .map_err(|cause| Error::context(format!("`{name}` is damaged"), cause))
+}
+
+pub(crate) fn too_old() -> Error {
+    Error::invalid("is an early form of .pt2 with pickled weights; export it with a newer PyTorch")
 }

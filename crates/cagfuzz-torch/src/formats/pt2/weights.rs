@@ -5,13 +5,13 @@ use cagfuzz_core::{Error, Result};
 use tch::{Kind, Tensor};
 
 use super::schema::{self, Payload, Payloads, Signature, SymInt};
-use super::{parse, too_old};
+use super::schema::{parse, too_old};
 use crate::backend::OrBackend;
-use crate::formats::Changes;
+use crate::backend::tensor_bytes;
+use crate::export::Changes;
 use crate::formats::archive::Archive;
 use crate::import::{Stored, tensor_from_bytes};
 use crate::limits;
-use crate::network::tensor_bytes;
 
 /// An archive's parameters, buffers and constants, read when first needed.
 pub(super) struct Weights<'a> {
@@ -49,7 +49,7 @@ impl<'a> Weights<'a> {
             return Ok(None);
         };
         let tensor = self.tensor(&name);
-        let tensor = tensor.map_err(|cause| Error::invalid(format!("weight `{name}`: {cause}")))?;
+        let tensor = tensor.map_err(|cause| Error::context(format!("weight `{name}`"), cause))?;
         Ok(Some(Stored { name, tensor }))
     }
 

@@ -21,6 +21,8 @@ function element(tag, properties, ...children) {
   return made;
 }
 
+const valueOf = (finding, filter) => (filter.dataset.column ? (finding.columns[filter.dataset.column] ?? "") : finding[filter.name]);
+
 function card(finding) {
   const named = (name, share) => (share === null ? name : `${name} (${(100 * share).toFixed(0)}%)`);
   const others = finding.others.length ? `; other models: ${finding.others.join(", ")}` : "";
@@ -33,6 +35,7 @@ function card(finding) {
     element("img", { src: finding.picture, alt: `seed, mutant and difference: ${verdict}` }),
     element("p", { className: "verdict", textContent: verdict }),
     element("p", { textContent: finding.recipe }),
+    element("p", { className: "source", textContent: finding.source }),
     element("p", { className: "muted" }, link, facts),
   );
 }
@@ -44,7 +47,7 @@ function showMore() {
 }
 
 function refresh() {
-  const wanted = (filter, finding) => filter.selectedIndex === 0 || choices.get(filter)[filter.selectedIndex - 1] === finding[filter.name];
+  const wanted = (filter, finding) => filter.selectedIndex === 0 || choices.get(filter)[filter.selectedIndex - 1] === valueOf(finding, filter);
   matching = findings.filter((finding) => filters.every((filter) => wanted(filter, finding)));
   const rank = RANKS[order.value];
   matching.sort((a, b) => rank(a) - rank(b));
@@ -54,7 +57,7 @@ function refresh() {
 
 for (const filter of filters) {
   const counts = new Map();
-  for (const finding of findings) counts.set(finding[filter.name], (counts.get(finding[filter.name]) ?? 0) + 1);
+  for (const finding of findings) counts.set(valueOf(finding, filter), (counts.get(valueOf(finding, filter)) ?? 0) + 1);
   const values = [...counts.keys()].sort((a, b) => counts.get(b) - counts.get(a));
   choices.set(filter, values);
   filter.append(new Option("all"), ...values.map((value) => new Option(`${value} (${counts.get(value)})`)));

@@ -5,12 +5,12 @@ pub(super) mod pictures;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use cagfuzz_core::{Error, NO_ANSWER, Result};
-use minijinja::{Environment, UndefinedBehavior};
+use cagfuzz_core::{NO_ANSWER, Result};
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
-use super::{Settings, Setup};
+use super::setup::Setup;
+use super::terms::Terms;
 use crate::results::Moment;
 use crate::statistics::wilson_interval;
 use crate::{Finding, Gate, Results, Shard};
@@ -21,7 +21,7 @@ const MATRIX_CLASSES: usize = 20;
 /// How many stricter thresholds are tried, evenly up to 1.
 const STRICTER_STEPS: usize = 5;
 
-pub(super) fn html(results: &Results, setup: &Setup, campaign: Option<Settings>) -> Result<String> {
+pub(super) fn html(results: &Results, setup: &Setup, campaign: Option<Terms>) -> Result<String> {
     let mut settings = campaign.unwrap_or_default().0;
     settings.extend(setup.settings.0.clone());
     let thumbnail_side = pictures::thumbnail_side(results.shape(), results.findings().len());
@@ -34,6 +34,7 @@ pub(super) fn html(results: &Results, setup: &Setup, campaign: Option<Settings>)
         "shard": Some(results.record.shard).filter(|&shard| shard != Shard::WHOLE),
         "classes": classes(results),
         "matrix": matrix(results),
+        "columns": results.columns(),
         "charts": progress(results),
         "coverage": coverage(results),
         "gate": gate(results),
@@ -48,19 +49,7 @@ pub(super) fn html(results: &Results, setup: &Setup, campaign: Option<Settings>)
         "cards": Value::from(cards).to_string().replace('<', "\\u003c"),
         "script": include_str!("findings.js"),
     });
-    render(include_str!("page.html"), context)
-}
-
-/// Fills in a page, which also gets the `style`.
-pub(crate) fn render(template: &str, mut context: Value) -> Result<String> {
-    context["style"] = include_str!("style.css").into();
-    // The name's extension turns escaping on.
-    let mut templates = Environment::new();
-    templates.set_undefined_behavior(UndefinedBehavior::Strict);
-    templates.add_filter("percent", |share: f64| format!("{:.1}%", 100.0 * share));
-    templates.add_filter("decimals", |value: f64, places: usize| format!("{value:.places$}"));
-    let page = templates.render_named_str("report.html", template, context);
-    page.map_err(|cause| Error::invalid(format!("the report cannot be made: {cause}")))
+    crate::page(include_str!("page.html"), context)
 }
 
 fn card(
@@ -73,6 +62,8 @@ fn card(
     Ok(json!({
         "file": finding.file_name(number),
         "seed": finding.seed.index(),
+        "source": finding.seed.sample().source,
+        "columns": finding.seed.sample().columns,
         "label": results.class_name(finding.seed.label()),
         "predicted": results.class_name(finding.predicted),
         "others": Vec::from_iter(finding.others.iter().map(|&class| results.class_name(class))),

@@ -91,7 +91,7 @@ fn encode(encoder: impl ImageEncoder, shape: ImageShape, pixels: &[u8]) -> Resul
     let colour =
         if shape.channels() == 1 { ExtendedColorType::L8 } else { ExtendedColorType::Rgb8 };
     let written = encoder.write_image(pixels, shape.width() as u32, shape.height() as u32, colour);
-    written.map_err(|cause| Error::invalid(format!("a {shape} image cannot be encoded: {cause}")))
+    written.map_err(|cause| Error::context(format!("a {shape} image cannot be encoded"), cause))
 }
 
 fn unfit(shape: ImageShape, pixels: &[u8]) -> Error {

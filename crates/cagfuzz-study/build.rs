@@ -1,0 +1,5 @@
+//! Lets this package's executables find libtorch.
+
+fn main() {
+    cagfuzz_link::link_libtorch();
+}

@@ -1,0 +1,65 @@
+use std::num::NonZeroUsize;
+use std::path::Path;
+
+use cagfuzz_aeg::{Aeg, AegStep, AegTrainer, PairedAeg};
+use cagfuzz_core::{Dataset, Error, Result};
+use cagfuzz_torch::Device;
+
+use super::host::{Common, Host};
+use super::parts::Preset;
+use crate::Event;
+
+/// An AEG of either kind.
+pub(super) enum AnyAeg {
+    Latent(Aeg),
+    Paired(PairedAeg),
+}
+
+impl AnyAeg {
+    /// Opens one, and checks that it can serve `data`.
+    pub(super) fn open(path: &Path, data: &dyn Dataset, device: Device) -> Result<Self> {
+        let unfit = |cause| Error::file(path, cause);
+        if PairedAeg::is_in(path) {
+            let aeg = PairedAeg::open(path, device)?;
+            return aeg.check_data(data).map(|()| Self::Paired(aeg)).map_err(unfit);
+        }
+        let aeg = Aeg::open(path, device)?;
+        aeg.check_shape(data.shape()).map(|()| Self::Latent(aeg)).map_err(unfit)
+    }
+
+    pub(super) fn train(
+        trainer: AegTrainer,
+        steps: Option<NonZeroUsize>,
+        preset: Option<Preset>,
+        data: &dyn Dataset,
+        common: &Common,
+        host: &mut Host<'_>,
+    ) -> Result<Self> {
+        let trainer = steps
+            .map(NonZeroUsize::get)
+            .into_iter()
+            .fold(trainer, AegTrainer::steps)
+            .random_seed(common.seed)
+            .device(common.device);
+        host.stage("Training the AEG");
+        let on_step = &mut |at: &AegStep<'_>| {
+            host.skipped(at.skipped);
+            (host.on_event)(Event::Training {
+                step: at.step,
+                steps: at.steps,
+                loss: at.cycle_error as f32,
+            });
+        };
+        match preset {
+            None => trainer.train(data, on_step).map(Self::Latent),
+            Some(Preset::Paper) => trainer.train_paired(data, on_step).map(Self::Paired),
+        }
+    }
+
+    pub(super) fn save(&self, path: &Path) -> Result<()> {
+        match self {
+            Self::Latent(aeg) => aeg.save(path),
+            Self::Paired(aeg) => aeg.save(path),
+        }
+    }
+}

@@ -1,0 +1,101 @@
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use cagfuzz_core::{Dataset, Error, Model, Normalization, Result, advice};
+use cagfuzz_torch::{Device, Network};
+use serde_json::Value;
+
+use super::fields::{Parse, read_all, write_all};
+use super::host::Host;
+use super::model::{ModelSpec, with_scores_read};
+use super::subject::Checking;
+
+/// A second model, for the same images and classes. A spec gives its file, or a table of its settings.
+#[derive(Debug, Clone)]
+pub struct Companion(pub ModelSpec);
+
+impl Parse for Companion {
+    fn parse(value: &Value, folder: &Path) -> Result<Self> {
+        let Some(table) = value.as_object().filter(|table| table.contains_key("model")) else {
+            return Ok(Self(ModelSpec::new(PathBuf::parse(value, folder)?)));
+        };
+        let mut model = ModelSpec::default();
+        read_all(&mut model, table.clone(), folder).map(|()| Self(model))
+    }
+
+    fn value(&self) -> Value {
+        let mut table = write_all(&self.0);
+        // A custom model has no file, and must still be read back as a model.
+        table.entry("model").or_insert("".into());
+        table.into()
+    }
+}
+
+/// Writes its file.
+impl fmt::Display for Companion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.file.display().fmt(f)
+    }
+}
+
+impl Companion {
+    /// Opens it beside `first`, a model of as many `classes`, and checks it on `data`.
+    pub(super) fn open(
+        &self,
+        (first, classes): (&ModelSpec, usize),
+        data: &dyn Dataset,
+        checking: Checking,
+        device: Device,
+        host: &mut Host<'_>,
+    ) -> Result<Arc<dyn Model>> {
+        let model = match self.0.own()? {
+            Some(model) => model,
+            None => Arc::new(self.load(first, data, device, host)?),
+        };
+        if model.classes() != classes {
+            let cause =
+                format!("has {} classes, and the model under test {classes}", model.classes());
+            return Err(Error::file(&self.0.file, cause));
+        }
+        let warnings = checking.apply(model.as_ref(), data, host).map_err(|cause| {
+            Error::file(&self.0.file, cause).advise(advice!(
+                "a second model's own settings go right after its name, as one value"
+            ))
+        })?;
+        host.warn(warnings.iter().map(|warning| format!("{self}: {warning}")));
+        Ok(model)
+    }
+
+    /// With no normalisation in its settings or its file, it takes that of `first`.
+    fn load(
+        &self,
+        first: &ModelSpec,
+        data: &dyn Dataset,
+        device: Device,
+        host: &mut Host<'_>,
+    ) -> Result<Network> {
+        let (spec, shape) = (&self.0, data.shape());
+        let misfit = |own: &Network| {
+            Error::file(
+                &spec.file,
+                format!("takes {} images, and the model under test {shape}", own.input_shape()),
+            )
+        };
+        let shaped = ModelSpec { input_shape: spec.input_shape.or(Some(shape)), ..spec.clone() };
+        let (mut network, _) = shaped.load(device, host.on_event).map_err(|cause| {
+            spec.load(device, host.on_event).map_or(cause, |(own, _)| misfit(&own))
+        })?;
+        if network.input_shape() != shape {
+            return Err(misfit(&network));
+        }
+        if !spec.normalizes() && first.normalizes() && network.pixels() == Normalization::default()
+        {
+            host.warn([format!(
+                "{self} is given the normalisation of the model under test, having none of its own."
+            )]);
+            network = network.with_normalization(first.normalization(network.normalization())?)?;
+        }
+        with_scores_read(&network, data, host.on_event)
+    }
+}

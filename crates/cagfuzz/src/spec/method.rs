@@ -1,0 +1,281 @@
+//! One way to search: opening what its spec names, and putting a campaign together from that.
+
+use std::sync::Arc;
+
+use cagfuzz_aeg::{Aeg, AegTrainer, PairedAeg};
+use cagfuzz_core::{
+    Advice, Dataset, Error, Fingerprint, Generator, Model, Parametric, Result, Setting, advice,
+};
+use cagfuzz_coverage::{CriterionSpec, Profile};
+
+use super::any_aeg::AnyAeg;
+use super::gate::GateSpec;
+use super::host::Host;
+use super::parts::{GeneratorName, OracleName, Preset, SchedulerName, SearchName, TopK};
+use super::search::SearchSpec;
+use super::task::Task;
+use crate::{
+    Campaign, Criteria, DeepHunter, DisagreementOracle, EvolutionSearch, Gate, GradientSearch,
+    LeastVisited, LowMargin, MarginGuide, PredictionOracle, RandomSearch, Recency, RunFolder,
+    SurrogateSearch, Uniform,
+};
+
+/// One way to search a task, with the files that it names opened.
+pub(super) struct Method {
+    pub(super) spec: SearchSpec,
+    surrogates: Vec<Arc<dyn Model>>,
+    aeg: Option<AnyAeg>,
+    /// Those that steer, and those that are watched.
+    criteria: [Vec<CriterionSpec>; 2],
+}
+
+impl Method {
+    /// This is cheap, so that a mistake is reported before anything is trained.
+    pub(super) fn open(spec: SearchSpec, task: &Task<'_>, host: &mut Host<'_>) -> Result<Self> {
+        let criteria = spec.criteria(task.model().layout().is_ok())?;
+        if criteria.iter().any(|specs| !specs.is_empty()) {
+            CriterionSpec::profile(criteria.iter().flatten(), &task.model().layout()?)?;
+        }
+        if spec.uses(GeneratorName::Transforms) {
+            spec.transforms().check_shape(task.data().shape())?;
+        }
+        let given = spec.aeg.as_ref().filter(|_| spec.uses(GeneratorName::Aeg));
+        let aeg =
+            given.map(|path| AnyAeg::open(path, task.data(), task.common.device)).transpose()?;
+        let method =
+            Self { surrogates: task.companions(&spec.surrogate, host)?, aeg, criteria, spec };
+        if method.is_paired() && method.spec.needs_latent_aeg() {
+            return Err(advice!("{}, {} and {} steer the default AEG's latent space, and the published AEG has none; give a default one with {}", aeg_limit, surrogate, search, aeg).error());
+        }
+        Ok(method)
+    }
+
+    fn is_paired(&self) -> bool {
+        let trains_paired = self.trains_aeg() && self.spec.preset == Some(Preset::Paper);
+        trains_paired || matches!(self.aeg, Some(AnyAeg::Paired(_)))
+    }
+
+    pub(super) fn trains_aeg(&self) -> bool {
+        self.spec.uses(GeneratorName::Aeg) && self.spec.aeg.is_none()
+    }
+
+    pub(super) fn needs_training_data(&self) -> bool {
+        self.trains_aeg() || self.criteria.iter().flatten().any(CriterionSpec::needs_training_data)
+    }
+
+    /// All that decides its mutants and is not a part's name. Files count by their contents.
+    pub(super) fn settings(&self) -> Result<Vec<(&'static str, String)>> {
+        let spec = &self.spec;
+        let criteria =
+            Vec::from_iter(self.criteria.iter().flatten().map(CriterionSpec::to_string)).join(" ");
+        let mut settings = vec![
+            ("scheduler", spec.scheduler().name().to_owned()),
+            ("criteria", criteria),
+            ("surrogates", fingerprints(&self.surrogates)),
+        ];
+        if spec.uses(GeneratorName::Aeg) {
+            let steps = spec.aeg_steps.map_or("the default".into(), |steps| steps.to_string());
+            let trained = || Ok(format!("trained here, for {steps} steps"));
+            settings.push((
+                "aeg",
+                spec.aeg.as_ref().map_or_else(trained, |path| {
+                    Fingerprint::of_file(path).map(|own| own.to_string())
+                })?,
+            ));
+            let latent = format!(
+                "{}, within {}",
+                spec.search_for(GeneratorName::Aeg).name().to_owned(),
+                self.aeg_limit()
+            );
+            settings
+                .push(("aeg search", if self.is_paired() { "round trips".into() } else { latent }));
+        }
+        if spec.uses(GeneratorName::Transforms) {
+            settings.push(("transforms", spec.transforms().to_string()));
+            settings.push((
+                "transforms search",
+                spec.search_for(GeneratorName::Transforms).name().to_owned(),
+            ));
+        }
+        Ok(settings)
+    }
+
+    /// Where the settings as `given` set aside a part of their preset.
+    pub(super) fn departures(
+        &self,
+        given: &SearchSpec,
+        gate: &GateSpec,
+        host: &Host<'_>,
+    ) -> Option<String> {
+        given.preset?;
+        let mut names = [given.departures(), gate.departures()].concat();
+        names.extend((self.spec.aeg.is_some() && !self.is_paired()).then_some("aeg"));
+        let sentence = format!(
+            "this departs from the published method in {}",
+            vec!["{}"; names.len()].join(", ")
+        );
+        let settings = Vec::from_iter(names.into_iter().map(|name| vec![Setting::new(name, None)]));
+        (!settings.is_empty()).then(|| host.say(Advice::new(sentence, settings)))
+    }
+
+    fn aeg_limit(&self) -> f32 {
+        let by_surrogate = !self.surrogates.is_empty()
+            && self.spec.search_for(GeneratorName::Aeg) == SearchName::Gradient;
+        self.spec.aeg_limit.unwrap_or(if by_surrogate {
+            Aeg::SURROGATE_LIMIT
+        } else {
+            Aeg::DEFAULT_LIMIT
+        })
+    }
+
+    /// Its criteria for `model`, which is profiled if they need that and `folder` does not hold the result.
+    pub(super) fn criteria_for(
+        &self,
+        model: &dyn Model,
+        task: &Task<'_>,
+        folder: Option<&RunFolder>,
+        host: &mut Host<'_>,
+    ) -> Result<Option<Criteria>> {
+        let specs = self.criteria.concat();
+        let mut profile = || Criteria::prepare(&specs, model, task.train(), host.on_event);
+        match folder.filter(|_| specs.iter().any(CriterionSpec::needs_training_data)) {
+            _ if specs.is_empty() => Ok(None),
+            Some(folder) => {
+                let path =
+                    folder.prepared(RunFolder::PROFILE, |path| profile()?.profile().save(path))?;
+                Ok(Some(Profile::open(&model.layout()?, path)?.into()))
+            }
+            None => profile().map(Some),
+        }
+    }
+
+    /// Trains the AEG, if that is needed and `folder` does not hold one.
+    pub(super) fn prepare_aeg(
+        &mut self,
+        task: &Task<'_>,
+        folder: Option<&RunFolder>,
+        host: &mut Host<'_>,
+    ) -> Result<()> {
+        if self.trains_aeg() {
+            let aeg = match folder {
+                Some(folder) => {
+                    let path = folder.prepared("aeg.safetensors", |path| {
+                        self.cached_aeg(task, host)?.save(path)
+                    })?;
+                    AnyAeg::open(&path, task.data(), task.common.device)?
+                }
+                None => self.cached_aeg(task, host)?,
+            };
+            self.aeg = Some(aeg);
+        }
+        Ok(())
+    }
+
+    fn cached_aeg(&self, task: &Task<'_>, host: &mut Host<'_>) -> Result<AnyAeg> {
+        let nowhere = || advice!("there is nowhere to cache an AEG: set HOME, or give {}", aeg);
+        let cache = dirs::cache_dir().ok_or_else(|| nowhere().error())?.join("cagfuzz/aeg");
+        AnyAeg::train(
+            AegTrainer::new().cache(cache),
+            self.spec.aeg_steps,
+            self.spec.preset,
+            task.train(),
+            task.common,
+            host,
+        )
+    }
+
+    /// A campaign against `model`, once the [AEG](Self::prepare_aeg) is there.
+    pub(super) fn campaign_on<'a>(
+        &'a self,
+        model: &'a dyn Model,
+        data: &'a dyn Dataset,
+        task: &'a Task<'_>,
+        gate: Gate,
+        criteria: Option<&Criteria>,
+    ) -> Result<Campaign<'a>> {
+        let spec = &self.spec;
+        let TopK(run, made) = spec.top_k();
+        let campaign = task
+            .spec
+            .limit(Campaign::new(model, data, gate), task.common.device)
+            .screen(run, made)
+            .shrink(!spec.no_shrink);
+        let mut campaign =
+            self.generators(spec, model)?.into_iter().fold(campaign, Campaign::generator);
+        if let Some(criteria) = criteria {
+            let [steering, watched] = &self.criteria;
+            campaign = steering.iter().try_fold(campaign, |campaign, spec| {
+                criteria.guide(spec).map(|guide| campaign.guide(guide))
+            })?;
+            campaign = watched.iter().try_fold(campaign, |campaign, spec| {
+                criteria.guide(spec).map(|guide| campaign.watch(guide))
+            })?;
+        }
+        if spec.by_margin() {
+            campaign = campaign.guide(MarginGuide::default());
+        }
+        let campaign = match spec.scheduler() {
+            SchedulerName::Uniform => campaign.scheduler(Uniform::default()),
+            SchedulerName::Recency => campaign.scheduler(Recency::default()),
+            SchedulerName::Deephunter => campaign.scheduler(LeastVisited::default()),
+            SchedulerName::LowMargin => campaign.scheduler(LowMargin::default()),
+        };
+        Ok(match task.spec.oracle()? {
+            OracleName::Label => campaign,
+            OracleName::Prediction => campaign.oracle(PredictionOracle::default()),
+            OracleName::Disagreement => {
+                campaign.oracle(DisagreementOracle::new(model, as_models(&task.against))?)
+            }
+        })
+    }
+
+    /// Its generators, each searched as `spec` says.
+    pub(super) fn generators<'a>(
+        &'a self,
+        spec: &SearchSpec,
+        model: &'a dyn Model,
+    ) -> Result<Vec<Box<dyn Generator + 'a>>> {
+        let build = |name| match (name, &self.aeg) {
+            (GeneratorName::Aeg, Some(AnyAeg::Paired(aeg))) => {
+                Ok(Box::new(PairedAeg::clone(aeg)) as Box<dyn Generator>)
+            }
+            (GeneratorName::Aeg, Some(AnyAeg::Latent(aeg))) => {
+                self.search(spec.search_for(name), aeg.clone().with_limit(self.aeg_limit())?, model)
+            }
+            (GeneratorName::Aeg, None) => Err(Error::invalid("the AEG has not been prepared")),
+            (GeneratorName::Transforms, _) => {
+                self.search(spec.search_for(name), spec.transforms(), model)
+            }
+            (GeneratorName::Deephunter, _) => {
+                Ok(Box::new(DeepHunter::default()) as Box<dyn Generator>)
+            }
+        };
+        spec.generators().into_iter().map(build).collect()
+    }
+
+    fn search<'a>(
+        &'a self,
+        how: SearchName,
+        family: impl Parametric + 'a,
+        model: &'a dyn Model,
+    ) -> Result<Box<dyn Generator + 'a>> {
+        Ok(match how {
+            SearchName::Random => Box::new(RandomSearch::new(family)),
+            SearchName::Evolution => Box::new(EvolutionSearch::new(family)),
+            SearchName::Gradient if self.surrogates.is_empty() => {
+                Box::new(GradientSearch::new(family, model))
+            }
+            SearchName::Gradient => {
+                Box::new(SurrogateSearch::new(family, model, as_models(&self.surrogates))?)
+            }
+        })
+    }
+}
+
+pub(super) fn as_models(models: &[Arc<dyn Model>]) -> Vec<&dyn Model> {
+    models.iter().map(Arc::as_ref).collect()
+}
+
+pub(super) fn fingerprints(models: &[Arc<dyn Model>]) -> String {
+    Vec::from_iter(models.iter().map(|model| model.fingerprint().to_string())).join(" ")
+}

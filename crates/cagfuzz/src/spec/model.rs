@@ -1,0 +1,166 @@
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use cagfuzz_core::{Dataset, Error, ImageShape, Model, Result, RngKey, advice};
+use cagfuzz_data::Resize;
+use cagfuzz_torch::{Architecture, Device, Loader, Network, Normalization, Scores};
+
+use super::fields::{Field, Settings, settings};
+use super::values::required;
+use crate::{Event, HubModel, OnEvent, sample_images};
+
+/// The images from whose outputs a model's kind of scores is told.
+const SCORED_IMAGES: usize = 32;
+
+settings! {
+    /// Where a model is, and what its file does not say of it.
+    pub struct ModelSpec {
+        /// Its file, or `hf:OWNER/NAME`.
+        file as "model": PathBuf,
+        /// The architecture of a safetensors file that another tool wrote.
+        arch: Option<Architecture>,
+        /// The images that it takes.
+        input_shape: Option<ImageShape>,
+        /// Which of several outputs holds its scores, counted from 1.
+        output: Option<usize>,
+        /// What those scores are, where their values are not to decide.
+        scores: Option<Scores>,
+        /// With `std`, its normalisation. Left empty, it has its file's.
+        mean: Vec<f32>,
+        /// See `mean`.
+        std: Vec<f32>,
+        /// Whether it takes blue, green and red, in that order.
+        bgr: bool,
+        /// A model of your own, in place of a file.
+        custom: Custom,
+    }
+}
+
+/// A model that is no file, if there is one. It is not written with its spec.
+#[derive(Clone, Default)]
+pub struct Custom(pub Option<Arc<dyn Model>>);
+
+impl fmt::Debug for Custom {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.as_ref().map(|model| model.fingerprint()).fmt(f)
+    }
+}
+
+impl Field for Custom {
+    fn read(&mut self, _: &'static str, _: &mut Settings, _: &Path) -> Result<()> {
+        Ok(())
+    }
+
+    fn write(&self, _: &'static str, _: &mut Settings) {}
+}
+
+impl ModelSpec {
+    /// The model in `file`, as that describes it.
+    pub fn new(file: impl Into<PathBuf>) -> Self {
+        Self { file: file.into(), ..Self::default() }
+    }
+
+    /// A model of your own, on any runtime.
+    pub fn custom(model: impl Model + 'static) -> Self {
+        Self { custom: Custom(Some(Arc::new(model))), ..Self::default() }
+    }
+
+    /// `OWNER/NAME`, if it is on the Hugging Face Hub.
+    pub fn hub_name(&self) -> Option<&str> {
+        self.file.to_str()?.strip_prefix("hf:")
+    }
+
+    /// Whether it sets any of the normalisation.
+    pub fn normalizes(&self) -> bool {
+        self.bgr || !self.mean.is_empty() || !self.std.is_empty()
+    }
+
+    /// `own`, with whatever this changes.
+    pub fn normalization(&self, own: &Normalization) -> Result<Normalization> {
+        let chosen = match (self.mean.is_empty(), self.std.is_empty()) {
+            (true, true) => own.clone(),
+            (false, false) => Normalization::new(&self.mean, &self.std)?,
+            _ => return Err(advice!("give both {} and {}, or neither", mean, std).error()),
+        };
+        Ok(if self.bgr { chosen.bgr() } else { chosen })
+    }
+
+    /// The network before it has met any data, and how it wants images resized if it says.
+    pub fn load(
+        &self,
+        device: Device,
+        on_event: &mut OnEvent<'_>,
+    ) -> Result<(Network, Option<Resize>)> {
+        let fetch = |repository| {
+            HubModel::fetch(repository, &mut |received, total| {
+                on_event(Event::Downloading { received, total })
+            })
+        };
+        let hub = self.hub_name().map(fetch).transpose()?;
+        let loader = hub.as_ref().map_or_else(Loader::new, |hub| hub.loader.clone()).device(device);
+        let loader = self.arch.into_iter().fold(loader, Loader::architecture);
+        let loader = self.input_shape.into_iter().fold(loader, Loader::input_shape);
+        let loader = self.output.into_iter().fold(loader, Loader::output);
+        let loader = self.scores.into_iter().fold(loader, Loader::scores);
+        let network = match &hub {
+            Some(hub) => loader.open(&hub.weights)?.with_class_names(hub.class_names.clone())?,
+            None => loader.open(required("model", &self.file)?)?,
+        };
+        let normalization = self.normalization(network.normalization())?;
+        let resize = network.resize().map(str::parse).transpose();
+        let resize = resize
+            .map_err(|cause| Error::file(&self.file, Error::context("its `resize`", cause)))?;
+        Ok((network.with_normalization(normalization)?, resize.or(hub.map(|hub| hub.resize))))
+    }
+
+    /// Its custom model, behind whatever normalisation this sets.
+    pub(super) fn own(&self) -> Result<Option<Arc<dyn Model>>> {
+        let Some(model) = self.custom.0.as_ref().filter(|_| self.normalizes()) else {
+            return Ok(self.custom.0.clone());
+        };
+        let refusal = || {
+            advice!(
+                "this model does its own normalisation, so it takes no {}, {} or {}",
+                mean,
+                std,
+                bgr
+            )
+            .error()
+        };
+        model
+            .with_pixels(self.normalization(&model.pixels())?)
+            .map(|model| Some(model.into()))
+            .ok_or_else(refusal)
+    }
+
+    /// Opens `file`, to which a retraining of `original`, this spec's model, was saved.
+    pub fn open_retrained(
+        &self,
+        file: &Path,
+        original: &Network,
+        device: Device,
+    ) -> Result<Network> {
+        let retrained = Self {
+            // A name that starts with `hf:` is a file here.
+            file: Path::new(".").join(file),
+            input_shape: Some(original.input_shape()),
+            scores: Some(original.scores()),
+            ..self.clone()
+        };
+        retrained.load(device, &mut |_| {})?.0.with_normalization(original.normalization().clone())
+    }
+}
+
+/// `network`, with its outputs read as their values on `data` show them to be.
+pub(super) fn with_scores_read(
+    network: &Network,
+    data: &dyn Dataset,
+    on_event: &mut OnEvent<'_>,
+) -> Result<Network> {
+    let sample = sample_images(data, SCORED_IMAGES, RngKey::new(0).purpose("scores"), on_event)?;
+    if sample.images().is_empty() {
+        return Ok(network.clone());
+    }
+    network.with_scores_read_from(sample.images())
+}

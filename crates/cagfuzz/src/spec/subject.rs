@@ -1,0 +1,232 @@
+//! The one place where a model meets its data, so that no job can skip the check of the two.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use cagfuzz_core::{Dataset, Error, Inputs, Model, Result, advice};
+use cagfuzz_data::Resize;
+use cagfuzz_torch::{Device, Network};
+
+use super::data::{DataSpec, Fit};
+use super::host::Host;
+use super::model::{ModelSpec, with_scores_read};
+use crate::check::{JUDGED_IMAGES, NO_LABELS, Numbering, check_numbered};
+use crate::{Check, Preprocessing};
+
+/// What becomes of a set-up that fails its [check](crate::check).
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Checking {
+    /// It is refused.
+    Required,
+    /// It goes on, with a warning.
+    Forced,
+    /// The job needs no labels, so any that the model does not bear out are left out.
+    NoLabels,
+}
+
+impl Checking {
+    /// `Forced` if the user has said so, and else `Required`.
+    pub fn unless(force: bool) -> Self {
+        if force { Self::Forced } else { Self::Required }
+    }
+
+    /// Checks `model` on `data`, and returns what there is to warn of.
+    pub(super) fn apply(
+        self,
+        model: &dyn Model,
+        data: &dyn Dataset,
+        host: &mut Host<'_>,
+    ) -> Result<Vec<String>> {
+        if self == Self::NoLabels {
+            return Ok(model.warnings().to_vec());
+        }
+        host.stage("Checking the set-up");
+        self.settle(&crate::check(model, data, JUDGED_IMAGES, host.on_event)?, host)
+    }
+
+    /// The refusal of a set-up with this `check`, or else its warnings.
+    pub(super) fn settle(self, check: &Check, host: &Host<'_>) -> Result<Vec<String>> {
+        match check.advice() {
+            Some(advice) if self == Self::Required => {
+                let causes = format!("the set-up fails its check. {}", check.warnings.join(" "));
+                let refusal = Error::invalid(causes.trim_end_matches(['.', ' '])).advise(advice);
+                Err(refusal.advise(advice!(
+                    "results would mean nothing, but {} goes on regardless",
+                    force = true
+                )))
+            }
+            advice => {
+                Ok(check.warnings.iter().cloned().chain(advice.map(|own| host.say(own))).collect())
+            }
+        }
+    }
+}
+
+/// A model, and its data read as it wants them.
+#[non_exhaustive]
+pub struct Subject {
+    /// The model, with its outputs read as its data shows them to be.
+    pub model: Arc<dyn Model>,
+    /// The data that it is tested on.
+    pub data: Box<dyn Dataset>,
+    /// Its training data, if that was named.
+    pub train: Option<Box<dyn Dataset>>,
+    /// How images of another size are made to fit.
+    pub resize: Resize,
+    /// What its user should know, a sentence each.
+    pub warnings: Vec<String>,
+    /// All that it was read from.
+    pub inputs: Inputs,
+    network: Option<Network>,
+    numbering: Numbering,
+}
+
+impl Subject {
+    /// Opens the three, and checks the model on a sample of `data`.
+    pub fn open(
+        model: &ModelSpec,
+        data: &DataSpec,
+        train: Option<&Path>,
+        checking: Checking,
+        device: Device,
+        host: &mut Host<'_>,
+    ) -> Result<Self> {
+        let loaded = Loaded::new(model, data, device, host)?;
+        let mut checked = |unlabelled| {
+            let subject = loaded.meet(data, train, unlabelled, host)?;
+            let check = subject.check(JUDGED_IMAGES, host);
+            Ok::<_, Error>((subject, check?))
+        };
+        let (left_out, (mut subject, mut check)) = match (checked(false), checking) {
+            (Ok((_, Check { near_chance: true, warnings, .. })), Checking::NoLabels) => {
+                (Some(warnings.join(" ")), checked(true)?)
+            }
+            (Err(cause), Checking::NoLabels) => {
+                (Some(format!("{}.", cause.root())), checked(true)?)
+            }
+            (outcome, _) => (None, outcome?),
+        };
+        if let Some(cause) = left_out {
+            check.warnings.retain(|warning| warning != NO_LABELS);
+            subject.warnings.push(format!("The labels are not needed, and are left out: {cause}"));
+        }
+        subject.warnings.extend(checking.settle(&check, host)?);
+        host.warn(&subject.warnings);
+        Ok(subject)
+    }
+
+    /// Opens the two, and runs the model on all of `data`. The outcome is the one that [`open`](Self::open) comes to.
+    pub(super) fn diagnose(
+        model: &ModelSpec,
+        data: &DataSpec,
+        device: Device,
+        host: &mut Host<'_>,
+    ) -> Result<(Self, Check)> {
+        let subject = Loaded::new(model, data, device, host)?.meet(data, None, false, host)?;
+        let mut check = subject.check(subject.data.len(), host)?;
+        check.warnings =
+            [subject.warnings.clone(), Checking::Forced.settle(&check, host)?].concat();
+        Ok((subject, check))
+    }
+
+    /// What is done to an image before the model sees it.
+    pub fn preprocessing(&self) -> Preprocessing {
+        Preprocessing::of(self.model.as_ref(), Some(self.resize))
+    }
+
+    /// The model as libtorch runs it, for what needs its weights or its graph.
+    pub fn network(&self) -> Result<&Network> {
+        self.network
+            .as_ref()
+            .ok_or_else(|| Error::Unsupported("this needs a model from a file".into()))
+    }
+
+    fn check(&self, images: usize, host: &mut Host<'_>) -> Result<Check> {
+        check_numbered(
+            self.model.as_ref(),
+            self.data.as_ref(),
+            images,
+            &self.numbering,
+            host.on_event,
+        )
+    }
+}
+
+/// A model that has not met its data yet.
+struct Loaded<'a> {
+    spec: &'a ModelSpec,
+    model: Arc<dyn Model>,
+    network: Option<Network>,
+    resize: Option<Resize>,
+    warning: Option<String>,
+}
+
+impl<'a> Loaded<'a> {
+    fn new(
+        spec: &'a ModelSpec,
+        data: &DataSpec,
+        device: Device,
+        host: &mut Host<'_>,
+    ) -> Result<Self> {
+        host.stage("Checking the set-up");
+        if let Some(model) = spec.own()? {
+            return Ok(Self { spec, model, network: None, resize: None, warning: None });
+        }
+        let ((network, resize), warning) = match spec.load(device, host.on_event) {
+            Err(error) if matches!(error.root(), Error::UnknownInputShape(_)) => {
+                let shape = data.open(&Fit { unlabelled: true, ..Fit::default() })?.shape();
+                let way_out = host.say(advice!("{} sets another", input_shape));
+                let warning = format!(
+                    "The model does not record its input size, so the data's {shape} is used. {way_out}"
+                );
+                (
+                    ModelSpec { input_shape: Some(shape), ..spec.clone() }
+                        .load(device, host.on_event)?,
+                    Some(warning),
+                )
+            }
+            loaded => (loaded?, None),
+        };
+        Ok(Self { spec, model: Arc::new(network.clone()), network: Some(network), resize, warning })
+    }
+
+    fn meet(
+        &self,
+        spec: &DataSpec,
+        train: Option<&Path>,
+        unlabelled: bool,
+        host: &mut Host<'_>,
+    ) -> Result<Subject> {
+        let (shape, names) = (Some(self.model.input_shape()), self.model.class_names().to_vec());
+        let fit = Fit { shape, resize: self.resize, names, unlabelled };
+        let train = train.map(|path| spec.open_other(path, &fit)).transpose()?;
+        let fit = train.as_deref().into_iter().fold(fit, Fit::like);
+        let data = spec.open(&fit)?;
+        let sets = || train.iter().chain([&data]);
+        let network = self
+            .network
+            .as_ref()
+            .map(|own| with_scores_read(own, data.as_ref(), host.on_event))
+            .transpose()?;
+        Ok(Subject {
+            model: network.clone().map_or(self.model.clone(), |network| Arc::new(network)),
+            warnings: self
+                .warning
+                .iter()
+                .chain(sets().flat_map(|set| set.notes()))
+                .cloned()
+                .collect(),
+            inputs: sets().flat_map(|set| set.paths()).chain([self.spec.file.clone()]).collect(),
+            resize: spec.resize_for(&fit),
+            numbering: Numbering {
+                offset: spec.label_offset,
+                listed: spec.classes.is_some(),
+                lists: dirs::cache_dir().map(|cache| cache.join("cagfuzz/classes")),
+            },
+            network,
+            data,
+            train,
+        })
+    }
+}
