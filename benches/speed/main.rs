@@ -1,8 +1,8 @@
 //! Whole campaigns on LeNet-5, ResNet-20 and ResNet-18: where their time goes, what a second thread gains,
-//! a tapped pass beside PyTorch's plain one, and time and memory at ten times the size.
+//! forward passes beside ONNX Runtime's, and time and memory at ten times the size.
 //!
 //! `CAGFUZZ_TEST_DATA=FOLDER CAGFUZZ_PEERS=PYTHON cargo bench --bench speed [-- campaigns|passes|tenfold]`, where the
-//! folder holds `fashion-mnist/`, `cifar10/`, `imagenet/` and `models/`, and that Python has PyTorch and timm.
+//! folder holds `fashion-mnist/`, `cifar10/`, `imagenet/` and `models/`, and that Python has PyTorch, timm, onnxscript and onnxruntime.
 #![allow(clippy::print_stdout, reason = "a benchmark shows its result")]
 
 mod campaigns;
@@ -25,20 +25,16 @@ fn main() -> Result<()> {
     if wants("tenfold") {
         campaigns::tenfold(&subjects::lenet5(&folder, "train")?)?;
     }
-    if !wants("campaigns") && !wants("passes") {
-        return Ok(());
-    }
-    let unpacked = tempfile::tempdir()?;
-    let subjects = [
-        subjects::lenet5(&folder, "t10k")?,
-        subjects::resnet20(&folder, unpacked.path())?,
-        subjects::resnet18(&folder)?,
-    ];
     if wants("campaigns") {
-        campaigns::threads(&subjects)?;
+        let unpacked = tempfile::tempdir()?;
+        campaigns::threads(&[
+            subjects::lenet5(&folder, "t10k")?,
+            subjects::resnet20(&folder, unpacked.path())?,
+            subjects::resnet18(&folder)?,
+        ])?;
     }
     match var_os("CAGFUZZ_PEERS") {
-        Some(python) if wants("passes") => passes::beside_pytorch(&subjects, &python)?,
+        Some(python) if wants("passes") => passes::beside_onnx_runtime(&python)?,
         None if wants("passes") => println!("Not run: the passes need CAGFUZZ_PEERS."),
         _ => {}
     }

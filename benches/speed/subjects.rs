@@ -1,6 +1,6 @@
 //! The three models, each with its data, AEG and gate.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use cagfuzz::aeg::{Aeg, AegTrainer};
@@ -15,7 +15,6 @@ const AEG_STEPS: usize = 300;
 
 pub(crate) struct Subject {
     pub(crate) name: &'static str,
-    pub(crate) file: PathBuf,
     pub(crate) model: Network,
     pub(crate) data: Box<dyn Dataset>,
     pub(crate) aeg: Aeg,
@@ -30,7 +29,7 @@ pub(crate) fn lenet5(folder: &Path, set: &str) -> Result<Subject> {
     let data =
         Reader::new().open(folder.join(format!("fashion-mnist/{set}-images-idx3-ubyte.gz")))?;
     let (aeg, gate) = (demo::aeg(Device::CPU)?, gate(&model, data.as_ref())?);
-    Ok(Subject { name: "LeNet-5", file, model, data, aeg, gate, seeds: 1000 })
+    Ok(Subject { name: "LeNet-5", model, data, aeg, gate, seeds: 1000 })
 }
 
 pub(crate) fn resnet20(folder: &Path, unpacked: &Path) -> Result<Subject> {
@@ -47,16 +46,18 @@ pub(crate) fn resnet20(folder: &Path, unpacked: &Path) -> Result<Subject> {
     let model = Loader::new().normalization(Normalization::imagenet()).open(&file)?;
     let data = Reader::new().open(unpacked.join("test"))?;
     let (aeg, gate) = (aeg(data.as_ref())?, gate(&model, data.as_ref())?);
-    Ok(Subject { name: "ResNet-20", file, model, data, aeg, gate, seeds: 300 })
+    Ok(Subject { name: "ResNet-20", model, data, aeg, gate, seeds: 300 })
 }
 
 pub(crate) fn resnet18(folder: &Path) -> Result<Subject> {
     let hub = HubModel::fetch("timm/resnet18.a1_in1k", &mut |_, _| {})?;
     let model = hub.loader.open(&hub.weights)?;
-    let reader = Reader::new().shape(model.input_shape()).resize(hub.resize);
+    let reader = Reader::new()
+        .shape(model.input_shape())
+        .resize(hub.config.and_then(|config| config.resize).unwrap_or_default());
     let data = reader.open(folder.join("imagenet/labels.csv"))?;
     let (aeg, gate) = (aeg(data.as_ref())?, gate(&model, data.as_ref())?);
-    Ok(Subject { name: "ResNet-18", file: hub.weights, model, data, aeg, gate, seeds: 16 })
+    Ok(Subject { name: "ResNet-18", model, data, aeg, gate, seeds: 16 })
 }
 
 fn aeg(data: &dyn Dataset) -> Result<Aeg> {

@@ -4,7 +4,9 @@
 mod assets;
 mod checkout;
 mod installation;
+mod installers;
 mod libtorch;
+mod onnxruntime;
 mod peers;
 mod semver;
 mod setup;
@@ -19,7 +21,7 @@ use libtorch::Build;
 const USAGE: &str = "\
 Usage: cargo xtask COMMAND
 
-  setup [--cuda] find or install libtorch, and fetch the gate's weights
+  setup [--cuda] find or install libtorch and ONNX Runtime, and fetch the gate's weights
   install [ARGS] set up, then install the command with `cargo install ARGS`
   demo [ARGS]    set up, then run `cagfuzz demo ARGS`
   test [ARGS]    set up, then run `cargo test --workspace ARGS` with the hub offline

@@ -1,4 +1,4 @@
-//! Chooses a libtorch, links the checkout to it, and fetches the gate's weights.
+//! Chooses a libtorch and an ONNX Runtime, links the checkout to them, and fetches the gate's weights.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -35,6 +35,12 @@ pub(crate) fn run(checkout: &Checkout, build: Build) -> Result<()> {
     }
     let kind = if check_cuda(&libtorch.join("lib")).is_ok() { ", with CUDA," } else { "" };
     eprintln!("Using libtorch {version}{kind} in {}", libtorch.display());
+    match crate::onnxruntime::set_up(checkout) {
+        Ok(library) => eprintln!("Using ONNX Runtime in {}", library.display()),
+        Err(cause) => eprintln!(
+            "warning: {cause}. Without ONNX Runtime some models run more slowly, and some ONNX files not at all. ORT_DYLIB_PATH may name one."
+        ),
+    }
     fetch_weights()
 }
 

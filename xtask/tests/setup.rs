@@ -8,7 +8,7 @@ use std::process::Command;
 struct Machine(tempfile::TempDir);
 
 impl Machine {
-    /// Has a checkout that needs libtorch 2.13, a `right` and a `wrong` libtorch, and the weights cached.
+    /// Has a checkout that needs libtorch 2.13, a `right` and a `wrong` libtorch, an ONNX Runtime, and the weights cached.
     fn with(tools: &[&str]) -> Self {
         let machine = Self(tempfile::tempdir().unwrap());
         let header = |minor| {
@@ -16,11 +16,16 @@ impl Machine {
                 "#define TORCH_VERSION_MAJOR 2\n#define TORCH_VERSION_MINOR {minor}\n#define TORCH_VERSION_PATCH 0\n"
             )
         };
+        let commit = cagfuzz_hub::GATE_WEIGHTS.0.rsplit('@').next().unwrap();
+        let weights = format!(
+            ".cache/huggingface/hub/models--timm--resnet18.a1_in1k/snapshots/{commit}/model.safetensors"
+        );
         for (file, text) in [
             ("checkout/Cargo.lock", "name = \"torch-sys\"\nversion = \"0.26.0\"\n".to_owned()),
             ("right/include/torch/headeronly/version.h", header(13)),
             ("wrong/include/torch/headeronly/version.h", header(9)),
-            (".cache/huggingface/cagfuzz/timm/resnet18.a1_in1k/model.safetensors", String::new()),
+            (&*weights, String::new()),
+            ("checkout/.onnxruntime", String::new()),
             ("log", String::new()),
         ] {
             fs::create_dir_all(machine.path(file).parent().unwrap()).unwrap();
@@ -144,4 +149,36 @@ fn cuda_passes_over_a_build_without_it_and_is_then_kept() {
         machine.run(&["setup", "--cuda"], &[]).0 && machine.set_up(&[]).1.contains("with CUDA")
     );
     machine.assert_linked(".cache/cagfuzz/libtorch-2.13-cuda/torch", "conda\npip\nclean\nclean\n");
+}
+
+#[test]
+fn onnx_runtime_is_installed_once_or_chosen_and_its_lack_stops_nothing() {
+    let installed = ".cache/cagfuzz/onnxruntime-1.32/lib/libonnxruntime.so.1";
+    for (tools, chosen, expected) in [
+        (&["conda"][..], None, Some(installed)),
+        (&["conda"], Some("log"), Some("log")),
+        (&[], None, None),
+    ] {
+        let machine = Machine::with(tools);
+        fs::remove_file(machine.path("checkout/.onnxruntime")).unwrap();
+        fs::create_dir(machine.path("right/lib")).unwrap();
+        fs::write(machine.path("right/lib/libonnxruntime.so.1"), "").unwrap();
+        let variables = Vec::from_iter(
+            [("LIBTORCH", "right")].into_iter().chain(chosen.map(|own| ("ORT_DYLIB_PATH", own))),
+        );
+        let (succeeded, said) = machine.set_up(&variables);
+        assert!(
+            succeeded
+                && machine.set_up(&[]).0
+                && said.contains("Without ONNX Runtime") == expected.is_none(),
+            "{said}"
+        );
+        for link in ["checkout/.onnxruntime", ".cache/cagfuzz/libonnxruntime.so"] {
+            assert_eq!(
+                fs::read_link(machine.path(link)).ok(),
+                expected.map(|own| machine.path(own))
+            );
+        }
+        machine.assert_linked("right", if expected == Some(installed) { "conda\n" } else { "" });
+    }
 }

@@ -60,8 +60,11 @@ pub(crate) fn input_shape() -> Arg {
 }
 
 pub(crate) fn model() -> Vec<Arg> {
-    let file =
-        path("model", "M", "A .pt2, .onnx, TorchScript or .safetensors file, or hf:OWNER/NAME");
+    let file = path(
+        "model",
+        "M",
+        "A .pt2, .onnx, TorchScript or .safetensors file, or hf:OWNER/NAME[@REVISION]",
+    );
     [under("Model", [file.required(true), input_shape()]), model_details()].concat()
 }
 
@@ -96,13 +99,13 @@ pub(crate) fn data() -> Vec<Arg> {
     let flags = [
         path("data", "D", "Class folders, a folder of unlabelled images, a CSV, TSV or JSON Lines manifest, an IDX images file, CIFAR batches, .npz, .npy or Parquet").required(true),
         flag("limit", "N", "Keep N images of --data: the first, or some of every class if it is sorted by class"),
-        path("classes", "NAMES", "The model's class names, in the order of its outputs: a file, or a list such as cat,dog"),
+        path("classes", "NAMES", "The model's class names, in the order of its outputs: a file, a list such as cat,dog, or imagenet"),
         flag("class-order", "ORDER", "Number the classes that are present from 0: numeric (by value) or text (as torchvision does)"),
         flag("label-offset", "N", "Add N to every class number, after all other numbering: -1 for labels that start at 1").allow_hyphen_values(true),
         flag("label-column", "NAME", "The column or array that holds the labels; FIRST..LAST for one-hot columns, or none"),
         path("image-folder", "DIR", "The folder that the paths or ids in a manifest start from"),
         flag("bit-depth", "N", "How many bits are in use in 16-bit images and arrays, such as 12"),
-        flag("resize", "HOW", "How images of another size are made to fit: crop, crop=FRACTION or stretch, then optionally ,bilinear or ,bicubic [default: crop, or what the model's file or config says]"),
+        flag("resize", "HOW", "How images of another size are made to fit: crop or stretch, either with an =FRACTION to keep, then optionally ,bilinear or ,bicubic [default: crop, or what the model's file or config says]"),
     ];
     under("Data", flags)
 }

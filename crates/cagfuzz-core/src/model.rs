@@ -38,6 +38,11 @@ pub trait Model: Send + Sync {
         Err(Error::Unsupported("this model gives no gradients".into()))
     }
 
+    /// Refuses if it is known to give no gradients. A job can then do without them, or stop before it starts.
+    fn check_gradients(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// What its user should know about how it was read, a sentence each.
     fn warnings(&self) -> &[String] {
         &[]

@@ -40,7 +40,7 @@ mod text;
 
 pub use class_names::read_class_names;
 pub use forms::npz::activations::{ActivationReader, Channels};
-pub use labels::ClassOrder;
+pub use labels::{ClassOrder, are_imagenet_classes, imagenet_classes};
 pub use measurements::Table;
 pub use pixels::{Filter, Resize, write_png};
 pub use reader::Reader;

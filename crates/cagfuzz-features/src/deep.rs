@@ -1,10 +1,9 @@
 use std::path::Path;
 
-use cagfuzz_core::{
-    Error, FeatureExtractor, Fingerprint, ImageBatch, ImageShape, Matrix, Model, Result, advice,
-};
-use cagfuzz_hub::{GATE_WEIGHTS, Hub};
+use cagfuzz_core::{FeatureExtractor, Fingerprint, ImageBatch, ImageShape, Matrix, Model, Result};
 use cagfuzz_torch::{Architecture, Device, Loader, Network, Normalization};
+
+use crate::resnet;
 
 /// Features from inside a network. Images are resized to its input, and made grey or RGB to suit it.
 #[derive(Debug, Clone)]
@@ -21,20 +20,13 @@ impl DeepFeatures {
 
     /// The 512 pooled features of ImageNet ResNet-18 (`timm/resnet18.a1_in1k`), for `input`-sized images.
     ///
-    /// The weights are downloaded once. `on_progress` is as for [`Hub::fetch`].
+    /// The weights are downloaded once. `on_progress` is as for [`cagfuzz_hub::Hub::fetch`].
     pub fn resnet18(
         input: ImageShape,
         device: Device,
         on_progress: &mut dyn FnMut(u64, Option<u64>),
     ) -> Result<Self> {
-        let (repository, file) = GATE_WEIGHTS;
-        let weights =
-            Hub::from_env()?.fetch(repository, file, on_progress).map_err(|error| match error {
-                Error::Download(_) => Error::context("the gate needs ResNet-18's weights", error)
-                    .advise(advice!("fetch that file elsewhere and give {}", features = "FILE")),
-                other => other,
-            })?;
-        Self::resnet18_from(&weights, input, device)
+        Self::resnet18_from(&resnet::weights(on_progress)?, input, device)
     }
 
     /// As [`resnet18`](Self::resnet18), from a copy of its safetensors file.
@@ -57,8 +49,7 @@ impl DeepFeatures {
 
     /// The input that suits ResNet-18 for images of `shape`: RGB at their own size, within 64 to 224 a side.
     pub fn input_for(shape: ImageShape) -> ImageShape {
-        let [height, width] = [shape.height(), shape.width()].map(|side| side.clamp(64, 224));
-        ImageShape::new(3, height, width).expect("sides are within bounds")
+        resnet::input_for(shape)
     }
 }
 

@@ -24,11 +24,19 @@
 //! No fixed threshold carries over from one data set or extractor to another, so prefer
 //! [`Gate::calibrated`]. Passing the gate does not prove that a mutant keeps its label.
 //! The `torch` feature adds `DeepFeatures`, an extractor on ImageNet ResNet-18 or any other network.
+//! The `runtime` feature adds `resnet18` and `Backbone`, which need no libtorch.
 
 #[cfg(feature = "torch")]
 mod deep;
 mod gate;
+#[cfg(feature = "runtime")]
+mod resnet;
 
 #[cfg(feature = "torch")]
 pub use deep::DeepFeatures;
 pub use gate::Gate;
+#[cfg(feature = "runtime")]
+pub use {
+    cagfuzz_runtime::{Architecture, Backbone, Runtime},
+    resnet::resnet18,
+};

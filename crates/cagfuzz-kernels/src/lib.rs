@@ -1,14 +1,19 @@
-//! Kernels for `cagfuzz-torch`'s forward passes on the processor. Nothing here is public API.
+//! Kernels for the forward passes of convolutional networks. Nothing here is public API.
 //!
-//! They beat libtorch's by packing weights once and not at each call, by leaving out products with
-//! padding, and by Winograd's transform. Images are interleaved: by row, then column, then channel.
+//! They gain on a general runtime by leaving out products with padding, by Winograd's transform, and by
+//! activating each sum while it is in a register.
+//! Images are interleaved: by row, then column, then channel.
 //! An image's result does not depend on the batch that it is in. Slices of the wrong length panic.
 
+mod activation;
 mod convolution;
+mod depthwise;
 mod direct;
 mod packed;
+mod pointwise;
 mod pool;
 mod product;
+mod regions;
 mod summary;
 #[cfg(test)]
 mod tests;
@@ -16,6 +21,8 @@ mod winograd;
 
 use fearless_simd::Level;
 
+#[doc(hidden)]
+pub use activation::Activation;
 #[doc(hidden)]
 pub use packed::{Convolution, Geometry};
 
@@ -29,7 +36,7 @@ pub struct Kernels {
 }
 
 impl Kernels {
-    /// They lose to libtorch unless they were optimised, and are laid out for the registers of AVX2 and AVX-512.
+    /// They are slow unless they were optimised, and are laid out for the registers of AVX2 and AVX-512.
     pub fn detect() -> Option<Self> {
         let level = Level::new();
         #[cfg(target_arch = "x86_64")]
@@ -37,5 +44,10 @@ impl Kernels {
         #[cfg(not(target_arch = "x86_64"))]
         let widest = None;
         widest.filter(|_| cfg!(optimised)).map(|widest| Self { level, widest })
+    }
+
+    /// Whether the processor has AVX-512.
+    pub fn are_wide(self) -> bool {
+        self.widest > 1
     }
 }

@@ -2,7 +2,8 @@
 
 use fearless_simd::Level;
 
-use crate::product::{LANES, Lanes};
+use crate::Activation;
+use crate::product::Lanes;
 
 /// How a window slides over an image. Pairs are rows and then columns.
 #[derive(Debug, Clone, Copy)]
@@ -37,7 +38,14 @@ impl Geometry {
     }
 }
 
-/// A 2-D convolution in one group, without dilation.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Method {
+    Direct,
+    Winograd,
+    Depthwise,
+}
+
+/// A 2-D convolution without dilation, in one group or in one for each channel.
 #[derive(Debug)]
 pub struct Convolution {
     pub(crate) geometry: Geometry,
@@ -46,17 +54,18 @@ pub struct Convolution {
     pub(crate) weights: Vec<Lanes>,
     pub(crate) bias: Vec<Lanes>,
     pub(crate) wide: usize,
-    pub(crate) by_winograd: bool,
+    pub(crate) method: Method,
+    pub(crate) then: Activation,
     pub(crate) level: Level,
 }
 
 impl Convolution {
-    /// Each block's first filter, weights and bias.
+    /// Each block's first vector, weights and bias.
     pub(crate) fn blocks<const WIDE: usize>(
         &self,
     ) -> impl Iterator<Item = (usize, &[[Lanes; WIDE]], &[Lanes; WIDE])> {
         let (weights, bias) = (self.weights.as_chunks().0, self.bias.as_chunks().0);
         let blocks = weights.chunks(weights.len() / bias.len()).zip(bias).enumerate();
-        blocks.map(|(block, (weights, bias))| (block * WIDE * LANES, weights, bias))
+        blocks.map(|(block, (weights, bias))| (block * WIDE, weights, bias))
     }
 }

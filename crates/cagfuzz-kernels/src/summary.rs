@@ -4,7 +4,7 @@ use fearless_simd::prelude::*;
 use fearless_simd::{dispatch, f32x16};
 
 use crate::Kernels;
-use crate::product::LANES;
+use crate::product::{LANES, period};
 
 /// Rows that are added up by themselves first, which keeps the rounding of long sums small.
 const RUN: usize = 64;
@@ -16,8 +16,7 @@ impl Kernels {
         let channels = means.len();
         assert!(image.len().is_multiple_of(channels));
         means.fill(0.0);
-        // The shortest run of whole vectors that is also one of whole positions.
-        let period = channels << LANES.ilog2().saturating_sub(channels.trailing_zeros());
+        let period = period(channels);
         let (whole, rest) = image.split_at(image.len() / period * period);
         let mut extremes =
             dispatch!(self.level, simd => add_up(simd, whole, period / LANES, means));

@@ -4,7 +4,7 @@ use fearless_simd::Level;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use crate::{Geometry, Kernels};
+use crate::{Activation, Geometry, Kernels};
 
 fn levels() -> Vec<Kernels> {
     let best = Level::new();
@@ -42,22 +42,53 @@ fn windows(geometry: &Geometry, count: usize) -> Vec<Vec<(usize, usize)>> {
     all
 }
 
-fn check_convolution(geometry: Geometry, filters: usize, count: usize, seed: u32) {
-    let channels = geometry.channels;
+const ACTIVATIONS: [Activation; 8] = [
+    Activation::None,
+    Activation::Relu,
+    Activation::LeakyRelu(0.1),
+    Activation::Clamp(-0.5, 2.0),
+    Activation::Sigmoid,
+    Activation::Silu,
+    Activation::HardSigmoid(0.2, 0.5),
+    Activation::HardSwish(0.2, 0.5),
+];
+
+fn activated(activation: Activation, x: f64) -> f64 {
+    let hard = |slope: f32, offset: f32| (x * f64::from(slope) + f64::from(offset)).clamp(0.0, 1.0);
+    match activation {
+        Activation::None => x,
+        Activation::Relu => x.max(0.0),
+        Activation::LeakyRelu(slope) => x.max(x * f64::from(slope)),
+        Activation::Clamp(low, high) => x.clamp(low.into(), high.into()),
+        Activation::Sigmoid => 1.0 / (1.0 + (-x).exp()),
+        Activation::Silu => x / (1.0 + (-x).exp()),
+        Activation::HardSigmoid(slope, offset) => hard(slope, offset),
+        Activation::HardSwish(slope, offset) => x * hard(slope, offset),
+    }
+}
+
+/// With no `filters`, it is depthwise.
+fn check_convolution(geometry: Geometry, filters: Option<usize>, count: usize, seed: u32) {
+    let then = ACTIVATIONS[seed as usize % ACTIVATIONS.len()];
+    let (channels, apart) = if filters.is_some() { (geometry.channels, 0) } else { (1, 1) };
+    let filters = filters.unwrap_or(geometry.channels);
     let depth = geometry.window[0] * geometry.window[1] * channels;
     let images = noise(count * geometry.image_values(), seed);
     let (weights, bias) = (noise(filters * depth, seed ^ 0x5555_5555), noise(filters, !seed));
     let mut expected = Vec::new();
     for window in windows(&geometry, count) {
-        for (weights, &bias) in weights.chunks(depth).zip(&bias) {
+        for (filter, (weights, &bias)) in weights.chunks(depth).zip(&bias).enumerate() {
             let terms = window.iter().flat_map(|&(point, pixel)| {
-                weights[point * channels..][..channels].iter().zip(&images[pixel * channels..])
+                weights[point * channels..][..channels]
+                    .iter()
+                    .zip(&images[pixel * geometry.channels + filter * apart..])
             });
-            expected.push(terms.map(|(&w, &x)| f64::from(w * x)).sum::<f64>() + f64::from(bias));
+            let sum = terms.map(|(&w, &x)| f64::from(w * x)).sum::<f64>() + f64::from(bias);
+            expected.push(activated(then, sum));
         }
     }
     for kernels in levels() {
-        let convolution = kernels.convolution(geometry, &weights, &bias);
+        let convolution = kernels.convolution(geometry, &weights, &bias, then);
         let mut found = vec![f32::NAN; expected.len()];
         convolution.run(&images, &mut found);
         for (&found, expected) in found.iter().zip(&expected) {
@@ -78,7 +109,9 @@ fn with_no_bias_a_window_of_zeros_gives_exactly_zero() {
     image.resize(geometry.image_values(), 0.0);
     for kernels in levels() {
         let mut output = vec![f32::NAN; image.len()];
-        kernels.convolution(geometry, &noise(16 * 9 * 16, 1), &[0.0; 16]).run(&image, &mut output);
+        kernels
+            .convolution(geometry, &noise(16 * 9 * 16, 1), &[0.0; 16], Activation::None)
+            .run(&image, &mut output);
         assert_eq!(output.iter().filter(|&&value| value != 0.0).count(), 4 * 16);
     }
 }
@@ -104,7 +137,33 @@ proptest! {
 
     #[test]
     fn any_window_gives_the_sum_of_its_products(geometry in geometries(), filters in 1..140usize, count in 1..4usize, seed: u32) {
-        check_convolution(geometry, filters, count, seed);
+        check_convolution(geometry, Some(filters), count, seed);
+    }
+
+    #[test]
+    fn a_depthwise_window_gives_each_channel_s_own(geometry in geometries(), channels in 16..70usize, count in 1..4usize, seed: u32) {
+        check_convolution(Geometry { channels, ..geometry }, None, count, seed);
+    }
+
+    #[test]
+    fn arithmetic_is_activated_to_a_few_roundings_and_keeps_a_nan(channels in 1..40usize, positions in 1..30usize, size in -2..4i32, seed: u32) {
+        let (scale, shift) = (vec![10f32.powi(size); channels], noise(channels, !seed));
+        let mut x = noise(channels * positions, seed);
+        x[0] = f32::NAN;
+        let scaled = Vec::from_iter(x.iter().map(|x| x * scale[0]));
+        let shifts = shift.repeat(positions);
+        for (kernels, then) in levels().into_iter().flat_map(|kernels| ACTIVATIONS.map(|then| (kernels, then))) {
+            let mut found = [(); 2].map(|()| vec![0.0; x.len()]);
+            kernels.affine(&x, [&scale, &shift], then, &mut found[0]);
+            kernels.add([&scaled, &shifts], then, &mut found[1]);
+            for found in found {
+                prop_assert!(found[0].is_nan());
+                for at in 1..x.len() {
+                    let expected = activated(then, f64::from(scaled[at]) + f64::from(shifts[at]));
+                    prop_assert!((f64::from(found[at]) - expected).abs() < 6e-7 * (1.0 + expected.abs()), "{then:?}");
+                }
+            }
+        }
     }
 
     #[test]
@@ -114,7 +173,7 @@ proptest! {
     ) {
         let geometry = Geometry { image, channels: 16 * channels, window: [3, 3], stride: [1, 1], padding };
         prop_assert!(crate::winograd::suits(&geometry, 16 * filters));
-        check_convolution(geometry, 16 * filters, count, seed);
+        check_convolution(geometry, Some(16 * filters), count, seed);
     }
 
     #[test]

@@ -5,14 +5,14 @@
 use fearless_simd::f32x16;
 use fearless_simd::prelude::*;
 
-use crate::product::{LANES, Lanes, ROWS, accumulate};
+use crate::product::{Ahead, LANES, Lanes, ROWS, accumulate};
 use crate::{Convolution, Geometry};
 
 const NEAR: f32 = 0.625;
 const FAR: f32 = 1.5;
 /// The side of a tile of outputs, and that of the inputs which it needs.
-const TILE: usize = 4;
-const SPAN: usize = 6;
+pub(crate) const TILE: usize = 4;
+pub(crate) const SPAN: usize = 6;
 pub(crate) const POINTS: usize = SPAN * SPAN;
 /// With more pairs of channel and filter, and few tiles an image, reading four times the weights costs more than it saves.
 const MANY_PAIRS: usize = 1 << 16;
@@ -98,7 +98,7 @@ pub(crate) fn run<S: Simd, const WIDE: usize>(
     images: &[f32],
     output: &mut [f32],
 ) {
-    let Convolution { geometry, filters, .. } = convolution;
+    let Convolution { geometry, filters, then, .. } = convolution;
     let ([height, width], channels) = (geometry.output(), geometry.channels);
     let mut tiles: Vec<Tile> = Vec::new();
     for n in 0..images.len() / geometry.image_values() {
@@ -117,27 +117,29 @@ pub(crate) fn run<S: Simd, const WIDE: usize>(
         for (&tile, points) in tiles.iter().zip(inputs.chunks_exact_mut(POINTS * channels)) {
             read_tile(simd, geometry, images, tile, points);
         }
-        for (first_filter, weights, bias) in convolution.blocks::<WIDE>() {
+        for (first_vector, weights, bias) in convolution.blocks::<WIDE>() {
             for (point, weights) in weights.chunks_exact(channels).enumerate() {
+                let mut ahead = Ahead::after(weights, tiles.len().div_ceil(ROWS));
                 for first in (0..tiles.len()).step_by(ROWS) {
                     let mut rows = [&*inputs; ROWS];
                     for (row, values) in rows.iter_mut().enumerate() {
                         *values = &inputs[((first + row) * POINTS + point) * channels..];
                     }
-                    let sums = accumulate(simd, [[zero; WIDE]; ROWS], rows, weights);
+                    let sums = accumulate(simd, [[zero; WIDE]; ROWS], rows, weights, &mut ahead);
                     for (products, sums) in products[first..first + ROWS].iter_mut().zip(sums) {
                         products[point] = sums;
                     }
                 }
             }
             for (&[n, top, left], products) in tiles.iter().zip(&products) {
-                let corner = ((n * height + top) * width + left) * filters + first_filter;
+                let corner = ((n * height + top) * width + left) * filters + first_vector * LANES;
                 for (vector, bias) in bias.iter().enumerate() {
                     let columns = outputs(simd, products, vector);
                     for (x, column) in columns.iter().enumerate().take(width - left) {
                         for (y, &sum) in column.iter().enumerate().take(height - top) {
                             let at = corner + (y * width + x) * filters + vector * LANES;
-                            (sum + bias.load(simd)).store_slice(&mut output[at..at + LANES]);
+                            then.of(simd, sum + bias.load(simd))
+                                .store_slice(&mut output[at..at + LANES]);
                         }
                     }
                 }

@@ -4,7 +4,8 @@ use std::fs;
 use std::path::Path;
 
 /// Each supported tch release, and the libtorch that its bindings were generated from.
-const PAIRS: [(&str, &str); 3] = [("0.24", "2.11"), ("0.25", "2.12"), ("0.26", "2.13")];
+const PAIRS: [(&str, &str); 5] =
+    [("0.24", "2.11"), ("0.25", "2.12"), ("0.26", "2.13"), ("0.27", "2.15"), ("0.28", "2.16")];
 
 /// Where libtorch states its version: today's place, then that of older releases.
 pub(crate) const HEADERS: [&str; 2] =

@@ -24,7 +24,6 @@
 //! A [`Loader`] also reads `torch.export` archives, ONNX and TorchScript. Whatever its source, the
 //! result is a [`Network`], which is a [`cagfuzz_core::Model`].
 
-mod architecture;
 #[doc(hidden)]
 pub mod backend;
 mod device;
@@ -32,7 +31,6 @@ mod export;
 mod formats;
 mod graph;
 mod import;
-mod limits;
 mod loader;
 mod loading;
 mod network;
@@ -42,8 +40,10 @@ mod saving;
 mod scores;
 mod training;
 
-pub use architecture::Architecture;
 pub use cagfuzz_core::Normalization;
+use cagfuzz_graph::limits;
+pub use cagfuzz_graph::{Architecture, Transformer};
+pub use cagfuzz_runtime::Runtime;
 pub use device::Device;
 pub use loader::Loader;
 pub use network::Network;

@@ -12,6 +12,7 @@ pub struct Loader {
     pub(crate) output: Option<usize>,
     pub(crate) scores: Option<Scores>,
     pub(crate) device: Device,
+    pub(crate) for_features: bool,
 }
 
 impl Loader {
@@ -24,6 +25,7 @@ impl Loader {
             output: None,
             scores: None,
             device: Device::CPU,
+            for_features: false,
         }
     }
 
@@ -53,6 +55,11 @@ impl Loader {
     /// Says what the model's outputs are. By default that is told from their values.
     pub fn scores(self, scores: Scores) -> Self {
         Self { scores: Some(scores), ..self }
+    }
+
+    /// Accepts weights that have no head, such as DINOv2's. Such a network gives features, and logits of 0.
+    pub fn for_features(self) -> Self {
+        Self { for_features: true, ..self }
     }
 
     /// Sets where the network runs.

@@ -8,6 +8,7 @@ use cagfuzz_core::{Error, ImageBatch, Model, Result, RngKey};
 use tch::nn::{ModuleT, VarStore};
 
 use crate::backend::use_threads;
+use crate::network::warning::WITHOUT_ONNX;
 use crate::{Loader, Network, formats, limits};
 
 impl Loader {
@@ -68,7 +69,11 @@ fn tried(network: Network) -> Result<Network> {
         let bytes = (0..shape.values()).map(|_| (least + rng.below(levels)) as u8);
         let logits = network.logits(&ImageBatch::new(shape, bytes.collect())?)?;
         if logits.values().iter().all(|logit| logit.is_finite()) {
-            return Ok(network);
+            return Ok(if network.misses_onnx()? {
+                network.with_warning(WITHOUT_ONNX)
+            } else {
+                network
+            });
         }
     }
     Err(Error::invalid("gives a NaN or infinity on every test image; check its weights"))

@@ -60,7 +60,7 @@ mod finding_metrics;
 mod guides;
 pub mod harden;
 #[cfg(feature = "torch")]
-mod hub_model;
+mod model_config;
 mod oracles;
 #[cfg(feature = "store")]
 mod page;
@@ -106,7 +106,7 @@ pub use event::{Event, OnEvent, Progress};
 pub use finding_metrics::finding_metrics;
 pub use guides::MarginGuide;
 #[cfg(feature = "torch")]
-pub use hub_model::HubModel;
+pub use model_config::{HubModel, ModelConfig};
 pub use oracles::{DisagreementOracle, LabelOracle, PredictionOracle};
 #[cfg(feature = "store")]
 pub use page::page;

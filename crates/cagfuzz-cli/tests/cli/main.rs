@@ -10,6 +10,7 @@ mod coverage;
 mod files;
 mod fuzz;
 mod harden;
+mod models;
 mod real_data;
 mod real_robustness;
 mod retest;

@@ -5,9 +5,9 @@ use std::path::Path;
 use std::process::Command;
 
 use approx::assert_abs_diff_eq;
-use cagfuzz::Model;
 use cagfuzz::data::Reader;
 use cagfuzz::torch::{Loader, Normalization};
+use cagfuzz::{HubModel, ImageBatch, ImageShape, Model};
 use serde_json::Value;
 
 use crate::sandbox::{Sandbox, count, stderr};
@@ -180,4 +180,34 @@ fn a_hub_model_scores_what_timm_scores_and_can_be_fuzzed() {
     let again =
         sandbox.json("check --model hf:timm/resnet18.a1_in1k --data run/findings/findings.csv");
     assert_eq!((count(&again, "images"), count(&again, "correct")), (count(&run, "findings"), 0));
+}
+
+/// Every hundredth value, from transformers 5.27, for the same image.
+#[test]
+#[ignore = "downloads 540 MB"]
+fn hub_models_give_what_transformers_gives() {
+    let pixel = |i: usize| (i / 672 * 3 + i / 3 % 224 * 5 + i % 3 * 80) as u8;
+    let shape = ImageShape::new(3, 224, 224).unwrap();
+    let image = ImageBatch::new(shape, Vec::from_iter((0..shape.values()).map(pixel))).unwrap();
+    let expected: [(&str, &[f32]); 3] = [
+        (
+            "microsoft/resnet-50",
+            &[-9.00575, -9.2316, -8.81112, -7.92743, -6.4547, -9.05703, -4.55469],
+        ),
+        (
+            "google/vit-base-patch16-224",
+            &[-0.4861, -0.25981, -2.2321, -0.9725, -0.29926, -0.40448, 2.09725],
+        ),
+        ("facebook/dinov2-small", &[1.70841, -0.47395, -3.47291, 0.57447]),
+    ];
+    for (name, expected) in expected {
+        let model = HubModel::fetch(name, &mut |_, _| {}).unwrap();
+        let found = if name.contains("dinov2") {
+            model.loader.for_features().open(model.weights).unwrap().features(&image, None)
+        } else {
+            model.loader.open(model.weights).unwrap().logits(&image)
+        };
+        let found = Vec::from_iter(found.unwrap().values().iter().copied().step_by(100));
+        assert_abs_diff_eq!(&found[..expected.len()], expected, epsilon = 1e-3);
+    }
 }

@@ -1,9 +1,10 @@
 //! Looks labels up in a list of class names.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use cagfuzz_core::{Error, Result, advice};
 
+use super::imagenet::{self, are_imagenet_classes};
 use super::stored::spelling;
 use crate::text::quoted;
 
@@ -20,7 +21,20 @@ impl List {
         for (at, name) in names.iter().map(String::as_str).enumerate().chain(halves) {
             positions.entry(spelling(name)).or_default().push(at);
         }
-        Self(positions)
+        let mut aliases: HashMap<String, Vec<usize>> = HashMap::new();
+        for (at, (id, words)) in imagenet::classes()
+            .enumerate()
+            .take(if are_imagenet_classes(names) { names.len() } else { 0 })
+        {
+            let plain = words.split(", ").chain([id, words]);
+            let spellings = plain.flat_map(|alias| [alias.to_owned(), alias.replace(' ', "_")]);
+            BTreeSet::from_iter(spellings)
+                .into_iter()
+                .for_each(|alias| aliases.entry(alias).or_default().push(at));
+        }
+        // A class's own name wins over another's synonym.
+        aliases.extend(positions);
+        Self(aliases)
     }
 
     pub(super) fn has(&self, label: &str) -> bool {

@@ -25,7 +25,7 @@ pub enum Filter {
 /// How an image of another size is brought to the wanted one. One of that size is left alone.
 ///
 /// The default is the largest centre crop, with [`Filter::Bilinear`]. As text, it is `crop`,
-/// `crop=FRACTION` or `stretch`, and `bilinear` or `bicubic`, with a comma between:
+/// `crop=FRACTION`, `stretch` or `stretch=FRACTION`, and `bilinear` or `bicubic`, with a comma between:
 ///
 /// ```
 /// use cagfuzz_data::{Filter, Resize};
@@ -37,14 +37,14 @@ pub enum Filter {
 #[derive(Debug, Clone, Copy, PartialEq)]
 #[must_use]
 pub struct Resize {
-    /// None stretches.
-    crop_fraction: Option<f64>,
+    fraction: f64,
+    stretches: bool,
     filter: Filter,
 }
 
 impl Default for Resize {
     fn default() -> Self {
-        Self { crop_fraction: Some(1.0), filter: Filter::default() }
+        Self { fraction: 1.0, stretches: false, filter: Filter::default() }
     }
 }
 
@@ -57,12 +57,17 @@ impl Resize {
                 "a crop fraction is from 0.01 to 1, such as 0.875, not {fraction}"
             )));
         }
-        Ok(Self { crop_fraction: Some(fraction), ..Self::default() })
+        Ok(Self { fraction, ..Self::default() })
     }
 
     /// Keeps the whole image, and changes its proportions if need be.
     pub fn stretch() -> Self {
-        Self { crop_fraction: None, ..Self::default() }
+        Self::default().stretching()
+    }
+
+    /// Changes proportions in place of cutting the longer side. It keeps the same fraction.
+    pub fn stretching(self) -> Self {
+        Self { stretches: true, ..self }
     }
 
     /// Interpolates with this filter.
@@ -117,11 +122,11 @@ impl Resize {
 
     /// Rounds as timm and torchvision do, so that the same pixels are kept.
     fn size_before_crop(self, picture: &Picture<'_>, shape: ImageShape) -> (u64, u64) {
-        let Some(fraction) = self.crop_fraction else {
-            return (shape.height() as u64, shape.width() as u64);
-        };
-        let enlarged = |side: usize| (side as f64 / fraction) as u64;
+        let enlarged = |side: usize| (side as f64 / self.fraction) as u64;
         let (least_height, least_width) = (enlarged(shape.height()), enlarged(shape.width()));
+        if self.stretches {
+            return (least_height, least_width);
+        }
         let (height, width) = (picture.height as u64, picture.width as u64);
         // A square goes through torchvision's `Resize`, which truncates; timm rounds the rest.
         let round = if least_height == least_width { f64::floor } else { f64::round_ties_even };
@@ -162,8 +167,13 @@ impl FromStr for Resize {
                 "stretch" => geometry.replace(Self::stretch()).is_some(),
                 "crop" => geometry.replace(Self::default()).is_some(),
                 _ => {
-                    let fraction = word.strip_prefix("crop=").and_then(|text| text.parse().ok());
-                    geometry.replace(Self::crop(fraction.ok_or_else(unknown)?)?).is_some()
+                    let (kind @ ("crop" | "stretch"), fraction) =
+                        word.split_once('=').ok_or_else(unknown)?
+                    else {
+                        return Err(unknown());
+                    };
+                    let own = Self::crop(fraction.parse().map_err(|_| unknown())?)?;
+                    geometry.replace(Self { stretches: kind == "stretch", ..own }).is_some()
                 }
             };
             if repeated {
@@ -181,9 +191,10 @@ impl fmt::Display for Resize {
             Filter::Bilinear => "bilinear",
             Filter::Bicubic => "bicubic",
         };
-        match self.crop_fraction {
-            Some(fraction) => write!(f, "crop={fraction},{filter}"),
-            None => write!(f, "stretch,{filter}"),
+        match (self.stretches, self.fraction) {
+            (true, 1.0) => write!(f, "stretch,{filter}"),
+            (true, fraction) => write!(f, "stretch={fraction},{filter}"),
+            (false, fraction) => write!(f, "crop={fraction},{filter}"),
         }
     }
 }

@@ -4,7 +4,6 @@ mod adam;
 mod checkpoints;
 mod convert;
 mod convolution;
-mod memory;
 mod parallel;
 mod weights;
 
@@ -18,7 +17,6 @@ pub use convert::{
     tensor_to_vec, uniform,
 };
 pub use convolution::{Placing, convolve};
-pub(crate) use memory::{filled, with_values};
 pub use parallel::{even_chunk, map_chunks, time_in_networks, use_threads};
 pub(crate) use weights::tensor_bytes;
 pub use weights::{SharedTensors, WeightsFile};

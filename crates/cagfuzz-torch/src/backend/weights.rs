@@ -130,6 +130,13 @@ impl WeightsFile {
         serde_json::from_value(envelope.header).map(Some).map_err(damaged)
     }
 
+    /// Gives each tensor the name that `rename` returns, or drops it.
+    pub(crate) fn rename(&mut self, rename: impl Fn(&str) -> Option<String>) {
+        let tensors = std::mem::take(&mut self.tensors).into_iter();
+        self.tensors =
+            tensors.filter_map(|(name, tensor)| Some((rename(&name)?, tensor))).collect();
+    }
+
     /// The names of the tensors not yet taken, in order.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.tensors.keys().map(String::as_str)
@@ -199,6 +206,10 @@ impl SharedTensors {
     /// Shares `tensors`.
     pub fn new(tensors: Vec<Tensor>) -> Self {
         Self(Mutex::new(tensors))
+    }
+
+    pub(crate) fn handle(&self, index: usize) -> Tensor {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)[index].shallow_clone()
     }
 
     /// New handles to the same storage.

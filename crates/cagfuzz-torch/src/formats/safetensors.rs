@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::backend::WeightsFile;
 use crate::network::{Body, Candidates, Layered, Output, warning};
+use crate::ops::Op;
 use crate::{Architecture, Loader, Network, Normalization, Scores};
 
 const KIND: &str = "model";
@@ -58,12 +59,22 @@ pub(crate) fn read(path: &Path, bytes: &[u8], loader: &Loader) -> Result<Network
             ))
     };
 
+    file.rename(|name| architecture.weight_name(name));
     let head = architecture.head(|name| file.size(name).is_some());
-    let Some(&[classes @ (1..), _]) = file.size(&format!("{head}.weight")).as_deref() else {
-        return Err(misfit(format!("has no matrix `{head}.weight`")));
+    let classes = match file.size(&format!("{head}.weight")).as_deref() {
+        Some(&[classes @ (1..), _]) => Some(classes),
+        None if loader.for_features => None,
+        None if matches!(architecture, Architecture::Vit(_) | Architecture::Dinov2(_)) => {
+            return Err(advice!(
+                "has no classifier on top, so it can serve only as the gate's {}",
+                features
+            )
+            .error());
+        }
+        _ => return Err(misfit(format!("has no matrix `{head}.weight`"))),
     };
     if let Some(number) = loader.output {
-        let only = Output::named(head.to_string(), true, vec![None, Some(classes)]);
+        let only = Output::named(head.to_string(), true, vec![None, classes]);
         Candidates { all: &[only], batch: None }.numbered(number)?;
     }
     if let Some(scores) = loader.scores.filter(|&scores| scores != Scores::Logits) {
@@ -72,7 +83,10 @@ pub(crate) fn read(path: &Path, bytes: &[u8], loader: &Loader) -> Result<Network
         ))
         .advise(advice!("leave out {}", scores)));
     }
-    let mut blueprint = architecture.blueprint(input_shape, &head, classes as usize)?;
+    let mut blueprint = match classes {
+        Some(classes) => architecture.blueprint(input_shape, &head, classes as usize)?,
+        None => architecture.backbone(input_shape)?,
+    };
     let weights = blueprint.slots.iter().map(|slot| match file.size(&slot.name) {
         Some(shape) if shape == slot.shape => file.take(&slot.name, &slot.shape),
         Some(shape) => {
@@ -82,12 +96,18 @@ pub(crate) fn read(path: &Path, bytes: &[u8], loader: &Loader) -> Result<Network
     });
     let weights = weights.collect::<Result<_>>()?;
     // A deeper network of the same family holds every tensor of a shallower one.
-    if let Some(extra) = file.names().find(|name| !name.ends_with(".num_batches_tracked")) {
+    if let Some(extra) = file.names().next() {
         return Err(misfit(format!("also holds `{extra}`")));
     }
 
     let mut warnings = Vec::new();
-    if classes == 1 {
+    if classes.is_none() {
+        // Features are what the last dense layer sees, so there must be one.
+        let (features, graph) = (blueprint.graph.output(), &mut blueprint.graph);
+        let row = graph.add(Op::Reshape(vec![1, graph.count(features)]), &[features])?;
+        let zeros = graph.add(Op::Fill(0.0, vec![2, graph.count(features)]), &[])?;
+        graph.add_named(&head, Op::Dense, &[row, zeros])?;
+    } else if classes == Some(1) {
         blueprint.graph.against_zero(blueprint.graph.output())?;
         warnings.push(warning::ONE_LOGIT.into());
     }

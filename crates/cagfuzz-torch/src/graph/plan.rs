@@ -1,47 +1,23 @@
 //! Rewrites a graph for inference. The original stays as it is, for training and saving.
 
 use cagfuzz_core::Result;
-use cagfuzz_kernels::Kernels;
+use cagfuzz_graph::graph::{Graph, Id, Node};
+use cagfuzz_graph::taps::{Tap, taps};
+use cagfuzz_runtime::Passes;
 use tch::{Device, TchError, Tensor};
 
-use super::shortcut::Shortcut;
-use super::{Graph, Id, Node, Tap, taps};
-use crate::backend::{OrBackend, SharedTensors};
+use super::run::compute;
+use crate::backend::{OrBackend, SharedTensors, tensor_to_vec};
 use crate::ops::{Mode, Norm, Op};
-use std::sync::Arc;
 
 /// A graph with its constants computed, BatchNorm folded, dropout gone and kernels channels-last.
 #[derive(Debug)]
 pub(crate) struct Plan {
     pub(crate) graph: Graph,
-    /// The same with shortcuts, which give no gradients.
-    pub(crate) quick: Graph,
     pub(crate) weights: SharedTensors,
     pub(crate) taps: Vec<Tap>,
-    /// Ours, where they are quicker than libtorch's.
-    pub(crate) kernels: Option<Kernels>,
-}
-
-/// The most values that packed weights may add to a model: 1 GiB.
-const PACKED_VALUES: usize = 1 << 28;
-
-impl Graph {
-    /// A copy that uses `kernels` where it can. Its weights must never change afterwards.
-    pub(super) fn with_shortcuts(&self, kernels: Kernels) -> Self {
-        let (mut quick, mut room) = (self.clone(), PACKED_VALUES);
-        for node in &mut quick.nodes {
-            let input = node.inputs.first().map_or(&[][..], |&first| self.shape(first));
-            let Some(shortcut) = Shortcut::new(&node.op, input, kernels) else { continue };
-            let packed = match node.op {
-                Op::Conv(_) => shortcut.geometry.most_packed(node.shape[1] as usize),
-                _ => 0,
-            };
-            if let Some(left) = room.checked_sub(packed) {
-                (node.shortcut, room) = (Some(Arc::new(shortcut)), left);
-            }
-        }
-        quick
-    }
+    /// Forward passes on the CPU, where something is quicker than libtorch.
+    pub(crate) passes: Option<Passes>,
 }
 
 impl Plan {
@@ -52,22 +28,22 @@ impl Plan {
             constants: constants(source, weights, device).or_backend()?,
             graph: Graph::with_input(source.shape(Graph::INPUT).to_vec())?,
             weights: Vec::new(),
-            moved: vec![None; source.nodes.len()],
+            moved: vec![None; source.nodes().len()],
             device,
         };
         planner.moved[Graph::INPUT] = Some(Graph::INPUT);
         let readers = source.readers();
-        for (id, node) in source.nodes.iter().enumerate() {
+        for (id, node) in source.nodes().iter().enumerate() {
             if node.varies && planner.moved[id].is_none() {
                 planner.moved[id] = Some(planner.rewrite(node, &readers[id])?);
             }
         }
         let output = planner.input(source.output())?;
         let graph = planner.graph.ending_at(output)?;
-        let kernels = Kernels::detect().filter(|_| device == Device::Cpu);
-        let quick = kernels.map_or_else(|| graph.clone(), |kernels| graph.with_shortcuts(kernels));
-        let taps = taps::find(&graph);
-        Ok(Self { graph, quick, weights: SharedTensors::new(planner.weights), taps, kernels })
+        let lent = SharedTensors::new(planner.weights.iter().map(Tensor::shallow_clone).collect());
+        let passes = (device == Device::Cpu)
+            .then(|| Passes::new(graph.clone(), move |index| tensor_to_vec(&lent.handle(index))));
+        Ok(Self { taps: taps(&graph), graph, weights: SharedTensors::new(planner.weights), passes })
     }
 }
 
@@ -80,10 +56,10 @@ pub(super) fn constants(
     let weights = weights.iter().map(|weight| weight.f_detach()?.f_to_device(device));
     let weights = weights.collect::<Result<Vec<_>, _>>()?;
     let mut values: Vec<Option<Tensor>> = Vec::new();
-    for node in &graph.nodes {
+    for node in graph.nodes() {
         let inputs: Vec<_> = node.inputs.iter().filter_map(|&id| values[id].as_ref()).collect();
-        let compute = || node.compute(&inputs, &weights, device, &mut Mode::Inference);
-        values.push((!node.varies).then(compute).transpose()?);
+        let value = || compute(node, &inputs, &weights, device, &mut Mode::Inference);
+        values.push((!node.varies).then(value).transpose()?);
     }
     Ok(values)
 }
@@ -116,10 +92,10 @@ impl Planner<'_> {
         let mut weights = self.values(&node.inputs[1..]).or_backend()?;
         let mut folded = None;
         if let [reader] = *readers
-            && let Op::Norm(Norm::Batch { epsilon, .. }) = self.source.nodes[reader].op
+            && let Op::Norm(Norm::Batch { epsilon, .. }) = self.source.nodes()[reader].op
             && (matches!(node.op, Op::Conv(_)) || node.shape.len() == 2)
         {
-            let norm = self.values(&self.source.nodes[reader].inputs[1..]).or_backend()?;
+            let norm = self.values(&self.source.nodes()[reader].inputs[1..]).or_backend()?;
             weights = fold(&weights, &norm, epsilon).or_backend()?;
             folded = Some(reader);
         }

@@ -4,9 +4,9 @@ use cagfuzz_core::{Error, Result};
 use tch::{Device, TchError, Tensor};
 
 use super::plan::constants;
-use super::{Graph, Id, Node};
 use crate::backend::OrBackend;
 use crate::ops::{Norm, Op};
+use cagfuzz_graph::graph::{Graph, Id, Node};
 
 /// Where a tensor has the batch: along `axis`, each image in turn holds a run of `run` indices.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -15,81 +15,77 @@ struct Place {
     run: i64,
 }
 
-impl Graph {
-    /// The same computation on a batch of 1, or an error if images are not treated alone and alike.
-    pub(crate) fn for_one_image(&self, weights: &[Tensor]) -> Result<Self> {
-        let batch = self.shape(Self::INPUT)[0];
-        let constants = constants(self, weights, Device::Cpu).or_backend()?;
-        let mut single = Self::with_input([&[1], &self.shape(Self::INPUT)[1..]].concat())?;
-        let mut moved = vec![Self::INPUT];
-        let mut places = vec![Some(Place { axis: 0, run: 1 })];
-        for node in &self.nodes[1..] {
-            let mut inputs: Vec<Id> = node.inputs.iter().map(|&input| moved[input]).collect();
-            let (mut op, mut place) = (node.op.clone(), None);
-            if let Some(before) = node.inputs.iter().find_map(|&input| places[input]) {
-                if node.inputs.iter().any(|&input| places[input].is_some_and(|at| at != before))
-                    || self.works_along(node, before.axis)
+/// The same computation on a batch of 1, or an error if images are not treated alone and alike.
+pub(crate) fn for_one_image(graph: &Graph, weights: &[Tensor]) -> Result<Graph> {
+    let batch = graph.shape(Graph::INPUT)[0];
+    let constants = constants(graph, weights, Device::Cpu).or_backend()?;
+    let mut single = Graph::with_input([&[1], &graph.shape(Graph::INPUT)[1..]].concat())?;
+    let mut moved = vec![Graph::INPUT];
+    let mut places = vec![Some(Place { axis: 0, run: 1 })];
+    for node in &graph.nodes()[1..] {
+        let mut inputs: Vec<Id> = node.inputs.iter().map(|&input| moved[input]).collect();
+        let (mut op, mut place) = (node.op.clone(), None);
+        if let Some(before) = node.inputs.iter().find_map(|&input| places[input]) {
+            if node.inputs.iter().any(|&input| places[input].is_some_and(|at| at != before))
+                || works_along(graph, node, before.axis)
+            {
+                return Err(mixed());
+            }
+            for (input, &source) in inputs.iter_mut().zip(&node.inputs) {
+                if let Some(constant) = &constants[source]
+                    && spans_batch(node, graph.shape(source), before.axis)
                 {
-                    return Err(mixed());
+                    let indices = first_image(constant, before, batch).or_backend()?;
+                    let pick = Op::Gather(before.axis, indices.ok_or_else(mixed)?);
+                    *input = single.add(pick, &[*input])?;
                 }
-                for (input, &source) in inputs.iter_mut().zip(&node.inputs) {
-                    if let Some(constant) = &constants[source]
-                        && spans_batch(node, self.shape(source), before.axis)
-                    {
-                        let indices = first_image(constant, before, batch).or_backend()?;
-                        let pick = Op::Gather(before.axis, indices.ok_or_else(mixed)?);
-                        *input = single.add(pick, &[*input])?;
-                    }
-                }
-                let after = self.place_after(node, before, batch).ok_or_else(mixed)?;
-                if let Op::Reshape(shape) | Op::Expand(shape) = &mut op {
-                    shape[after.axis] = node.shape[after.axis] / batch;
-                }
-                place = Some(after);
             }
-            moved.push(single.add_named(&node.name, op, &inputs)?);
-            places.push(place);
+            let after = place_after(graph, node, before, batch).ok_or_else(mixed)?;
+            if let Op::Reshape(shape) | Op::Expand(shape) = &mut op {
+                shape[after.axis] = node.shape[after.axis] / batch;
+            }
+            place = Some(after);
         }
-        Ok(single)
+        moved.push(single.add_named(&node.name, op, &inputs)?);
+        places.push(place);
     }
+    Ok(single)
+}
 
-    /// Whether `node` combines or picks among the indices of `axis`.
-    fn works_along(&self, node: &Node, axis: usize) -> bool {
-        let rank = self.shape(node.inputs[0]).len();
-        match &node.op {
-            Op::Conv(_) | Op::Pool(_) | Op::Norm(Norm::Group { .. }) => axis != 0,
-            Op::Norm(Norm::Batch { .. }) => axis == 1,
-            Op::Norm(Norm::Layer { .. }) => axis + self.shape(node.inputs[1]).len() >= rank,
-            Op::Dense => axis + 1 == rank,
-            Op::MatMul | Op::Attention(_) => axis + 2 >= rank,
-            Op::Reduce(_, axes) => axes.contains(&axis),
-            Op::Softmax(at) | Op::LogSoftmax(at) | Op::Concat(at) | Op::Gather(at, _) => {
-                *at == axis
-            }
-            Op::Slice(slice) => slice.axis == axis,
-            Op::Pad(pad) => pad.amounts[axis] != [0, 0],
-            Op::Input(_) | Op::Weight(..) | Op::Fill(..) | Op::Unary(_) | Op::Binary(_) => false,
-            Op::Where | Op::Dropout(_) | Op::Reshape(_) | Op::Permute(_) | Op::Expand(_) => false,
-        }
+/// Whether `node` combines or picks among the indices of `axis`.
+fn works_along(graph: &Graph, node: &Node, axis: usize) -> bool {
+    let rank = graph.shape(node.inputs[0]).len();
+    match &node.op {
+        Op::Conv(_) | Op::Pool(_) | Op::Norm(Norm::Group { .. }) => axis != 0,
+        Op::Norm(Norm::Batch { .. }) => axis == 1,
+        Op::Norm(Norm::Layer { .. }) => axis + graph.shape(node.inputs[1]).len() >= rank,
+        Op::Dense => axis + 1 == rank,
+        Op::MatMul | Op::Attention(_) => axis + 2 >= rank,
+        Op::Reduce(_, axes) => axes.contains(&axis),
+        Op::Softmax(at) | Op::LogSoftmax(at) | Op::Concat(at) | Op::Gather(at, _) => *at == axis,
+        Op::Slice(slice) => slice.axis == axis,
+        Op::Resize(resize) => resize.axis == axis,
+        Op::Pad(pad) => pad.amounts[axis] != [0, 0],
+        Op::Input(_) | Op::Weight(..) | Op::Fill(..) | Op::Unary(_) | Op::Binary(_) => false,
+        Op::Where | Op::Dropout(_) | Op::Reshape(_) | Op::Permute(_) | Op::Expand(_) => false,
     }
+}
 
-    fn place_after(&self, node: &Node, before: Place, batch: i64) -> Option<Place> {
-        match &node.op {
-            Op::Permute(order) => {
-                Some(Place { axis: order.iter().position(|&from| from == before.axis)?, ..before })
-            }
-            Op::Reshape(shape) => {
-                let stride = |shape: &[i64], axis| shape[axis + 1..].iter().product::<i64>();
-                let apart = before.run * stride(self.shape(node.inputs[0]), before.axis);
-                (0..shape.len()).find_map(|axis| {
-                    let run = apart / stride(shape, axis);
-                    let whole =
-                        apart % stride(shape, axis) == 0 && shape[axis] % (run * batch) == 0;
-                    whole.then_some(Place { axis, run })
-                })
-            }
-            _ => Some(before),
+fn place_after(graph: &Graph, node: &Node, before: Place, batch: i64) -> Option<Place> {
+    match &node.op {
+        Op::Permute(order) => {
+            Some(Place { axis: order.iter().position(|&from| from == before.axis)?, ..before })
         }
+        Op::Reshape(shape) => {
+            let stride = |shape: &[i64], axis| shape[axis + 1..].iter().product::<i64>();
+            let apart = before.run * stride(graph.shape(node.inputs[0]), before.axis);
+            (0..shape.len()).find_map(|axis| {
+                let run = apart / stride(shape, axis);
+                let whole = apart % stride(shape, axis) == 0 && shape[axis] % (run * batch) == 0;
+                whole.then_some(Place { axis, run })
+            })
+        }
+        _ => Some(before),
     }
 }
 

@@ -6,7 +6,7 @@ use cagfuzz_core::{Error, Result};
 use tch::{Device, Kind, Tensor};
 
 use crate::backend::OrBackend;
-use crate::graph::{Graph, Id};
+use crate::graph::{Graph, Id, compute};
 use crate::limits;
 use crate::ops::{Binary, Mode, Op, Shape, Unary};
 
@@ -45,7 +45,7 @@ impl Builder {
 
     pub(crate) fn add(&mut self, op: Op, inputs: &[Id]) -> Result<Id> {
         if inputs.contains(&self.empty) {
-            return Err(Error::invalid("a tensor with no values is not supported here"));
+            return Err(Error::Unsupported("a tensor with no values is not supported here".into()));
         }
         let integer = match op {
             Op::Fill(..) | Op::Binary(Binary::Equal | Binary::Greater) => false,
@@ -111,7 +111,9 @@ impl Builder {
             return Ok(Vec::new());
         }
         if self.graph.varies(x) {
-            return Err(Error::invalid("depends on the image, and only a constant is supported"));
+            return Err(Error::Unsupported(
+                "depends on the image, and only a constant is supported".into(),
+            ));
         }
         let (mut missing, mut waiting) = (BTreeSet::new(), vec![x]);
         while let Some(id) = waiting.pop() {
@@ -126,7 +128,7 @@ impl Builder {
                 return Err(Error::invalid(format!("is over the limit of {limit} values")));
             }
             let inputs: Vec<_> = node.inputs.iter().map(|input| &self.evaluated[input]).collect();
-            let value = node.compute(&inputs, &self.weights, Device::Cpu, &mut Mode::Inference);
+            let value = compute(node, &inputs, &self.weights, Device::Cpu, &mut Mode::Inference);
             let value = value.and_then(|value| value.f_to_kind(Kind::Double)).or_backend()?;
             self.evaluated.insert(id, value);
         }

@@ -64,12 +64,13 @@ impl<'a> Call<'a> {
         values: &'a HashMap<&'a str, Id>,
         opset: i64,
     ) -> Result<Vec<Id>> {
-        let lower = step.lower.ok_or_else(|| Error::invalid("the operator is not supported"))?;
+        let lower =
+            step.lower.ok_or_else(|| Error::Unsupported("the operator is not supported".into()))?;
         let unread = step.args.iter().filter(|(_, arg)| !matches!(arg, Arg::None)).collect();
         let mut call = Self { net, step, opset, values, unread, later_outputs: Vec::new() };
         let first = lower(&mut call)?;
         if let Some((name, _)) = call.unread.first() {
-            return Err(Error::invalid(format!("`{name}` is not supported")));
+            return Err(Error::Unsupported(format!("`{name}` is not supported")));
         }
         Ok([vec![first], call.later_outputs].concat())
     }
@@ -79,9 +80,7 @@ impl<'a> Call<'a> {
             return Ok(None);
         };
         let (_, arg) = self.unread.remove(position);
-        T::from_arg(arg, self)
-            .map(Some)
-            .map_err(|cause| Error::invalid(format!("`{name}` {cause}")))
+        T::from_arg(arg, self).map(Some).map_err(|cause| about(name, cause))
     }
 
     pub(crate) fn get<T: FromArg>(&mut self, name: &str) -> Result<T> {
@@ -140,9 +139,17 @@ impl<'a> Call<'a> {
     }
 }
 
+/// Names the argument that `cause` is about.
+pub(super) fn about(name: &str, cause: Error) -> Error {
+    match cause {
+        Error::Unsupported(cause) => Error::Unsupported(format!("`{name}` {cause}")),
+        cause => Error::invalid(format!("`{name}` {cause}")),
+    }
+}
+
 /// The error for a setting that is valid but not implemented.
 pub(crate) fn unsupported(name: &str, value: impl std::fmt::Display) -> Error {
-    Error::invalid(format!("`{name}` = {value} is not supported"))
+    Error::Unsupported(format!("`{name}` = {value} is not supported"))
 }
 
 fn wrong(expected: &str) -> Error {
@@ -217,7 +224,9 @@ impl FromArg for [i64; 2] {
         match Vec::<i64>::from_arg(arg, call)?[..] {
             [both] => Ok([both; 2]),
             [rows, columns] => Ok([rows, columns]),
-            _ => Err(wrong("two numbers, as only 2-D layers are supported")),
+            _ => Err(Error::Unsupported(
+                "must be two numbers, as only 2-D layers are supported".into(),
+            )),
         }
     }
 }

@@ -4,12 +4,12 @@ use cagfuzz_core::{Error, Result};
 use tch::{Kind, Tensor};
 
 use super::builder::Stored;
-use super::call::{Call, unsupported};
+use super::call::{Call, about, unsupported};
 use crate::backend::OrBackend;
 use crate::graph::Id;
 use crate::limits;
 use crate::network::warning;
-use crate::ops::{Binary, Conv, Norm, Op, PadMode, Unary, Window};
+use crate::ops::{Binary, Conv, Norm, Op, PadMode, Pool, Reduction, Unary, Window};
 
 const SELU_SCALE: f64 = 1.050_700_987_355_480_5;
 const SELU_DEPTH: f64 = 1.673_263_242_354_377_2;
@@ -41,6 +41,30 @@ pub(crate) fn binary(call: &mut Call<'_>, binary: Binary) -> Result<Id> {
 pub(crate) fn less(call: &mut Call<'_>) -> Result<Id> {
     let (a, b) = (call.get("self")?, call.get("other")?);
     call.net.binary(Binary::Greater, b, a)
+}
+
+/// Whether the first of these arguments is no less than the second. With a NaN it is not.
+pub(crate) fn at_least(call: &mut Call<'_>, names: [&str; 2]) -> Result<Id> {
+    let (a, b) = (call.get(names[0])?, call.get(names[1])?);
+    let (greater, equal) =
+        (call.net.binary(Binary::Greater, a, b)?, call.net.binary(Binary::Equal, a, b)?);
+    call.net.binary(Binary::Add, greater, equal)
+}
+
+/// A minimum, as the negative of what `reduce` makes the maximum of the negatives.
+pub(crate) fn mirrored(
+    call: &mut Call<'_>,
+    reduce: fn(&mut Call<'_>, Reduction, Id) -> Result<Id>,
+) -> Result<Id> {
+    let negated = unary(call, Unary::Neg)?;
+    let most = reduce(call, Reduction::Max, negated)?;
+    call.net.unary(Unary::Neg, most)
+}
+
+/// The mean of every run of so many `rows`.
+pub(crate) fn mean_of_rows(call: &mut Call<'_>, x: Id, rows: i64) -> Result<Id> {
+    let window = Window { kernel: [rows, 1], ..Window::square(1, 1, 0) };
+    call.net.add(Op::Pool(Pool::Average { window, counts_padding: true }), &[x])
 }
 
 pub(crate) fn not(call: &mut Call<'_>) -> Result<Id> {
@@ -90,13 +114,28 @@ pub(crate) fn matmul(call: &mut Call<'_>, second: &str) -> Result<Id> {
     call.net.matmul(&call.step.layer, a, b)
 }
 
-/// Reads `query`, `key`, `value` and `scale`.
+/// Reads `query`, `key`, `value`, `scale` and any mask.
 pub(crate) fn attention(call: &mut Call<'_>) -> Result<Id> {
     call.only("is_causal", 0.0)?;
     let inputs = [call.get("query")?, call.get("key")?, call.get("value")?];
     let usual = (call.net.side(inputs[0], -1)? as f64).powf(-0.5);
     let scale = call.or("scale", usual)?;
-    call.net.add(Op::Attention(scale), &inputs)
+    let is_boolean = call.or("boolean_mask", false)?;
+    let hides_nothing = |values: Vec<f64>| values.iter().all(|&value| (value != 0.0) == is_boolean);
+    let mask = call
+        .optional("attn_mask")?
+        .filter(|&mask| !call.net.evaluate(mask).is_ok_and(hides_nothing));
+    let Some(mut mask) = mask else { return call.net.add(Op::Attention(scale), &inputs) };
+    if is_boolean {
+        let [open, shut] = [call.net.fill(0.0, &[])?, call.net.fill(f64::NEG_INFINITY, &[])?];
+        mask = call.net.broadcasting(Op::Where, &[mask, open, shut])?;
+    }
+    let (queries, keys) =
+        (call.net.scaled(inputs[0], scale)?, call.net.transpose(inputs[1], -1, -2)?);
+    let scores = call.net.broadcasting(Op::MatMul, &[queries, keys])?;
+    let scores = call.net.binary(Binary::Add, scores, mask)?;
+    let shares = call.net.add(Op::Softmax(call.net.rank(scores) - 1), &[scores])?;
+    call.net.broadcasting(Op::MatMul, &[shares, inputs[2]])
 }
 
 /// The numbers from `start` towards `end`, which are floats if any of its arguments is.
@@ -141,7 +180,7 @@ pub(crate) fn same_padding(call: &Call<'_>, x: Id, window: &Window) -> Result<[[
 pub(crate) fn kernel_size(call: &Call<'_>, kernel: Id) -> Result<[i64; 2]> {
     match call.net.shape(kernel)[..] {
         [_, _, rows, columns] => Ok([rows, columns]),
-        _ => Err(Error::invalid("only 2-D convolutions are supported")),
+        _ => Err(Error::Unsupported("only 2-D convolutions are supported".into())),
     }
 }
 
@@ -198,10 +237,10 @@ pub(crate) fn group_norm(
 pub(crate) fn gather(call: &mut Call<'_>, x: Id, axis: i64, indices: Id) -> Result<Id> {
     // A mask of booleans would otherwise be read as the indices 0 and 1.
     if !call.net.is_integer(indices) {
-        return Err(Error::invalid("only indices that are whole numbers are supported"));
+        return Err(Error::Unsupported("only indices that are whole numbers are supported".into()));
     }
     let values = call.net.evaluate(indices);
-    let values = values.map_err(|cause| Error::invalid(format!("`indices` {cause}")))?;
+    let values = values.map_err(|cause| about("indices", cause))?;
     let values: Vec<i64> = values.into_iter().map(|index| index as i64).collect();
     call.net.gather(x, axis, &values, &call.net.shape(indices))
 }

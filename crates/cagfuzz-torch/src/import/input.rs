@@ -64,44 +64,73 @@ fn flat_length(sides: &[i64]) -> Option<i64> {
     }
 }
 
-/// Starts a graph, and returns the node that holds the image as the export takes it.
-pub(super) fn begin(
-    declared: &[Option<i64>],
-    asked: Option<ImageShape>,
-    mut warnings: Vec<String>,
-) -> Result<(Builder, Id)> {
-    let spelled = declared.iter().map(|side| side.map_or("?".into(), |side| side.to_string()));
-    let spelled = format!("[{}]", spelled.collect::<Vec<String>>().join(", "));
-    let [batch, sides @ ..] = declared else {
-        return Err(Error::invalid("does not state the shape of its input"));
-    };
-    let fixed: Option<Vec<i64>> = sides.iter().copied().collect();
-    let guessed = fixed.and_then(|sides| ARRANGEMENTS.iter().find_map(|way| way.guess(&sides)));
-    let Some(image) = asked.or(guessed) else {
-        return Err(Error::UnknownInputShape(format!(
-            "takes an input of shape {spelled}, which does not say what image it is"
-        ))
-        .advise(advice!("give {}", input_shape = "CxHxW")));
-    };
-    let fitting = ARRANGEMENTS.iter().find_map(|&way| Some((way, way.fill(sides, image)?)));
-    let Some((arrangement, sides)) = fitting else {
-        return Err(Error::invalid(format!(
-            "takes an input of shape {spelled}, which cannot hold {image} images"
-        ))
-        .advise(advice!("change or leave out {}", input_shape)));
-    };
-    if arrangement == Arrangement::Flat && image.channels() > 1 {
-        warnings.push(format!(
-            "The model takes a flat input. It is given {image} images, one whole channel after another."
-        ));
+/// How an export takes its images.
+#[derive(Debug)]
+pub(crate) struct Input {
+    pub(crate) image: ImageShape,
+    /// With the batch first.
+    pub(crate) sides: Vec<i64>,
+    arrangement: Arrangement,
+    bytes: bool,
+}
+
+impl Input {
+    pub(crate) fn of(
+        declared: &[Option<i64>],
+        bytes: bool,
+        asked: Option<ImageShape>,
+    ) -> Result<Self> {
+        let spelled = declared.iter().map(|side| side.map_or("?".into(), |side| side.to_string()));
+        let spelled = format!("[{}]", spelled.collect::<Vec<String>>().join(", "));
+        let [batch, sides @ ..] = declared else {
+            return Err(Error::invalid("does not state the shape of its input"));
+        };
+        let fixed: Option<Vec<i64>> = sides.iter().copied().collect();
+        let guessed = fixed.and_then(|sides| ARRANGEMENTS.iter().find_map(|way| way.guess(&sides)));
+        let Some(image) = asked.or(guessed) else {
+            return Err(Error::UnknownInputShape(format!(
+                "takes an input of shape {spelled}, which does not say what image it is"
+            ))
+            .advise(advice!("give {}", input_shape = "CxHxW")));
+        };
+        let fitting = ARRANGEMENTS.iter().find_map(|&way| Some((way, way.fill(sides, image)?)));
+        let Some((arrangement, sides)) = fitting else {
+            return Err(Error::invalid(format!(
+                "takes an input of shape {spelled}, which cannot hold {image} images"
+            ))
+            .advise(advice!("change or leave out {}", input_shape)));
+        };
+        Ok(Self { image, sides: [vec![batch.unwrap_or(1)], sides].concat(), arrangement, bytes })
     }
 
-    let batch = batch.unwrap_or(1);
-    let planes = <[usize; 3]>::from(image).map(|side| side as i64);
-    let mut net = Builder::new(Graph::with_input([&[batch], &planes[..]].concat())?, warnings)?;
-    let input = match arrangement {
-        Arrangement::ChannelsLast => net.permute(Graph::INPUT, &[0, 2, 3, 1])?,
-        _ => net.reshape(Graph::INPUT, &[&[batch], &sides[..]].concat())?,
-    };
-    Ok((net, input))
+    pub(crate) fn is_channels_last(&self) -> bool {
+        self.arrangement == Arrangement::ChannelsLast
+    }
+
+    /// What white is.
+    pub(crate) fn scale(&self) -> f64 {
+        if self.bytes { 255.0 } else { 1.0 }
+    }
+
+    pub(crate) fn warning(&self) -> Option<String> {
+        let image = self.image;
+        (self.arrangement == Arrangement::Flat && image.channels() > 1).then(|| format!(
+        "The model takes a flat input. It is given {image} images, one whole channel after another."
+    ))
+    }
+
+    /// Starts a graph, and returns the node that holds the image as the export takes it.
+    pub(super) fn begin(&self, mut warnings: Vec<String>) -> Result<(Builder, Id)> {
+        warnings.extend(self.warning());
+        let planes = <[usize; 3]>::from(self.image).map(|side| side as i64);
+        let mut net =
+            Builder::new(Graph::with_input([&self.sides[..1], &planes[..]].concat())?, warnings)?;
+        let pixels = net.scaled(Graph::INPUT, self.scale())?;
+        let input = if self.is_channels_last() {
+            net.permute(pixels, &[0, 2, 3, 1])?
+        } else {
+            net.reshape(pixels, &self.sides)?
+        };
+        Ok((net, input))
+    }
 }

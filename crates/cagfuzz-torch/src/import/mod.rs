@@ -25,6 +25,7 @@ use crate::{Loader, Network, limits};
 pub(crate) use arg::Arg;
 pub(crate) use builder::Stored;
 pub(crate) use call::{Call, Effect, Lower, Step, unsupported};
+pub(crate) use input::Input;
 
 /// An export, apart from its weights.
 #[derive(Debug)]
@@ -32,6 +33,8 @@ pub(crate) struct Program {
     pub(crate) input: String,
     /// The input's sides, batch first; `None` where the export leaves one open.
     pub(crate) sides: Vec<Option<i64>>,
+    /// Whether the input is of bytes, from 0 to 255.
+    pub(crate) bytes: bool,
     pub(crate) steps: Vec<Step>,
     pub(crate) outputs: Vec<Output>,
     /// The ONNX opset, which changes what some operators mean.
@@ -44,7 +47,7 @@ pub(crate) type Store<'a> = dyn FnMut(&str) -> Result<Option<Stored>> + 'a;
 
 /// The network that `program` describes.
 pub(crate) fn import(program: Program, store: &mut Store<'_>, loader: &Loader) -> Result<Network> {
-    let Program { input, sides, steps, outputs, opset, mut warnings } = program;
+    let Program { input, sides, bytes, steps, outputs, opset, mut warnings } = program;
     if steps.len() > limits::NODES {
         let limit = limits::NODES;
         return Err(Error::invalid(format!("the model is over the limit of {limit} operators")));
@@ -54,13 +57,13 @@ pub(crate) fn import(program: Program, store: &mut Store<'_>, loader: &Loader) -
     let (steps, lost_write) = liveness::needed(&steps, logits);
     refuse_unsupported(&steps)?;
     if let Some(Step { operator, layer, .. }) = lost_write {
-        return Err(Error::invalid(format!(
+        return Err(Error::Unsupported(format!(
             "{operator} in `{layer}` overwrites a view of a tensor that is read later, which is \
              not supported; build a new tensor instead, as with `torch.cat`"
         )));
     }
 
-    let (mut net, image) = input::begin(&sides, loader.input_shape, warnings)?;
+    let (mut net, image) = Input::of(&sides, bytes, loader.input_shape)?.begin(warnings)?;
     let mut values = HashMap::from([(input.as_str(), image)]);
     for step in steps {
         for name in step.reads() {
@@ -91,16 +94,17 @@ fn refuse_unsupported(steps: &[&Step]) -> Result<()> {
     }
     let names = Vec::from_iter(names).join(", ");
     let random = ["bernoulli", "rand"].iter().any(|word| names.to_lowercase().contains(word));
-    let advice = if random {
-        "Call `model.eval()` before exporting, to switch its random layers off"
-    } else {
-        "Try the other of .pt2 and ONNX, or TorchScript, which runs any operator but has no coverage"
-    };
-    Err(Error::invalid(format!("uses operators that are not supported: {names}. {advice}")))
+    let cause = format!("uses operators that are not supported: {names}");
+    if random {
+        return Err(Error::invalid(format!(
+            "{cause}. Call `model.eval()` before exporting, to switch its random layers off"
+        )));
+    }
+    Err(Error::Unsupported(cause))
 }
 
 fn unknown(name: &str) -> Error {
-    Error::invalid(format!(
+    Error::Unsupported(format!(
         "reads `{name}`, which is not the image, a weight or a supported output of an earlier operator"
     ))
 }

@@ -6,7 +6,7 @@ use cagfuzz_core::{Error, Result};
 use tch::Tensor;
 
 use super::call::Step;
-use crate::graph::{Graph, Id};
+use crate::graph::{Graph, Id, for_one_image};
 use crate::network::{Candidates, Output};
 
 /// Convolutions and dense layers, in aten's names and ONNX's.
@@ -84,7 +84,7 @@ pub(super) fn finish(graph: &Graph, weights: &[Tensor], output: Id) -> Result<Gr
     }
     let mut graph = graph.ending_at(output)?;
     if graph.shape(Graph::INPUT)[0] > 1 {
-        graph = graph.for_one_image(weights)?;
+        graph = for_one_image(&graph, weights)?;
     }
     let (scores, classes) = (graph.output(), graph.count(graph.output()));
     if classes > 1 && !graph.shape(scores).contains(&classes) {

@@ -1,4 +1,4 @@
-//! Models that can be run and differentiated, but not looked into.
+//! Models that can be run, but not looked into.
 
 use std::fmt;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use super::body::{Body, Decoded, Source};
 use super::candidates::{Candidates, Output};
 use super::layered::Layered;
 use crate::backend::{OrBackend, all_finite, tensor_to_vec, use_threads};
-use crate::graph::Graph;
+use crate::graph::{Graph, Run};
 use crate::ops::Mode;
 use crate::scores::{Seen, inverted, probes};
 use crate::{Device, Scores};
@@ -35,6 +35,8 @@ pub(crate) struct BlackBox {
     /// Whether its scores look like probabilities at first sight.
     like_probabilities: bool,
     device: Device,
+    /// Why it runs on ONNX Runtime, and what that loses, if it does.
+    pub(super) on_onnx: Option<String>,
 }
 
 /// A black box, and the steps that make logits of its scores.
@@ -79,6 +81,7 @@ impl BlackBox {
             scores,
             one_at_a_time: true,
             like_probabilities: false,
+            on_onnx: None,
             device,
         };
 
@@ -210,10 +213,14 @@ impl Body for Inverted {
     }
 
     fn layered(&self) -> Result<&Layered> {
-        Err(Error::Unsupported(format!(
+        Err(Error::Unsupported(self.model.on_onnx.clone().unwrap_or(format!(
             "TorchScript and tch modules hide their layers, so they have no coverage or features. {}",
             super::warning::HOW_TO_EXPORT
-        )))
+        ))))
+    }
+
+    fn without_gradients(&self) -> Option<&str> {
+        self.model.on_onnx.as_deref()
     }
 }
 

@@ -8,7 +8,7 @@ use tch::Tensor;
 use super::layered::Layered;
 use crate::Scores;
 use crate::backend::OrBackend;
-use crate::graph::Plan;
+use crate::graph::{Plan, Run};
 use crate::ops::Mode;
 use crate::scores::Seen;
 
@@ -27,12 +27,16 @@ pub(crate) trait Body: std::fmt::Debug + Send + Sync {
 
     /// Its layers, or the reason why they are out of reach.
     fn layered(&self) -> Result<&Layered>;
+
+    /// Why it gives no gradients, if it gives none.
+    fn without_gradients(&self) -> Option<&str> {
+        None
+    }
 }
 
 impl Body for Layered {
     fn logits(&self, images: &Tensor) -> Result<Tensor> {
-        let Plan { graph, quick, weights, .. } = &self.plan;
-        let graph = if images.requires_grad() { graph } else { quick };
+        let Plan { graph, weights, .. } = &self.plan;
         graph.logits(&weights.handles(), images, Mode::Inference, &mut |_, _| Ok(())).or_backend()
     }
 

@@ -8,7 +8,7 @@ use tch::Tensor;
 use super::body::{Decoded, Source};
 use super::layered::Layered;
 use crate::backend::{OrBackend, SharedTensors};
-use crate::graph::Graph;
+use crate::graph::{Graph, Run};
 use crate::ops::{Mode, Op, Unary};
 use crate::scores::{Tail, inverted, recovered};
 use crate::{Device, Scores};

@@ -1,12 +1,10 @@
 use cagfuzz_core::{Error, Fingerprint, ImageShape, Layout, Result};
-use cagfuzz_kernels::Kernels;
+use cagfuzz_runtime::Results;
 use tch::{TchError, Tensor};
 
-use crate::backend::{
-    OrBackend, SharedTensors, filled, tensor_bytes, tensor_to_vec, use_threads, with_values,
-};
-use crate::graph::{Graph, Plan};
-use crate::ops::Mode;
+use crate::backend::{OrBackend, SharedTensors, tensor_bytes, tensor_to_vec, use_threads};
+use crate::graph::{Graph, Plan, Run, by_position};
+use crate::ops::{Binary, Mode, Op};
 use crate::{Architecture, Device};
 
 /// A model whose layers are known.
@@ -19,13 +17,6 @@ pub(crate) struct Layered {
     pub(super) plan: Plan,
     pub(super) input_shape: ImageShape,
     pub(super) fingerprint: Fingerprint,
-}
-
-/// One chunk's results, row after row.
-pub(super) struct Tapped {
-    pub(super) logits: Vec<f32>,
-    pub(super) neurons: Vec<f32>,
-    pub(super) extremes: Vec<f32>,
 }
 
 impl Layered {
@@ -53,6 +44,25 @@ impl Layered {
         })
     }
 
+    /// Whether its first step on the pixels, but for moving and resizing them, is arithmetic with a constant.
+    pub(super) fn starts_with_arithmetic(&self) -> bool {
+        let moves = |op: &Op| {
+            matches!(
+                op,
+                Op::Input(_)
+                    | Op::Reshape(_)
+                    | Op::Permute(_)
+                    | Op::Slice(_)
+                    | Op::Gather(..)
+                    | Op::Resize(_)
+            )
+        };
+        let first = self.graph.nodes().iter().find(|node| node.varies && !moves(&node.op));
+        first.is_some_and(|node| {
+            matches!(node.op, Op::Binary(Binary::Add | Binary::Sub | Binary::Mul | Binary::Div))
+        })
+    }
+
     pub(super) fn layout(&self, every_element: bool) -> Result<Layout> {
         if self.plan.taps.is_empty() {
             return Err(Error::Unsupported("the model has no convolution or dense layer".into()));
@@ -65,18 +75,12 @@ impl Layered {
     }
 
     /// Runs normalised `images`, reducing each tap on the device while its output is still in cache.
-    pub(super) fn tapped(&self, images: &Tensor, every_element: bool) -> Result<Tapped> {
-        let Plan { graph, quick, weights, taps, kernels } = &self.plan;
-        // Winograd's rounding reaches past a window, and would make a constant element seem to vary.
-        let (graph, kernels) = if every_element { (graph, None) } else { (quick, *kernels) };
+    pub(super) fn tapped(&self, images: &Tensor, every_element: bool) -> Result<Results> {
+        let Plan { graph, weights, taps, .. } = &self.plan;
         let mut reduced: Vec<Option<[Tensor; 2]>> = taps.iter().map(|_| None).collect();
         let mut visit = |id, output: &Tensor| {
             if let Some(index) = taps.iter().position(|tap| tap.node == id) {
-                let values = taps[index].by_position(output)?;
-                reduced[index] = Some(match kernels {
-                    Some(kernels) => summarise(kernels, &values)?,
-                    None => reduce(&values, every_element)?,
-                });
+                reduced[index] = Some(reduce(&by_position(&taps[index], output)?, every_element)?);
             }
             Ok(())
         };
@@ -86,7 +90,7 @@ impl Layered {
             let parts = Vec::from_iter(reduced.iter().flatten().map(|both| &both[part]));
             tensor_to_vec(&Tensor::f_cat(&parts, 1).or_backend()?)
         };
-        Ok(Tapped { logits, neurons: joined(0)?, extremes: joined(1)? })
+        Ok(Results { logits, neurons: joined(0)?, extremes: joined(1)? })
     }
 }
 
@@ -100,19 +104,4 @@ fn reduce(values: &Tensor, every_element: bool) -> Result<[Tensor; 2], TchError>
         values.f_mean_dim(1, false, None)?
     };
     Ok([neurons, Tensor::f_stack(&extremes, 1)?])
-}
-
-/// As [`reduce`] to means, in one reading and not three.
-fn summarise(kernels: Kernels, values: &Tensor) -> Result<[Tensor; 2], TchError> {
-    let (count, positions, width) = values.size3()?;
-    let mut extremes = Vec::new();
-    let means = with_values(values, |values| {
-        filled(&[count, width], |means| {
-            let images = values.chunks((positions * width) as usize);
-            for (image, means) in images.zip(means.chunks_mut(width as usize)) {
-                extremes.extend(kernels.summarise(image, means));
-            }
-        })
-    })??;
-    Ok([means, Tensor::f_from_slice(&extremes)?.f_view([count, 2])?])
 }

@@ -106,6 +106,17 @@ impl Gains<'_> {
             (Op::Reduce(Reduction::Sum, _), _) => input / count(&node.shape),
             (Op::Reduce(Reduction::Length, _), _) => (input / count(&node.shape)).sqrt(),
             (Op::Softmax(_), _) => 0.5,
+            (Op::Resize(resize), _) => {
+                let from = self.graph.shape(node.inputs[0])[resize.axis];
+                let gain = |output| {
+                    resize
+                        .taps(from, output)
+                        .iter()
+                        .map(|(_, weight)| f64::from(weight.abs()))
+                        .sum()
+                };
+                (0..resize.size).map(gain).fold(0.0, f64::max)
+            }
             (Op::LogSoftmax(_) | Op::Binary(Binary::Add | Binary::Sub), _) => 2.0,
             (Op::Where, [Some(_), ..])
             | (

@@ -16,10 +16,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use cagfuzz_core::{Error, ImageBatch, Model, Result};
+use cagfuzz_runtime::{Pass, Results, Runtime, prepared};
 use tch::Tensor;
 
 use crate::backend::{OrBackend, even_chunk, images_to_tensor, map_chunks};
 use crate::export::{Export, Origin};
+use crate::graph::Tap;
 use crate::normalization::normalized;
 use crate::{Device, Loader, Normalization};
 use body::Reading;
@@ -30,7 +32,7 @@ pub(crate) use candidates::{Candidates, Output};
 pub(crate) use exported::Exported;
 pub(crate) use layered::Layered;
 
-/// An image classifier on libtorch, from a [`Loader`](crate::Loader) or a [`Trainer`](crate::Trainer).
+/// An image classifier, from a [`Loader`](crate::Loader) or a [`Trainer`](crate::Trainer).
 ///
 /// It runs batches of any size on the current rayon pool, with the same result for any number of
 /// threads. Cloning is cheap.
@@ -43,6 +45,8 @@ pub struct Network {
     class_names: Vec<String>,
     resize: Option<String>,
     every_element: bool,
+    runtime: Runtime,
+    pub(crate) takes_bytes: bool,
     pub(crate) origin: Option<Origin>,
     reading: Reading,
 }
@@ -72,6 +76,8 @@ impl Network {
             class_names: Vec::new(),
             resize: None,
             every_element: false,
+            runtime: Runtime::Quickest,
+            takes_bytes: false,
             origin: None,
             reading: Reading::LOGITS,
         })
@@ -123,6 +129,24 @@ impl Network {
         Self { every_element: true, ..self.clone() }
     }
 
+    /// The same network with its forward passes on `runtime`. A GPU and a black box have no choice.
+    #[must_use]
+    pub fn on(&self, runtime: Runtime) -> Self {
+        Self { runtime, ..self.clone() }
+    }
+
+    /// The same network with one more warning.
+    #[must_use]
+    pub fn with_warning(mut self, warning: impl Into<String>) -> Self {
+        self.warnings.push(warning.into());
+        self
+    }
+
+    /// Whether its own first step scales or shifts the pixels.
+    pub fn normalizes_itself(&self) -> bool {
+        self.takes_bytes || self.body.layered().is_ok_and(Layered::starts_with_arithmetic)
+    }
+
     /// Which built-in architecture it is, if it is one.
     pub fn architecture(&self) -> Option<crate::Architecture> {
         self.body.layered().ok()?.architecture
@@ -164,16 +188,43 @@ impl Network {
         even_chunk(rows, 1 << fitting.clamp(1, most).ilog2(), self.device)
     }
 
+    /// A pass that is quicker than libtorch's, if there is one.
+    fn pass(&self, taps: &[Tap], logits: bool) -> Result<Option<Arc<Pass>>> {
+        let passes = self.body.layered().ok().and_then(|layered| layered.plan.passes.as_ref());
+        passes.map_or(Ok(None), |passes| passes.pass(self.runtime, taps, logits))
+    }
+
+    /// Runs `pass` on chunks of `images`, which may be of any shape.
+    fn run(&self, pass: &Pass, images: &ImageBatch) -> Result<Vec<Results>> {
+        map_chunks(
+            self.device,
+            images.len(),
+            even_chunk(images.len(), pass.batch(), self.device),
+            |rows| {
+                pass.run(&prepared(&images.slice(rows), self.input_shape(), &self.normalization))
+            },
+        )
+    }
+
+    pub(crate) fn misses_onnx(&self) -> Result<bool> {
+        let passes = self.body.layered().ok().and_then(|layered| layered.plan.passes.as_ref());
+        passes.map_or(Ok(false), |passes| passes.misses_onnx())
+    }
+
+    fn check_shape(&self, images: &ImageBatch) -> Result<()> {
+        let (wanted, found) = (self.input_shape(), images.shape());
+        (wanted == found)
+            .then_some(())
+            .ok_or_else(|| Error::invalid(format!("the model takes {wanted} images, not {found}")))
+    }
+
     /// Runs `work` on normalised chunks of `images`.
     fn map_images<T: Send>(
         &self,
         images: &ImageBatch,
         work: impl Fn(&Tensor) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
-        if images.shape() != self.input_shape() {
-            let (wanted, found) = (self.input_shape(), images.shape());
-            return Err(Error::invalid(format!("the model takes {wanted} images, not {found}")));
-        }
+        self.check_shape(images)?;
         map_chunks(self.device, images.len(), self.chunk(images.len()), |rows| {
             let _no_grad = tch::no_grad_guard();
             let pixels = images_to_tensor(&images.slice(rows), self.device.0).or_backend()?;

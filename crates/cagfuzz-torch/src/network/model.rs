@@ -1,7 +1,7 @@
 //! A network as a [`Model`].
 
 use cagfuzz_core::{
-    Activations, Cotangent, Fingerprint, ImageBatch, ImageShape, Layout, Matrix, Model,
+    Activations, Cotangent, Error, Fingerprint, ImageBatch, ImageShape, Layout, Matrix, Model,
     Normalization, Outputs, Result,
 };
 
@@ -22,7 +22,11 @@ impl Model for Network {
     }
 
     fn logits(&self, images: &ImageBatch) -> Result<Matrix> {
-        let chunks = self.map_images(images, |x| tensor_to_vec(&self.body.logits(x)?))?;
+        self.check_shape(images)?;
+        let chunks = match self.pass(&[], true)? {
+            Some(pass) => self.run(&pass, images)?.into_iter().map(|chunk| chunk.logits).collect(),
+            None => self.map_images(images, |x| tensor_to_vec(&self.body.logits(x)?))?,
+        };
         Matrix::new(self.classes(), chunks.concat())
     }
 
@@ -33,7 +37,14 @@ impl Model for Network {
     fn tapped(&self, images: &ImageBatch) -> Result<Outputs> {
         let (layered, layout) = (self.body.layered()?, self.layout()?);
         let (mut logits, mut neurons, mut extremes) = (Vec::new(), Vec::new(), Vec::new());
-        for chunk in self.map_images(images, |x| layered.tapped(x, self.every_element))? {
+        self.check_shape(images)?;
+        // Winograd's rounding reaches past a window, and would make a constant element seem to vary.
+        let pass = if self.every_element { None } else { self.pass(&layered.plan.taps, true)? };
+        let chunks = match pass {
+            Some(pass) => self.run(&pass, images)?,
+            None => self.map_images(images, |x| layered.tapped(x, self.every_element))?,
+        };
+        for chunk in chunks {
             logits.extend(chunk.logits);
             neurons.extend(chunk.neurons);
             extremes.extend_from_slice(chunk.extremes.as_chunks().0);
@@ -42,7 +53,12 @@ impl Model for Network {
         Outputs::new(Matrix::new(self.classes(), logits)?, Some(activations))
     }
 
+    fn check_gradients(&self) -> Result<()> {
+        self.body.without_gradients().map_or(Ok(()), |why| Err(Error::Unsupported(why.into())))
+    }
+
     fn gradient(&self, pixels: &Matrix, cotangent: &mut Cotangent<'_>) -> Result<Matrix> {
+        self.check_gradients()?;
         gradient::of_pixels(self, pixels, cotangent, gradient::KEPT_VALUES)
     }
 

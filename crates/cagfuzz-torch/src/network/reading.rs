@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use cagfuzz_core::{Error, Fingerprint, ImageBatch, Result, advice};
+use cagfuzz_core::{Error, Fingerprint, ImageBatch, ImageShape, Result, advice};
 use tch::Tensor;
 
 use super::body::{Decoded, Source};
@@ -24,6 +24,26 @@ impl Loader {
             warnings.push("On a GPU, this model's own convolutions may round to TF32, so findings near the boundary may not fail elsewhere. Set NVIDIA_TF32_OVERRIDE=0 to prevent that.".into());
         }
         Network::reading(Arc::new(model), self, warnings)
+    }
+
+    /// A model that ONNX Runtime runs, since the importer gave this `refusal`.
+    pub(crate) fn on_onnx(
+        &self,
+        forward: Arc<Forward>,
+        shape: ImageShape,
+        of: Fingerprint,
+        refusal: &Error,
+    ) -> Result<Network> {
+        let (mut model, warnings) = BlackBox::probe(forward, shape, of, self.output, self.device)?;
+        let why = format!(
+            "runs on ONNX Runtime as a black box, with no coverage, features, gradients or hardening ({refusal})"
+        );
+        model.on_onnx = Some(format!("the model {why}"));
+        Network::reading(
+            Arc::new(model),
+            self,
+            [vec![format!("The model {why}.")], warnings].concat(),
+        )
     }
 }
 

@@ -10,6 +10,8 @@ pub(crate) const HOW_TO_EXPORT: &str = "In Python, build the model, load its wei
     normalisation in front with `torch.nn.Sequential`, and run \
     `torch.export.save(torch.export.export(model.eval(), (images,)), \"model.pt2\")`";
 
+pub(crate) const WITHOUT_ONNX: &str = "ONNX Runtime is not installed, so the model runs on libtorch, which is slower. `cargo xtask setup` installs it.";
+
 pub(crate) const ONE_LOGIT: &str =
     "The model gives one score. It is taken as the logit of class 1, against 0 for class 0.";
 

@@ -1,10 +1,8 @@
-//! What all operators share: shapes of one image, and tensors with the batch in front.
+//! Tensors with the batch in front of the shape that the graph gives them.
 
-use cagfuzz_core::{Error, Result, Rng};
+use cagfuzz_core::Rng;
+use cagfuzz_graph::ops::Shape;
 use tch::{TchError, Tensor};
-
-/// The sides of a tensor, for one image.
-pub(crate) type Shape = Vec<i64>;
 
 pub(super) type Computed = Result<Tensor, TchError>;
 
@@ -39,8 +37,4 @@ pub(super) fn merged(x: &Tensor, work: impl FnOnce(&Tensor) -> Computed) -> Comp
 /// The weight at `index` of `inputs` without its batch axis, if there is one.
 pub(super) fn weight(inputs: &[&Tensor], index: usize) -> Result<Option<Tensor>, TchError> {
     inputs.get(index).map(|weight| weight.f_squeeze_dim(0)).transpose()
-}
-
-pub(super) fn misfit(what: &str, shapes: &[&[i64]]) -> Error {
-    Error::invalid(format!("{what} cannot take inputs of shapes {shapes:?}"))
 }

@@ -1,119 +1,54 @@
 //! Operators that treat each value alone.
 
-use cagfuzz_core::Result;
-use serde::Serialize;
+use cagfuzz_graph::ops::{Binary, Unary};
 use tch::Tensor;
 
-use super::batch::{Computed, Mode, Shape, misfit};
+use super::batch::{Computed, Mode};
 use crate::backend::uniform;
 
-/// A function of one value.
-#[derive(Debug, Clone, Copy, Serialize)]
-pub(crate) enum Unary {
-    Relu,
-    /// Holds the slope below zero.
-    LeakyRelu(f64),
-    /// Holds the depth that it tends to below zero.
-    Elu(f64),
-    Clamp(f64, f64),
-    Sigmoid,
-    /// `slope * x + offset`, clamped to `[0, 1]`.
-    HardSigmoid {
-        slope: f64,
-        offset: f64,
-    },
-    HardSwish,
-    Silu,
-    Mish,
-    Softplus,
-    Gelu,
-    GeluByTanh,
-    Tanh,
-    Erf,
-    Exp,
-    Log,
-    Abs,
-    Neg,
-    Power(f64),
-    Floor,
-    Ceil,
-    Truncate,
-}
-
-impl Unary {
-    pub(super) fn run(self, x: &Tensor) -> Computed {
-        match self {
-            Self::Relu => x.f_relu(),
-            Self::LeakyRelu(slope) => x.f_where_self(&x.f_gt(0.0)?, &x.f_mul_scalar(slope)?),
-            Self::Elu(depth) => x.f_where_self(&x.f_gt(0.0)?, &x.f_elu()?.f_mul_scalar(depth)?),
-            Self::Clamp(low, high) => x.f_clamp(low, high),
-            Self::Sigmoid => x.f_sigmoid(),
-            Self::HardSigmoid { slope, offset } => {
-                x.f_mul_scalar(slope)?.f_add_scalar(offset)?.f_clamp(0.0, 1.0)
-            }
-            Self::HardSwish => x.f_hardswish(),
-            Self::Silu => x.f_silu(),
-            Self::Mish => x.f_mish(),
-            Self::Softplus => x.f_softplus(),
-            Self::Gelu => x.f_gelu("none"),
-            Self::GeluByTanh => x.f_gelu("tanh"),
-            Self::Tanh => x.f_tanh(),
-            Self::Erf => x.f_erf(),
-            Self::Exp => x.f_exp(),
-            Self::Log => x.f_log(),
-            Self::Abs => x.f_abs(),
-            Self::Neg => x.f_neg(),
-            Self::Power(exponent) => x.f_pow_tensor_scalar(exponent),
-            Self::Floor => x.f_floor(),
-            Self::Ceil => x.f_ceil(),
-            Self::Truncate => x.f_trunc(),
+pub(super) fn unary(unary: Unary, x: &Tensor) -> Computed {
+    match unary {
+        Unary::Relu => x.f_relu(),
+        Unary::LeakyRelu(slope) => x.f_where_self(&x.f_gt(0.0)?, &x.f_mul_scalar(slope)?),
+        Unary::Elu(depth) => x.f_where_self(&x.f_gt(0.0)?, &x.f_elu()?.f_mul_scalar(depth)?),
+        Unary::Clamp(low, high) => x.f_clamp(low, high),
+        Unary::Sigmoid => x.f_sigmoid(),
+        Unary::HardSigmoid { slope, offset } => {
+            x.f_mul_scalar(slope)?.f_add_scalar(offset)?.f_clamp(0.0, 1.0)
         }
+        Unary::HardSwish => x.f_hardswish(),
+        Unary::Silu => x.f_silu(),
+        Unary::Mish => x.f_mish(),
+        Unary::Softplus => x.f_softplus(),
+        Unary::Gelu => x.f_gelu("none"),
+        Unary::GeluByTanh => x.f_gelu("tanh"),
+        Unary::Tanh => x.f_tanh(),
+        Unary::Erf => x.f_erf(),
+        Unary::Exp => x.f_exp(),
+        Unary::Log => x.f_log(),
+        Unary::Abs => x.f_abs(),
+        Unary::Neg => x.f_neg(),
+        Unary::Power(exponent) => x.f_pow_tensor_scalar(exponent),
+        Unary::Floor => x.f_floor(),
+        Unary::Ceil => x.f_ceil(),
+        Unary::Truncate => x.f_trunc(),
     }
 }
 
-/// A function of two values. Comparisons give 1 or 0.
-#[derive(Debug, Clone, Copy, Serialize)]
-pub(crate) enum Binary {
-    Add,
-    Sub,
-    Mul,
-    Div,
-    Max,
-    Min,
-    /// The first where it is positive, else the product.
-    Prelu,
-    Power,
-    /// Has the sign of the divisor.
-    Remainder,
-    Equal,
-    Greater,
-}
-
-impl Binary {
-    pub(super) fn run(self, a: &Tensor, b: &Tensor) -> Computed {
-        match self {
-            Self::Add => a.f_add(b),
-            Self::Sub => a.f_sub(b),
-            Self::Mul => a.f_mul(b),
-            Self::Div => a.f_div(b),
-            Self::Max => a.f_maximum(b),
-            Self::Min => a.f_minimum(b),
-            Self::Prelu => a.f_where_self(&a.f_gt(0.0)?, &a.f_mul(b)?),
-            Self::Power => a.f_pow(b),
-            Self::Remainder => a.f_remainder_tensor(b),
-            Self::Equal => a.f_eq_tensor(b)?.f_to_kind(a.f_kind()?),
-            Self::Greater => a.f_gt_tensor(b)?.f_to_kind(a.f_kind()?),
-        }
+pub(super) fn binary(binary: Binary, a: &Tensor, b: &Tensor) -> Computed {
+    match binary {
+        Binary::Add => a.f_add(b),
+        Binary::Sub => a.f_sub(b),
+        Binary::Mul => a.f_mul(b),
+        Binary::Div => a.f_div(b),
+        Binary::Max => a.f_maximum(b),
+        Binary::Min => a.f_minimum(b),
+        Binary::Prelu => a.f_where_self(&a.f_gt(0.0)?, &a.f_mul(b)?),
+        Binary::Power => a.f_pow(b),
+        Binary::Remainder => a.f_remainder_tensor(b),
+        Binary::Equal => a.f_eq_tensor(b)?.f_to_kind(a.f_kind()?),
+        Binary::Greater => a.f_gt_tensor(b)?.f_to_kind(a.f_kind()?),
     }
-}
-
-/// The shape that two of one rank both stretch to.
-pub(super) fn broadcast(a: &[i64], b: &[i64]) -> Result<Shape> {
-    let stretches = |(&a, &b): (&i64, &i64)| a.min(b) == 1 || a == b;
-    if a.len() != b.len() || !a.iter().zip(b).all(stretches) {
-        return Err(misfit("broadcasting", &[a, b]));
-    }
-    Ok(a.iter().zip(b).map(|(&a, &b)| a.max(b)).collect())
 }
 
 pub(super) fn dropout(x: &Tensor, share: f64, mode: &mut Mode<'_>) -> Computed {

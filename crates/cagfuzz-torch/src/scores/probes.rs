@@ -60,7 +60,9 @@ fn pushed(run: &Run<'_>, shape: ImageShape) -> Result<Vec<f32>> {
         let scores = run(&images)?;
         rows.extend(tensor_to_vec(&scores)?);
         // A model without gradients has nothing more to show here.
-        let Ok(next) = stepped(&images, &scores, step) else { break };
+        let Some(Ok(next)) = scores.requires_grad().then(|| stepped(&images, &scores, step)) else {
+            break;
+        };
         images = next;
     }
     Ok(rows)

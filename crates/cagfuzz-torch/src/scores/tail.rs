@@ -9,7 +9,7 @@ use tch::{Device, Tensor};
 
 use super::Seen;
 use crate::backend::{OrBackend, tensor_to_vec, uniform};
-use crate::graph::{Graph, Id};
+use crate::graph::{Graph, Id, compute};
 use crate::ops::{Mode, Op};
 
 /// The last two take anything unbounded out of range, however it is scaled.
@@ -66,7 +66,7 @@ impl Tail {
         let node = &self.graph.nodes()[id];
         let inputs = node.inputs.iter().map(|&input| self.value(input));
         let inputs = inputs.collect::<Result<Vec<_>>>()?;
-        let value = node.compute(&inputs, weights, Device::Cpu, &mut Mode::Inference);
+        let value = compute(node, &inputs, weights, Device::Cpu, &mut Mode::Inference);
         self.values.insert(id, value.or_backend()?);
         Ok(())
     }

@@ -5,16 +5,16 @@ use tch::{Reduction, TchError, Tensor};
 
 use super::diverged;
 use super::roles::Roles;
-use crate::architecture::Blueprint;
 use crate::backend::{
     Adam, OrBackend, SharedTensors, all_finite, images_to_tensor, map_chunks, use_threads,
 };
-use crate::graph::Graph;
+use crate::graph::{Graph, Run};
 use crate::network::Layered;
 use crate::network::warning::HOW_TO_EXPORT;
 use crate::normalization::normalized;
 use crate::ops::Mode;
 use crate::{Architecture, Device, Network, Normalization};
+use cagfuzz_graph::{Blueprint, Slot, Start};
 
 /// The images that one thread takes of a batch, where no BatchNorm needs to see all of it.
 const CHUNK: usize = 32;
@@ -41,7 +41,7 @@ impl Learner {
         let weights = blueprint
             .slots
             .iter()
-            .map(|slot| slot.initial(key))
+            .map(|slot| initial(slot, key))
             .collect::<Result<Vec<_>, _>>()
             .or_backend()?;
         let roles = Roles::of(&blueprint.graph, None, |_| true)?;
@@ -181,4 +181,16 @@ fn copy(weight: &Tensor) -> Result<Tensor, TchError> {
 
 fn learned(weights: Vec<Tensor>) -> Vec<Tensor> {
     weights.into_iter().filter(Tensor::requires_grad).collect()
+}
+
+/// A weight before training.
+fn initial(slot: &Slot, key: RngKey) -> Result<Tensor, TchError> {
+    match slot.start {
+        Start::Random(bound) => {
+            crate::backend::uniform(&slot.shape, bound, &mut key.purpose(&slot.name).rng())
+        }
+        Start::Constant(value) => {
+            Tensor::f_full(&slot.shape, value, (tch::Kind::Float, tch::Device::Cpu))
+        }
+    }
 }

@@ -17,7 +17,7 @@ fn names(network: &Network) -> Vec<String> {
 
 #[test]
 fn logits_and_gradients_match_the_frameworks() {
-    assert_eq!(assert_all_agree(&fixture("")).len(), 18);
+    assert_eq!(assert_all_agree(&fixture("")).len(), 30);
 }
 
 #[test]

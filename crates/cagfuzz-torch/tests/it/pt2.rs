@@ -188,7 +188,7 @@ fn other_archives_from_pytorch_are_explained() {
         Loader::new().parse("net", &zipped(&entries, CompressionMethod::Stored))
     };
     assert_refused(holding("data.pkl"), &["state dict", "torch.export.save"]);
-    assert_refused(holding("serialized_exported_program.json"), &["newer PyTorch"]);
+    assert_refused(holding("serialized_exported_program.json"), &["PyTorch 2.9 or later"]);
     assert_refused(holding("archive_format"), &["no program"]);
     assert_refused(holding("constants.pkl"), &["cannot be loaded as TorchScript"]);
 }

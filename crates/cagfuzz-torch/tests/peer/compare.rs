@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use approx::abs_diff_eq;
 use cagfuzz_core::{Error, ImageBatch, ImageShape, Matrix, Model, Result};
 use cagfuzz_torch::backend::{WeightsFile, tensor_to_matrix};
-use cagfuzz_torch::{Device, Loader};
+use cagfuzz_torch::{Device, Loader, Runtime};
 
 /// As shares of the length of the expected vector. A ReLU near its kink moves a gradient more.
 const LOGIT_TOLERANCE: f32 = 1e-4;
@@ -54,7 +54,9 @@ fn compare(export: &Path, device: Device) -> Result<String> {
 
     let stem = export.file_stem().unwrap().to_str().unwrap();
     let loader = match export.extension().unwrap().to_str().unwrap() {
-        "safetensors" => Loader::new().architecture(stem.parse()?).input_shape(shape),
+        "safetensors" => {
+            Loader::new().architecture(stem.replace('_', ":").parse()?).input_shape(shape)
+        }
         "pt" if stem == "second" => Loader::new().input_shape(shape).output(2),
         "pt" => Loader::new().input_shape(shape),
         _ if stem == "any-size" => Loader::new().input_shape(shape),
@@ -67,12 +69,46 @@ fn compare(export: &Path, device: Device) -> Result<String> {
         let gradient = network.gradient(&pixels, &mut |_| Ok(cotangent.clone()))?;
         report += &within(", gradient", &gradient, &expected, GRADIENT_TOLERANCE)?;
     }
-    if let Ok(layout) = network.layout() {
-        let tapped = network.tapped(&images)?;
-        within("tapped logits", tapped.logits(), &logits, LOGIT_TOLERANCE)?;
-        let values = tapped.activations()?.values();
-        let mean = values.iter().sum::<f32>() / values.len() as f32;
-        report += &format!(", {} neurons of mean {mean:.4}", layout.neurons());
+    let is_black_box =
+        export.extension().is_some_and(|own| own == "pt") || stem.starts_with("black-box");
+    if is_black_box {
+        return network.layout().map_or(Ok(report), |_| Err(Error::invalid("it shows its layers")));
+    }
+    // A single operator may have no layer, but it is still a graph.
+    network.check_gradients()?;
+    let read = |runtime| {
+        let (network, mut rows) = (network.on(runtime), Vec::new());
+        within(
+            &format!("logits on {runtime:?}"),
+            &network.logits(&images)?,
+            &logits,
+            LOGIT_TOLERANCE,
+        )?;
+        if network.layout().is_ok() {
+            let tapped = network.tapped(&images)?;
+            within(
+                &format!("tapped logits on {runtime:?}"),
+                tapped.logits(),
+                &logits,
+                LOGIT_TOLERANCE,
+            )?;
+            let activations = tapped.activations()?;
+            for values in
+                [activations.values(), activations.extremes().unwrap_or_default().as_flattened()]
+            {
+                rows.push(Matrix::new(1, values.into())?);
+            }
+            rows.push(network.features(&images, None)?);
+        }
+        Ok::<_, Error>(rows)
+    };
+    let expected = read(Runtime::Libtorch)?;
+    for runtime in [Runtime::Quickest, Runtime::Onnx] {
+        for ((what, found), expected) in
+            ["neurons", "extremes", "features"].iter().zip(read(runtime)?).zip(&expected)
+        {
+            within(&format!("{what} on {runtime:?}"), &found, expected, LOGIT_TOLERANCE)?;
+        }
     }
     Ok(report)
 }

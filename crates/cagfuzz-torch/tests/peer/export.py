@@ -5,7 +5,7 @@
 
 Each case is a folder with `answers.safetensors` and one file for each way of exporting it.
 The groups are those in `GROUPS`; `fixtures` remakes `tests/fixtures`. It needs torch, torchvision,
-timm, onnx, onnxscript and onnxruntime, and for `keras` also tensorflow and tf2onnx.
+timm, transformers, onnx, onnxscript and onnxruntime, and for `keras` also tensorflow and tf2onnx.
 """
 
 # mypy: disable-error-code="import-untyped, import-not-found"
@@ -21,12 +21,14 @@ from exporters import Cases
 from keras_cases import keras_models
 from onnx_cases import attributes
 from torch_cases import architectures, families, fixtures, operators
+from user_cases import shipped
 
 GROUPS: dict[str, Callable[[], Cases]] = {
     "operators": operators,
     "attributes": attributes,
     "families": families,
     "architectures": architectures,
+    "shipped": shipped,
     "keras": keras_models,
     "fixtures": fixtures,
 }

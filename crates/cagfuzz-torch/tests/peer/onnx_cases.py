@@ -4,6 +4,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,13 @@ import onnxruntime
 import torch
 from exporters import Cases, pixels, write_answers
 from onnx import helper, numpy_helper
+
+ROUNDINGS = ["floor", "ceil", "round_prefer_floor", "round_prefer_ceil"]
+MAPPINGS = ["half_pixel", "pytorch_half_pixel", "asymmetric", "align_corners"]
+
+
+def scales(rows: float, columns: float) -> Any:
+    return np.array([1, 1, rows, columns], np.float32)
 
 
 def node_case(
@@ -25,6 +33,7 @@ def node_case(
     ]
     names = [f"operand{index}" for index in range(len(arrays))]
     flat = kind == "Gemm"
+    names = [name if x.size else "" for name, x in zip(names, arrays, strict=True)]
     nodes = [
         helper.make_node("Flatten" if flat else "Identity", ["image"], ["x"]),
         helper.make_node(kind, ["x", *names], ["y"], **attributes),
@@ -37,7 +46,11 @@ def node_case(
         kind,
         [helper.make_tensor_value_info("image", onnx.TensorProto.FLOAT, [1, 3, 7, 6])],
         [helper.make_tensor_value_info("logits", onnx.TensorProto.FLOAT, None)],
-        [numpy_helper.from_array(x, n) for x, n in zip(arrays, names, strict=True)],
+        [
+            numpy_helper.from_array(x, n)
+            for x, n in zip(arrays, names, strict=True)
+            if n
+        ],
     )
     opsets = [helper.make_opsetid("", opset)]
     model = helper.make_model(graph, opset_imports=opsets, ir_version=9)
@@ -98,6 +111,24 @@ def attributes() -> Cases:
         (17, "LayerNormalization", [(7, 6)], {"axis": 2, "epsilon": 0.1}),
         (21, "GroupNormalization", [(3,), (3,)], {"num_groups": 1}),
         (9, "BatchNormalization", [(3,)] * 4, {"epsilon": 0.1}),
+        (13, "LRN", [], {"size": 3, "alpha": 2.0, "beta": 0.6, "bias": 1.5}),
+        (13, "ReduceMin", [], {"axes": [2]}),
+        (9, "Upsample", [scales(2, 1.5)], {}),
+        (9, "Upsample", [scales(2, 1.5)], {"mode": "linear"}),
+        (10, "Resize", [scales(0.6, 2)], {"mode": "linear"}),
     ]
+    filters: list[dict[str, Any]] = [
+        *({"nearest_mode": way} for way in ROUNDINGS),
+        {"mode": "linear"},
+        {"mode": "cubic"},
+        {"mode": "cubic", "cubic_coeff_a": -0.5, "exclude_outside": 1},
+        {"mode": "linear", "antialias": 1},
+        {"mode": "cubic", "antialias": 1, "exclude_outside": 1},
+    ]
+    none = np.zeros(0, np.float32)
+    targets = [[none, scales(0.6, 1.7)], [none, none, [1, 3, 14, 4]]]
+    for settings, mapping, target in product(filters, MAPPINGS, targets):
+        mapped = settings | {"coordinate_transformation_mode": mapping}
+        cases.append((19, "Resize", target, mapped))
     for number, case in enumerate(cases):
         yield f"onnx-{number:02}-{case[1]}", partial(node_case, *case)

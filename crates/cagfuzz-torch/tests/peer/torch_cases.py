@@ -27,6 +27,7 @@ from keras_cases import keras_models
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torchvision import models
+from user_cases import shipped
 
 
 def narrow_vgg() -> nn.Module:
@@ -340,4 +341,5 @@ def fixtures() -> Cases:
     for build, size, names in chosen:
         exporters = {name: compact(every[name]) for name in names}
         yield build.__name__.lower(), partial(torch_case, build, size, exporters)
+    yield from shipped(compact, every=False)
     yield next(keras_models())

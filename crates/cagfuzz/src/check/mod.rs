@@ -5,7 +5,7 @@ mod class_order;
 mod preprocessing;
 mod remedies;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use cagfuzz_core::{Advice, Dataset, Error, Model, NO_ANSWER, Result, RngKey, Sample, advice};
 use serde::Serialize;
@@ -182,6 +182,8 @@ pub(crate) fn check_numbered(
                 // The verdict is settled if it is near chance, so all answers may help to name the cause.
                 let answers = if check.near_chance { &answers } else { &sample };
                 let orders = class_order::candidates(data, model.classes(), answers);
+                let known = HashMap::<_, _>::from_iter(by_index.iter().copied());
+                let judged = Vec::from_iter(judged.iter().filter_map(|index| Some((*index, *known.get(index)?))));
                 check.remedy = remedies::search(model, data, &judged, (&orders, numbering), on_event)?;
             }
             check.warnings.extend(doubts);

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use cagfuzz_core::{Advice, Dataset, ImageBatch, Model, Result, Setting, answer};
+use cagfuzz_core::{Advice, Dataset, Error, ImageBatch, Model, Result, Setting, answer};
 
 use super::change::Change;
 use super::class_order::{Numbering, Renumbering};
@@ -10,8 +10,9 @@ use super::preprocessing;
 use crate::statistics::skill;
 use crate::{Event, OnEvent};
 
-/// Images that every preprocessing is tried on; only the best few go on to the whole sample.
-const HEAT_IMAGES: usize = 32;
+/// Every preprocessing is tried on this many of the images that the model gets wrong, in two halves.
+/// Only the best few go on to the whole sample.
+const HEAT_IMAGES: usize = 24;
 const FINALISTS: usize = 3;
 /// How many standard errors a remedy must gain by (McNemar's test), since many are tried.
 const CERTAINTY: f64 = 2.8;
@@ -43,15 +44,9 @@ impl<'a> Score<'a> {
     }
 
     /// Under the best of `orders`; a tie goes to the earlier.
-    fn best(
-        model: &dyn Model,
-        images: &ImageBatch,
-        labels: &[usize],
-        orders: &'a [Change<Renumbering>],
-    ) -> Result<Self> {
-        let predicted: Vec<_> = model.logits(images)?.iter().map(answer).collect();
-        let scores = orders.iter().map(|order| Self::new(&predicted, labels, order));
-        Ok(scores.min_by_key(Self::rank).expect("no change is always an order"))
+    fn best(predicted: &[usize], labels: &[usize], orders: &'a [Change<Renumbering>]) -> Self {
+        let scores = orders.iter().map(|order| Self::new(predicted, labels, order));
+        scores.min_by_key(Self::rank).expect("no change is always an order")
     }
 
     fn count(&self) -> usize {
@@ -84,37 +79,73 @@ fn count(right: &[bool]) -> usize {
     right.iter().filter(|&&right| right).count()
 }
 
-/// Tries every usual preprocessing with every likely class order, on the first of `indices`.
+fn predict(model: &dyn Model, images: &ImageBatch) -> Result<Vec<usize>> {
+    Ok(model.logits(images)?.iter().map(answer).collect())
+}
+
+/// Images that have been read once already.
+fn load(data: &dyn Dataset, indices: &[usize]) -> Result<ImageBatch> {
+    let loaded = data.load(indices)?;
+    loaded
+        .skipped()
+        .first()
+        .map_or(Ok(loaded.images().clone()), |gone| Err(Error::invalid(gone.reason.clone())))
+}
+
+/// Tries every usual preprocessing with every likely class order, on the first of `answers`, which pair an image with its class as things stand.
 pub(super) fn search(
     model: &dyn Model,
     data: &dyn Dataset,
-    indices: &[usize],
+    answers: &[(usize, usize)],
     (orders, numbering): (&[Change<Renumbering>], &Numbering),
     on_event: &mut OnEvent<'_>,
 ) -> Result<Option<Remedy>> {
-    let labelled = indices.iter().copied().filter(|&index| data.label(index).is_some());
-    let sample = data.load(&labelled.take(2 * data.shape().batch_len()).collect::<Vec<_>>())?;
-    let labels: Vec<_> = sample.indices().iter().filter_map(|&index| data.label(index)).collect();
-    let candidates = preprocessing::candidates(model)?;
-    let (mut done, total) = (0, 1 + candidates.len() + FINALISTS);
-    let mut score = |model: &dyn Model, images: &ImageBatch| {
+    let labelled = answers.iter().filter(|(index, _)| data.label(*index).is_some());
+    let (indices, predicted): (Vec<_>, Vec<_>) =
+        labelled.take(2 * data.shape().batch_len()).copied().unzip();
+    let labels = Vec::from_iter(indices.iter().filter_map(|&index| data.label(index)));
+    let (reordered, before) =
+        (Score::best(&predicted, &labels, orders), Score::new(&predicted, &labels, &orders[0]));
+    let mut candidates = preprocessing::candidates(model)?;
+    candidates.retain(|change| change.value.pixels() != model.pixels());
+    let (mut done, total) = (0, candidates.len() + FINALISTS);
+    let mut progress = || {
         on_event(Event::Diagnosing { done, total });
         done += 1;
-        Score::best(model, images, &labels, orders)
     };
 
-    let reordered = score(model, sample.images())?;
-    let before = Score::new(&reordered.predicted, &labels, &orders[0]);
-    let heat = sample.images().slice(0..labels.len().min(HEAT_IMAGES));
+    // A remedy gains only by mending wrong images, and cannot be certain with fewer than this share of them.
+    let wrong = Vec::from_iter((0..labels.len()).filter(|&row| !before.right[row]));
+    let least_share = CERTAINTY * CERTAINTY / wrong.len() as f64;
+    let heat = &wrong[..wrong.len().min(HEAT_IMAGES)];
+    let heat_labels = Vec::from_iter(heat.iter().map(|&row| labels[row]));
+    let heat = load(data, &Vec::from_iter(heat.iter().map(|&row| indices[row])))?;
     let mut entrants = Vec::new();
-    for change in &candidates {
-        entrants.push((score(change.value.as_ref(), &heat)?, change));
+    for change in candidates.iter().filter(|_| least_share <= 1.0 || reordered.reorders()) {
+        progress();
+        let (mut predicted, half) = (Vec::new(), heat.len().div_ceil(2));
+        for (rows, slack) in
+            [(0..half, 0.4), (half..heat.len(), if heat.len() == wrong.len() { 1.0 } else { 0.6 })]
+        {
+            predicted.extend(predict(change.value.as_ref(), &heat.slice(rows))?);
+            let score = Score::best(&predicted, &heat_labels, orders);
+            if (score.count() as f64) < slack * least_share.min(1.0) * predicted.len() as f64 {
+                break;
+            } else if predicted.len() == heat.len() {
+                entrants.push((score, change));
+                break;
+            }
+        }
     }
-    entrants.retain(|(score, _)| score.count() > count(&before.right[..heat.len()]));
     entrants.sort_by_key(|(score, _)| score.rank());
+    let sample = if entrants.is_empty() { heat } else { load(data, &indices)? };
     let mut finalists = Vec::new();
     for (_, change) in entrants.into_iter().take(FINALISTS) {
-        finalists.push((score(change.value.as_ref(), sample.images())?, change));
+        progress();
+        finalists.push((
+            Score::best(&predict(change.value.as_ref(), &sample)?, &labels, orders),
+            change,
+        ));
     }
 
     // Where classes differ by colour, swapped channels look just like swapped classes.

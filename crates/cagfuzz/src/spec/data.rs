@@ -1,7 +1,7 @@
 use std::path::{Path, PathBuf};
 
 use cagfuzz_core::{Dataset, Error, ImageShape, Result};
-use cagfuzz_data::{ClassOrder, Reader, Resize, read_class_names};
+use cagfuzz_data::{ClassOrder, Reader, Resize, imagenet_classes, read_class_names};
 use serde_json::{Value, json};
 
 use super::fields::{Parse, settings};
@@ -31,7 +31,7 @@ settings! {
     }
 }
 
-/// The model's class names, in the order of its outputs. A spec may give a list, a file, or names between commas.
+/// The model's class names, in the order of its outputs. A spec may give a list, a file, names between commas, or `imagenet`.
 #[derive(Debug, Clone)]
 pub struct Classes(pub Vec<String>);
 
@@ -42,11 +42,12 @@ impl Parse for Classes {
         }
         let file = PathBuf::parse(value, folder)?;
         match value.as_str() {
-            _ if file.exists() => read_class_names(file).map(Self),
+            _ if file.is_file() => read_class_names(file).map(Self),
+            Some("imagenet") => Ok(Self(imagenet_classes())),
             Some(names) if names.contains(',') => {
                 Ok(Self(names.split(',').map(|name| name.trim().into()).collect()))
             }
-            _ => Err(Error::file(file, "does not exist; give a file, or names between commas")),
+            _ => Err(Error::file(file, "is no file; give a file, or names between commas")),
         }
     }
 

@@ -180,7 +180,7 @@ impl GateSpec {
         let mut open = |shape| {
             let mut spec = spec.clone();
             spec.input_shape = shape;
-            spec.load(device, host.on_event)
+            spec.load_with(&|loader| loader.device(device).for_features(), host.on_event)
         };
         let grey = given.map(|rgb| ImageShape::new(1, rgb.height(), rgb.width())).transpose()?;
         let opened = open(given).or_else(|error| match (error.root(), grey) {

@@ -31,7 +31,17 @@ pub(super) struct Method {
 
 impl Method {
     /// This is cheap, so that a mistake is reported before anything is trained.
-    pub(super) fn open(spec: SearchSpec, task: &Task<'_>, host: &mut Host<'_>) -> Result<Self> {
+    pub(super) fn open(mut spec: SearchSpec, task: &Task<'_>, host: &mut Host<'_>) -> Result<Self> {
+        if let Err(cause) = task.model().check_gradients() {
+            if spec.search == Some(SearchName::Gradient) && spec.surrogate.is_empty() {
+                return Err(cause.advise(advice!(
+                    "give a {} to take gradients from, or another {}",
+                    surrogate,
+                    search
+                )));
+            }
+            spec.black_box = true;
+        }
         let criteria = spec.criteria(task.model().layout().is_ok())?;
         if criteria.iter().any(|specs| !specs.is_empty()) {
             CriterionSpec::profile(criteria.iter().flatten(), &task.model().layout()?)?;
@@ -44,6 +54,7 @@ impl Method {
             given.map(|path| AnyAeg::open(path, task.data(), task.common.device)).transpose()?;
         let method =
             Self { surrogates: task.companions(&spec.surrogate, host)?, aeg, criteria, spec };
+        method.surrogates.iter().try_for_each(|own| own.check_gradients())?;
         if method.is_paired() && method.spec.needs_latent_aeg() {
             return Err(advice!("{}, {} and {} steer the default AEG's latent space, and the published AEG has none; give a default one with {}", aeg_limit, surrogate, search, aeg).error());
         }

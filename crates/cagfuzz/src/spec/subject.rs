@@ -99,7 +99,8 @@ impl Subject {
             Ok::<_, Error>((subject, check?))
         };
         let (left_out, (mut subject, mut check)) = match (checked(false), checking) {
-            (Ok((_, Check { near_chance: true, warnings, .. })), Checking::NoLabels) => {
+            (Ok((own, Check { near_chance: true, mut warnings, .. })), Checking::NoLabels) => {
+                warnings.retain(|warning| !own.model.warnings().contains(warning));
                 (Some(warnings.join(" ")), checked(true)?)
             }
             (Err(cause), Checking::NoLabels) => {

@@ -162,6 +162,24 @@ pub(super) fn group_norm(call: &mut Call<'_>) -> Result<Id> {
     common::group_norm(call, x, groups, epsilon)
 }
 
+/// Divides each value by a power of the mean square of the channels around it.
+pub(super) fn local_response_norm(call: &mut Call<'_>) -> Result<Id> {
+    let (x, size): (Id, i64) = (call.get("self")?, call.get("size")?);
+    let (alpha, beta, bias): (f64, f64, f64) =
+        (call.or("alpha", 1e-4)?, call.or("beta", 0.75)?, call.or("bias", 1.0)?);
+    let squares = call.net.unary(Unary::Power(2.0), x)?;
+    let squares =
+        call.net.reshape(squares, &[call.net.side(x, 0)?, 1, call.net.side(x, 1)?, -1])?;
+    let squares =
+        call.net.pad(squares, &[[(size - 1) / 2, size / 2], [0, 0]], PadMode::Constant(0.0))?;
+    let means = common::mean_of_rows(call, squares, size)?;
+    let means = call.net.reshape(means, &call.net.shape(x))?;
+    let scaled = call.net.scaled(means, alpha)?;
+    let base = call.net.with_scalar(Binary::Add, scaled, bias)?;
+    let factor = call.net.unary(Unary::Power(-beta), base)?;
+    call.net.binary(Binary::Mul, x, factor)
+}
+
 pub(super) fn dropout(call: &mut Call<'_>) -> Result<Id> {
     call.skip("seed");
     let (x, share) = (call.get("self")?, call.or("ratio", 0.5)?);

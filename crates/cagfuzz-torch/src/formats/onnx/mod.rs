@@ -1,42 +1,57 @@
 //! ONNX files.
 
+mod black_box;
 mod layers;
 mod names;
 mod operators;
-mod proto;
+mod resize;
 mod rewrite;
 mod tensors;
 mod types;
 mod weights;
 
+use std::collections::HashSet;
 use std::ops::RangeInclusive;
 use std::path::Path;
 
 use cagfuzz_core::{Error, Result};
 
-use self::proto::{Attribute, Graph, Model, Node, ValueInfo};
 use crate::export::Export;
 use crate::import::{self, Arg, Effect, Program, Step, Stored};
 use crate::network::Output;
 use crate::{Loader, Network};
+use cagfuzz_runtime::onnx::proto::{self, Attribute, Graph, Model, Node, ValueInfo};
 
 pub(super) use rewrite::rewrite;
 
 /// The opsets whose meaning for the supported operators is known.
 const OPSETS: RangeInclusive<i64> = 7..=29;
 
-/// Stored tensors by the name that nodes know them by.
 use self::types::Tensors;
 
 pub(super) fn read(bytes: &[u8], folder: Option<&Path>, loader: &Loader) -> Result<Network> {
-    let Model { graph, opsets } = proto::decode(bytes)?;
+    match imported(bytes, folder, loader) {
+        Err(refusal) if matches!(refusal.root(), Error::Unsupported(_)) => {
+            black_box::open(bytes, folder, loader, &refusal).map_err(|cause| match cause.root() {
+                Error::Backend(_) => {
+                    Error::context(format!("{refusal}. Nor does it run as a black box"), cause)
+                }
+                _ => cause,
+            })
+        }
+        network => network,
+    }
+}
+
+fn imported(bytes: &[u8], folder: Option<&Path>, loader: &Loader) -> Result<Network> {
+    let Model { graph, opsets, .. } = proto::decode(bytes)?;
     let opset = opsets.iter().find(|opset| is_standard(&opset.domain));
     let (Some(graph), Some(opset)) = (graph, opset.map(|opset| opset.version)) else {
         return Err(Error::invalid("is a damaged or incomplete ONNX file (no graph or opset)"));
     };
     if !OPSETS.contains(&opset) {
-        return Err(Error::invalid(format!(
-            "uses ONNX opset {opset}, and this CAGFuzz reads {} to {}; export it with one of those",
+        return Err(Error::Unsupported(format!(
+            "uses ONNX opset {opset}, and the importer reads {} to {}",
             OPSETS.start(),
             OPSETS.end()
         )));
@@ -55,22 +70,32 @@ fn is_standard(domain: &str) -> bool {
     matches!(domain, "" | "ai.onnx")
 }
 
-fn program(graph: Graph, opset: i64) -> Result<(Program, Tensors)> {
-    let Graph { mut nodes, initializers, inputs, outputs } = graph;
-    let mut tensors: Tensors = initializers.into_iter().map(|t| (t.name.clone(), t)).collect();
+/// The name and sides of its one input, and whether that is of bytes.
+fn image_input(graph: &Graph) -> Result<(String, Vec<Option<i64>>, bool)> {
     // Older files list their weights as inputs too.
-    let inputs: Vec<_> = inputs.iter().filter(|input| !tensors.contains_key(&input.name)).collect();
+    let weights = HashSet::<_>::from_iter(graph.initializers.iter().map(|tensor| &tensor.name));
+    let inputs = Vec::from_iter(graph.inputs.iter().filter(|input| !weights.contains(&input.name)));
     let [input] = inputs[..] else {
         let count = inputs.len();
         return Err(Error::invalid(format!("takes {count} tensors, where a classifier takes one")));
     };
-    let Some((_, sides)) = input.tensor().filter(|(element, _)| weights::is_float(*element)) else {
-        return Err(Error::invalid("does not take floats; export it with a float input"));
-    };
-    types::settle_casts(&mut nodes, &tensors);
+    match input.tensor() {
+        Some((element, sides)) if element == proto::UINT8 || weights::is_float(element) => {
+            Ok((input.name.clone(), sides, element == proto::UINT8))
+        }
+        _ => Err(Error::invalid("takes neither floats nor bytes; export it with a float input")),
+    }
+}
+
+fn program(graph: Graph, opset: i64) -> Result<(Program, Tensors)> {
+    let (input, sides, bytes) = image_input(&graph)?;
+    let Graph { mut nodes, initializers, outputs, .. } = graph;
+    let mut tensors: Tensors = initializers.into_iter().map(|t| (t.name.clone(), t)).collect();
+    types::settle(&mut nodes, &tensors, bytes.then_some(&input));
     let program = Program {
-        input: input.name.clone(),
+        input,
         sides,
+        bytes,
         steps: nodes.into_iter().map(|node| step(node, &mut tensors)).collect(),
         outputs: outputs.iter().map(output).collect(),
         opset,

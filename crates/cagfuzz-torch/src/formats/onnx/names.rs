@@ -1,6 +1,6 @@
 //! Recovers the name that an author gave a layer from what each exporter makes of it.
 
-use super::proto::Node;
+use cagfuzz_runtime::onnx::proto::Node;
 
 /// Holds a Python list of the enclosing modules' paths, then the operator's own name.
 const SCOPES: &str = "pkg.torch.onnx.name_scopes";

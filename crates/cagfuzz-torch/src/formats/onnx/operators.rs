@@ -1,6 +1,6 @@
 //! The ONNX operators that are supported, each with names for its inputs.
 
-use super::{layers, tensors};
+use super::{layers, resize, tensors};
 use crate::import::Lower;
 use crate::import::common::{self, binary, tuned, unary};
 use crate::ops::{Binary, Op, Reduction, Unary};
@@ -23,6 +23,9 @@ const OPERATORS: &[(&str, Inputs, Lower)] = &[
     ("LayerNormalization", WEIGHTED, layers::layer_norm),
     ("GroupNormalization", WEIGHTED, layers::group_norm),
     ("InstanceNormalization", WEIGHTED, layers::group_norm),
+    ("LRN", ONE, layers::local_response_norm),
+    ("Resize", &["self", "roi", "scales", "sizes"], resize::resize),
+    ("Upsample", &["self", "scales"], resize::resize),
     ("MaxPool", ONE, layers::max_pool),
     ("AveragePool", ONE, layers::average_pool),
     ("GlobalAveragePool", ONE, |call| layers::global_pool(call, Reduction::Mean)),
@@ -64,7 +67,11 @@ const OPERATORS: &[(&str, Inputs, Lower)] = &[
     ("Min", ANY_NUMBER, |call| tensors::combine(call, Binary::Min)),
     ("Equal", TWO, |call| binary(call, Binary::Equal)),
     ("Greater", TWO, |call| binary(call, Binary::Greater)),
+    ("GreaterOrEqual", TWO, |call| common::at_least(call, ["self", "other"])),
     ("Less", TWO, common::less),
+    ("LessOrEqual", TWO, |call| common::at_least(call, ["other", "self"])),
+    ("And", TWO, |call| binary(call, Binary::Min)),
+    ("Or", TWO, |call| binary(call, Binary::Max)),
     ("Not", ONE, common::not),
     ("IsNaN", ONE, tensors::is_nan),
     ("Where", &["condition", "self", "other"], common::select_where),
@@ -72,6 +79,7 @@ const OPERATORS: &[(&str, Inputs, Lower)] = &[
     ("ReduceSum", WITH_AXES, |call| tensors::reduce(call, Reduction::Sum)),
     ("ReduceProd", WITH_AXES, |call| tensors::reduce(call, Reduction::Product)),
     ("ReduceMax", WITH_AXES, |call| tensors::reduce(call, Reduction::Max)),
+    ("ReduceMin", WITH_AXES, |call| common::mirrored(call, tensors::reduce_value)),
     ("ReduceL2", WITH_AXES, |call| tensors::reduce(call, Reduction::Length)),
     ("Reshape", &["self", "shape"], tensors::reshape),
     ("Flatten", ONE, tensors::flatten),

@@ -5,11 +5,11 @@ use std::path::Path;
 use cagfuzz_core::{Error, Result};
 use prost::{Message, encode_length_delimiter};
 
-use super::proto::{self, Field};
 use super::weights;
 use crate::backend::OrBackend;
 use crate::backend::tensor_bytes;
 use crate::export::Changes;
+use cagfuzz_runtime::onnx::proto::{self, Field};
 
 const GRAPH: usize = 7;
 const INITIALIZER: usize = 5;

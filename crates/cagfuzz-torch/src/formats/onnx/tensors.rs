@@ -2,7 +2,9 @@
 
 use cagfuzz_core::{Error, Result};
 
-use super::weights::{self, BOOL, INT32, INT64};
+use cagfuzz_runtime::onnx::proto::{BOOL, INT32, INT64};
+
+use super::weights;
 use crate::graph::Id;
 use crate::import::{Call, common, unsupported};
 use crate::ops::{Binary, PadMode, Reduction, Unary};
@@ -38,7 +40,12 @@ pub(super) fn is_nan(call: &mut Call<'_>) -> Result<Id> {
 }
 
 pub(super) fn reduce(call: &mut Call<'_>, how: Reduction) -> Result<Id> {
-    let (x, axes): (Id, Vec<i64>) = (call.get("self")?, call.or("axes", Vec::new())?);
+    let x = call.get("self")?;
+    reduce_value(call, how, x)
+}
+
+pub(super) fn reduce_value(call: &mut Call<'_>, how: Reduction, x: Id) -> Result<Id> {
+    let axes: Vec<i64> = call.or("axes", Vec::new())?;
     let keep = call.or("keepdims", true)?;
     match (call.or("noop_with_empty_axes", false)? && axes.is_empty(), how) {
         (true, Reduction::Length) => call.net.unary(Unary::Abs, x),

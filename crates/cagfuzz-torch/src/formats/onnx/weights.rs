@@ -7,15 +7,10 @@ use std::path::{Component, Path, PathBuf};
 use cagfuzz_core::{Error, Result};
 use tch::{Kind, Tensor};
 
-use super::proto;
 use crate::backend::OrBackend;
 use crate::import::tensor_from_bytes;
 use crate::limits;
-
-pub(super) const FLOAT: i32 = 1;
-pub(super) const INT32: i32 = 6;
-pub(super) const INT64: i32 = 7;
-pub(super) const BOOL: i32 = 9;
+use cagfuzz_runtime::onnx::proto::{self, BOOL, DOUBLE, FLOAT, FLOAT16, INT32, INT64};
 
 /// The type that ONNX gives this number. Booleans are read as bytes.
 fn kind(data_type: i32) -> Option<Kind> {
@@ -24,8 +19,8 @@ fn kind(data_type: i32) -> Option<Kind> {
         INT32 => Kind::Int,
         INT64 => Kind::Int64,
         BOOL => Kind::Uint8,
-        10 => Kind::Half,
-        11 => Kind::Double,
+        FLOAT16 => Kind::Half,
+        DOUBLE => Kind::Double,
         16 => Kind::BFloat16,
         _ => return None,
     })
@@ -37,10 +32,7 @@ pub(super) fn is_float(data_type: i32) -> bool {
 
 pub(super) fn load(stored: proto::Tensor, folder: Option<&Path>) -> Result<Tensor> {
     let Some(kind) = kind(stored.data_type) else {
-        return Err(Error::invalid(format!(
-            "data type {} is not supported; export the model with float weights",
-            stored.data_type
-        )));
+        return Err(Error::Unsupported(format!("data type {} is not supported", stored.data_type)));
     };
     if stored.dims.contains(&0) {
         return Tensor::f_from_slice::<f32>(&[]).or_backend();
@@ -58,20 +50,37 @@ pub(super) fn load(stored: proto::Tensor, folder: Option<&Path>) -> Result<Tenso
     tensor_from_bytes(&bytes, &stored.dims, kind)
 }
 
+fn entry<'e>(entries: &'e [proto::Entry], key: &str) -> Option<&'e str> {
+    entries.iter().find(|entry| entry.key == key).map(|entry| entry.value.as_str())
+}
+
+/// The name that `entries` give a side file, and where that lies.
+pub(super) fn side_file<'e>(
+    entries: &'e [proto::Entry],
+    folder: Option<&Path>,
+) -> Result<(&'e str, PathBuf)> {
+    let location =
+        entry(entries, "location").ok_or_else(|| Error::invalid("its side file is not named"))?;
+    let folder = folder.ok_or_else(|| "is read only when the model is opened by path".into());
+    let path = folder.and_then(|folder| inside(folder, location));
+    Ok((
+        location,
+        path.map_err(|cause| Error::invalid(format!("its side file `{location}` {cause}")))?,
+    ))
+}
+
 /// The `needed` bytes that `entries` point to.
 fn external(entries: &[proto::Entry], folder: Option<&Path>, needed: u64) -> Result<Vec<u8>> {
-    let entry = |key| entries.iter().find(|entry| entry.key == key).map(|entry| &entry.value);
-    let location = entry("location").ok_or_else(|| Error::invalid("its side file is not named"))?;
+    let (location, path) = side_file(entries, folder)?;
     let failed = |cause: &dyn std::fmt::Display| {
         Error::invalid(format!("its side file `{location}` {cause}"))
     };
-    let number = |key, default: u64| entry(key).map_or(Some(default), |text| text.parse().ok());
+    let number =
+        |key, default: u64| entry(entries, key).map_or(Some(default), |text| text.parse().ok());
     let Some(offset) = number("offset", 0).filter(|_| number("length", needed) == Some(needed))
     else {
         return Err(failed(&"is given an offset or length that does not fit the tensor"));
     };
-    let folder = folder.ok_or_else(|| failed(&"is read only when the model is opened by path"))?;
-    let path = inside(folder, location).map_err(|cause| failed(&cause))?;
 
     let unreadable = |cause| failed(&format!("cannot be read: {cause}"));
     let mut file = File::open(path).map_err(unreadable)?;
@@ -95,5 +104,12 @@ fn inside(folder: &Path, location: &str) -> Result<PathBuf, String> {
         path.canonicalize().map_err(|cause| format!("must lie beside the model: {cause}"))
     };
     let path = resolve(&folder.join(location))?;
-    if path.starts_with(resolve(folder)?) && path.is_file() { Ok(path) } else { Err(outside()) }
+    let folder = resolve(folder)?;
+    // In Hugging Face's cache, each file of a snapshot is a link into its repository's `blobs`.
+    let blobs = folder
+        .ancestors()
+        .find(|above| above.ends_with("snapshots"))
+        .map(|own| own.with_file_name("blobs"));
+    let is_inside = path.starts_with(&folder) || path.parent() == blobs.as_deref();
+    if is_inside && path.is_file() { Ok(path) } else { Err(outside()) }
 }

@@ -116,9 +116,32 @@ pub(super) fn average_pool(call: &mut Call<'_>) -> Result<Id> {
     call.net.add(Op::Pool(Pool::Average { window, counts_padding }), &[x])
 }
 
+/// The 3-D pool that `LocalResponseNorm` becomes, whose window has only a depth.
+pub(super) fn average_over_channels(call: &mut Call<'_>) -> Result<Id> {
+    let (x, kernel): (Id, Vec<i64>) = (call.get("self")?, call.get("kernel_size")?);
+    let (&[depth, 1, 1], &[batch, 1, channels, height, width], [1, 1, 1]) =
+        (&kernel[..], &call.net.shape(x)[..], &call.get::<Vec<i64>>("stride")?[..])
+    else {
+        return Err(unsupported("kernel_size", format!("{kernel:?}")));
+    };
+    call.only("padding", 0.0)?;
+    ["ceil_mode", "count_include_pad"].into_iter().for_each(|name| call.skip(name));
+    let rows = call.net.reshape(x, &[batch, 1, channels, -1])?;
+    let means = common::mean_of_rows(call, rows, depth)?;
+    call.net.reshape(means, &[batch, 1, -1, height, width])
+}
+
 pub(super) fn adaptive_pool(call: &mut Call<'_>, pool: fn([i64; 2]) -> Pool) -> Result<Id> {
     let (x, size) = (call.get("self")?, call.get("output_size")?);
     call.net.add(Op::Pool(pool(size)), &[x])
+}
+
+/// As Swin pools its tokens.
+pub(super) fn token_pool(call: &mut Call<'_>) -> Result<Id> {
+    let (x, [length, _]): (Id, [i64; 2]) = (call.get("self")?, call.get("output_size")?);
+    let column = call.net.unsqueeze(x, &[-1])?;
+    let pooled = call.net.add(Op::Pool(Pool::AdaptiveAverage([length, 1])), &[column])?;
+    call.net.squeeze(pooled, &[-1])
 }
 
 pub(super) fn dropout(call: &mut Call<'_>) -> Result<Id> {

@@ -3,6 +3,7 @@
 mod layers;
 mod operators;
 mod outputs;
+mod resize;
 mod schema;
 mod steps;
 mod tensors;
@@ -31,7 +32,13 @@ pub(super) fn read(mut archive: Archive<'_>, loader: &Loader) -> Result<Network>
     let resize = resize.map(|text| String::from_utf8_lossy(&text).into_owned());
     let (exported, mut weights) = open(archive)?;
     let network =
-        import::import(program(exported, loader)?, &mut |name| weights.load(name), loader)?;
+        import::import(program(exported, loader)?, &mut |name| weights.load(name), loader);
+    let network = network.map_err(|cause| match cause.root() {
+        Error::Unsupported(_) => cause.advise(advice!(
+            "export it as ONNX or TorchScript, in which any operator runs, but without coverage"
+        )),
+        _ => cause,
+    })?;
     Ok(network.resized_by(resize).exported_as(Export::Pt2 { parameters: weights.parameters() }))
 }
 
@@ -53,7 +60,7 @@ fn open(mut archive: Archive<'_>) -> Result<(Exported, Weights<'_>)> {
     if version.major != SCHEMA_MAJOR {
         return Err(Error::invalid(format!(
             "has export schema {}.{}, and this CAGFuzz reads {SCHEMA_MAJOR}.x; \
-             export it with PyTorch 2.13, or as ONNX",
+             export it with PyTorch 2.9 to 2.16, or as ONNX",
             version.major, version.minor
         )));
     }
@@ -73,8 +80,9 @@ fn program(exported: Exported, loader: &Loader) -> Result<Program> {
         let count = inputs.len();
         return Err(Error::invalid(format!("takes {count} tensors, where a classifier takes one")));
     };
-    if !schema::is_float(meta.dtype) {
-        return Err(Error::invalid("takes whole numbers; export it with a float input"));
+    let bytes = meta.dtype == schema::BYTE;
+    if !bytes && !schema::is_float(meta.dtype) {
+        return Err(Error::invalid("takes neither floats nor bytes; export it with a float input"));
     }
     let mut warnings = Vec::new();
     let sides = input_sides(&exported, meta, loader.input_shape, &mut warnings)?;
@@ -82,7 +90,7 @@ fn program(exported: Exported, loader: &Loader) -> Result<Program> {
     let outputs = outputs::of(&exported.graph_module, loader.output.is_some())?;
     let input = input.clone();
     let steps = steps::of(exported.graph_module.graph)?;
-    Ok(Program { input, sides, steps, outputs, opset: 0, warnings })
+    Ok(Program { input, sides, bytes, steps, outputs, opset: 0, warnings })
 }
 
 /// The input's sides. An open height or width is the one `asked` for, or else the example's.

@@ -1,9 +1,10 @@
 //! The aten operators that are supported. Overloads share an entry, as their arguments are named.
 
+use super::resize::upsample;
 use super::{layers, tensors};
 use crate::import::common::{self, binary, identity, tuned, unary};
 use crate::import::{Effect, Lower};
-use crate::ops::{Binary, Op, Pool, Reduction, Unary};
+use crate::ops::{Binary, Filter, Op, Pool, Reduction, Rounding, Unary};
 
 /// Those whose outputs are new tensors. With `_` after its name, one works in place.
 const COMPUTING: &[(&str, Lower)] = &[
@@ -27,9 +28,17 @@ const COMPUTING: &[(&str, Lower)] = &[
     ("max_pool2d", layers::max_pool),
     ("max_pool2d_with_indices", layers::max_pool),
     ("avg_pool2d", layers::average_pool),
+    ("adaptive_avg_pool1d", layers::token_pool),
     ("adaptive_avg_pool2d", |call| layers::adaptive_pool(call, Pool::AdaptiveAverage)),
     ("_adaptive_avg_pool2d", |call| layers::adaptive_pool(call, Pool::AdaptiveAverage)),
     ("adaptive_max_pool2d", |call| layers::adaptive_pool(call, Pool::AdaptiveMax)),
+    ("avg_pool3d", layers::average_over_channels),
+    ("upsample_nearest2d", |call| upsample(call, Filter::Nearest(Rounding::Down), false)),
+    ("_upsample_nearest_exact2d", |call| upsample(call, Filter::Nearest(Rounding::HalfUp), false)),
+    ("upsample_bilinear2d", |call| upsample(call, Filter::Linear, false)),
+    ("_upsample_bilinear2d_aa", |call| upsample(call, Filter::Linear, true)),
+    ("upsample_bicubic2d", |call| upsample(call, Filter::Cubic(-0.75), false)),
+    ("_upsample_bicubic2d_aa", |call| upsample(call, Filter::Cubic(-0.5), true)),
     ("native_dropout", layers::dropout),
     ("softmax", |call| layers::softmax(call, Op::Softmax)),
     ("_softmax", |call| layers::softmax(call, Op::Softmax)),
@@ -77,6 +86,15 @@ const COMPUTING: &[(&str, Lower)] = &[
     ("eq", |call| binary(call, Binary::Equal)),
     ("gt", |call| binary(call, Binary::Greater)),
     ("lt", common::less),
+    ("ge", |call| common::at_least(call, ["self", "other"])),
+    ("le", |call| common::at_least(call, ["other", "self"])),
+    ("ne", |call| binary(call, Binary::Equal).and_then(|equal| call.net.not(equal))),
+    ("max", |call| tensors::extreme(call, Binary::Max)),
+    ("min", |call| tensors::extreme(call, Binary::Min)),
+    ("amin", |call| common::mirrored(call, tensors::reduce_value)),
+    ("masked_fill", tensors::masked_fill),
+    ("roll", tensors::roll),
+    ("flip", tensors::flip),
     ("logical_not", common::not),
     ("where", common::select_where),
     ("mean", |call| tensors::reduce(call, Reduction::Mean)),
@@ -94,7 +112,15 @@ const COMPUTING: &[(&str, Lower)] = &[
     ("clone", identity),
     ("lift_fresh_copy", identity),
     ("_to_copy", tensors::convert),
-    ("full_like", tensors::full_like),
+    ("full_like", |call| tensors::filled(call, None)),
+    ("full", |call| tensors::filled(call, None)),
+    ("zeros_like", |call| tensors::filled(call, Some(0.0))),
+    ("zeros", |call| tensors::filled(call, Some(0.0))),
+    ("new_zeros", |call| tensors::filled(call, Some(0.0))),
+    ("ones_like", |call| tensors::filled(call, Some(1.0))),
+    ("ones", |call| tensors::filled(call, Some(1.0))),
+    ("new_ones", |call| tensors::filled(call, Some(1.0))),
+    ("scalar_tensor", |call| tensors::stays_float(call).and_then(|()| call.get("s"))),
     ("arange", common::range),
     ("sym_size", tensors::size),
 ];
@@ -111,6 +137,8 @@ const VIEWING: &[(&str, Lower)] = &[
     ("permute", tensors::permute),
     ("transpose", tensors::transpose),
     ("t", tensors::transpose),
+    ("numpy_T", tensors::reversed),
+    ("mT", |call| call.get("self").and_then(|x| call.net.transpose(x, -2, -1))),
     ("expand", tensors::expand),
     ("expand_as", tensors::expand_as),
     ("slice", tensors::slice),

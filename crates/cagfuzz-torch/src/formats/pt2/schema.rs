@@ -221,7 +221,7 @@ pub(super) struct Payload {
 /// The type that the schema gives this number. Booleans are read as bytes.
 pub(super) fn kind(dtype: i64) -> Option<Kind> {
     Some(match dtype {
-        1 | 12 => Kind::Uint8,
+        BYTE | BOOL => Kind::Uint8,
         4 => Kind::Int,
         5 => Kind::Int64,
         6 => Kind::Half,
@@ -242,5 +242,10 @@ pub(super) fn parse<T: DeserializeOwned>(name: &str, text: &[u8]) -> Result<T> {
 }
 
 pub(crate) fn too_old() -> Error {
-    Error::invalid("is an early form of .pt2 with pickled weights; export it with a newer PyTorch")
+    Error::invalid(
+        "is an early form of .pt2 with pickled weights; export it with PyTorch 2.9 or later",
+    )
 }
+
+pub(super) const BYTE: i64 = 1;
+pub(super) const BOOL: i64 = 12;

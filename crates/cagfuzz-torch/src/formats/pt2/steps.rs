@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use cagfuzz_core::{Error, Result};
 
-use super::schema::{Graph, Node, SymInt, TensorMeta};
+use super::schema::{BOOL, Graph, Node, SymInt, TensorMeta};
 use super::{operators, tensors};
 use crate::import::{Arg, Effect, Step, common};
 use crate::limits;
@@ -57,6 +57,7 @@ impl Inliner {
             }
             let mut step = step(node);
             allow_same_strides(&mut step, &graph.tensor_values);
+            mark_boolean_mask(&mut step, &graph.tensor_values);
             step.args.iter_mut().try_for_each(|(_, arg)| scope.resolve(arg))?;
             step.outputs.iter_mut().try_for_each(|name| scope.define(name))?;
             self.steps.push(step);
@@ -166,6 +167,15 @@ fn step(node: Node) -> Step {
     let layer = module.filter(|path| !path.is_empty()).or(outputs.first().map(String::as_str));
     let layer = layer.unwrap_or_default().to_owned();
     Step { operator, lower, args: args.collect(), outputs, layer, effect }
+}
+
+/// A mask of booleans says what to keep, and one of floats what to add. The graph has only floats.
+fn mark_boolean_mask(step: &mut Step, tensors: &HashMap<String, TensorMeta>) {
+    let masks =
+        step.args.iter().filter(|(key, _)| key == "attn_mask").flat_map(|(_, arg)| arg.names());
+    if masks.filter_map(|name| tensors.get(name)).any(|meta| meta.dtype == BOOL) {
+        step.args.push(("boolean_mask".into(), Arg::Int(1)));
+    }
 }
 
 /// Supports an `as_strided` that finds each value where the export says that it already lies.

@@ -2,10 +2,12 @@
 
 use cagfuzz_core::{Error, Result};
 
+use tch::Kind;
+
 use super::schema;
 use crate::graph::Id;
 use crate::import::{Call, common, unsupported};
-use crate::ops::{Binary, PadMode, Reduction, Unary};
+use crate::ops::{Binary, Op, PadMode, Reduction, Unary};
 
 /// Accepts a `dtype` of any float type, since all are computed in 32 bits.
 pub(super) fn stays_float(call: &mut Call<'_>) -> Result<()> {
@@ -16,8 +18,19 @@ pub(super) fn stays_float(call: &mut Call<'_>) -> Result<()> {
 }
 
 pub(super) fn convert(call: &mut Call<'_>) -> Result<Id> {
-    stays_float(call)?;
-    call.get("self")
+    let x = call.get("self")?;
+    as_dtype(call, x)
+}
+
+fn as_dtype(call: &mut Call<'_>, x: Id) -> Result<Id> {
+    match call.optional("dtype")? {
+        Some(schema::BOOL) => call.net.not(x).and_then(|zero| call.net.not(zero)),
+        Some(dtype) if matches!(schema::kind(dtype), Some(Kind::Int | Kind::Int64)) => {
+            call.net.cast(x, true)
+        }
+        Some(dtype) if !schema::is_float(dtype) => Err(unsupported("dtype", dtype)),
+        _ => Ok(x),
+    }
 }
 
 /// Combines the first with `alpha` times the second.
@@ -45,7 +58,7 @@ pub(super) fn log1p(call: &mut Call<'_>) -> Result<Id> {
     call.net.unary(Unary::Log, shifted)
 }
 
-fn reduce_value(call: &mut Call<'_>, how: Reduction, x: Id) -> Result<Id> {
+pub(super) fn reduce_value(call: &mut Call<'_>, how: Reduction, x: Id) -> Result<Id> {
     stays_float(call)?;
     let (axes, keep) = (call.or("dim", Vec::new())?, call.or("keepdim", false)?);
     call.net.reduce(how, x, &axes, keep)
@@ -54,6 +67,45 @@ fn reduce_value(call: &mut Call<'_>, how: Reduction, x: Id) -> Result<Id> {
 pub(super) fn reduce(call: &mut Call<'_>, how: Reduction) -> Result<Id> {
     let x = call.get("self")?;
     reduce_value(call, how, x)
+}
+
+/// `torch.max` or `torch.min`, of two tensors or along an axis. Its indices are not supported.
+pub(super) fn extreme(call: &mut Call<'_>, which: Binary) -> Result<Id> {
+    match which {
+        _ if call.step.args.iter().any(|(name, _)| name == "other") => common::binary(call, which),
+        Binary::Max => reduce(call, Reduction::Max),
+        _ => common::mirrored(call, reduce_value),
+    }
+}
+
+pub(super) fn masked_fill(call: &mut Call<'_>) -> Result<Id> {
+    let inputs = [call.get("mask")?, call.get("value")?, call.get("self")?];
+    call.net.broadcasting(Op::Where, &inputs)
+}
+
+pub(super) fn roll(call: &mut Call<'_>) -> Result<Id> {
+    let (mut x, shifts, axes): (Id, Vec<i64>, Vec<i64>) =
+        (call.get("self")?, call.get("shifts")?, call.get("dims")?);
+    if axes.len() != shifts.len() {
+        return Err(unsupported("dims", format!("{axes:?}")));
+    }
+    for (shift, axis) in shifts.into_iter().zip(axes) {
+        let cut = (-shift).rem_euclid(call.net.side(x, axis)?);
+        let parts =
+            [call.net.slice(x, axis, [cut, i64::MAX, 1])?, call.net.slice(x, axis, [0, cut, 1])?];
+        x = call.net.concat(&parts, axis)?;
+    }
+    Ok(x)
+}
+
+pub(super) fn flip(call: &mut Call<'_>) -> Result<Id> {
+    let (x, axes): (Id, Vec<i64>) = (call.get("self")?, call.get("dims")?);
+    axes.into_iter().try_fold(x, |x, axis| call.net.slice(x, axis, [-1, i64::MIN, -1]))
+}
+
+pub(super) fn reversed(call: &mut Call<'_>) -> Result<Id> {
+    let x = call.get("self")?;
+    call.net.permute(x, &Vec::from_iter((0..call.net.rank(x) as i64).rev()))
 }
 
 pub(super) fn any(call: &mut Call<'_>) -> Result<Id> {
@@ -73,10 +125,14 @@ pub(super) fn size(call: &mut Call<'_>) -> Result<Id> {
     call.net.integers(&[call.net.side(x, axis)?], &[])
 }
 
-pub(super) fn full_like(call: &mut Call<'_>) -> Result<Id> {
-    stays_float(call)?;
-    let (x, value) = (call.get("self")?, call.get("fill_value")?);
-    call.net.fill(value, &call.net.shape(x))
+/// A new tensor of `value`, or else of `fill_value`. Its size is given, or else that of `self`.
+pub(super) fn filled(call: &mut Call<'_>, value: Option<f64>) -> Result<Id> {
+    let like = call.optional("self")?.map(|x| call.net.shape(x));
+    let size =
+        call.optional("size")?.or(like).ok_or_else(|| Error::invalid("`size` is missing"))?;
+    let value = value.map_or_else(|| call.get("fill_value"), Ok)?;
+    let x = call.net.fill(value, &size)?;
+    as_dtype(call, x)
 }
 
 pub(super) fn reshape(call: &mut Call<'_>, sides: &str) -> Result<Id> {
