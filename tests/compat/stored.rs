@@ -81,6 +81,9 @@ fn a_run() -> Result<()> {
     let (results, model) = (run.results()?, Loader::new().open(file("model.safetensors"))?);
     assert_eq!(results.summary().digest, expected("digest")?);
     assert!(replay(&results, &model)?.findings.iter().all(|finding| finding.fails));
+    let first = results.findings().iter().filter_map(|finding| finding.unshrunk.as_ref());
+    let recipes = String::from_iter(first.map(|own| own.recipe.to_string()));
+    assert!(recipes.contains("exposure") && !recipes.contains("contrast"), "{recipes}");
     run.write_report(&results)?;
     assert_eq!(Reader::new().open(run.findings_csv())?.len(), expected("findings")?);
     Ok(())

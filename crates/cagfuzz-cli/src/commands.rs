@@ -14,7 +14,7 @@ pub(crate) fn all() -> Command {
         .about("Print a script that completes commands and flags in a shell")
         .arg(shell.value_parser(value_parser!(clap_complete::Shell)));
     Command::new("cagfuzz")
-        .about("Finds small changes to images that make a classifier fail")
+        .about("Finds the conditions under which an image classifier fails")
         .version(env!("CARGO_PKG_VERSION"))
         // The last of a repeated flag wins, so that a remedy can be pasted at the end of a command.
         .args_override_self(true)
@@ -24,6 +24,8 @@ pub(crate) fn all() -> Command {
         .subcommands([
             demo(),
             check(),
+            sweep(),
+            render(),
             coverage(),
             fuzz(),
             report(),
@@ -96,6 +98,45 @@ fn check() -> Command {
     )
 }
 
+fn sweep() -> Command {
+    let own = [
+        path("out", "DIR", "A new or empty folder for the sweep, or one to resume").required(true),
+        repeatable(flag(
+            "by",
+            "COLUMN",
+            "Slice the results by this column of the manifest, or by class; repeatable [default: the class, and every column with few values]",
+        )),
+        repeatable(path(
+            "against",
+            "M",
+            "Another model to run on the same pixels and compare with; repeatable",
+        )),
+        flags::require(),
+        flags::junit(),
+        flag("shard", "I/N", "Take only part I of N of the images; I counts from 0"),
+        force(),
+        flags::config(),
+    ];
+    job(
+        "sweep",
+        "Measure accuracy under fog, blur, low light and other conditions",
+        with(own, &[flags::levels, flags::model, flags::data]),
+    )
+}
+
+fn render() -> Command {
+    let own = [
+        path("out", "DIR", "A new or empty folder for the PNG files and images.csv").required(true),
+        input_shape().help("The size to bring images to, such as a model's input [default: that of the first image]"),
+        flags::config(),
+    ];
+    job(
+        "render",
+        "Write images under each condition and severity, with no model",
+        with(own, &[flags::levels, flags::data]),
+    )
+}
+
 fn coverage() -> Command {
     let own = [
         repeatable(flag("criterion", "SPEC", "nc, kmnc, nbc, snac, tknc, tknp, lsc, dsc, mdsc, cluster or nlc, with settings as in nc:threshold=0.5,scale=pooled. Give as many as you like")).num_args(1..).required(true),
@@ -134,6 +175,8 @@ fn fuzz() -> Command {
     let own = [
         path("out", "RUN", "A new or empty folder for the run, or one to resume").required(true),
         fail_above(),
+        flags::require()
+            .help("Exit 1 unless the model is this accurate on all of --data, as in 'clean>=90%'"),
         flag(
             "shard",
             "I/N",
@@ -156,23 +199,33 @@ fn slurm() -> Command {
     let own = [
         flag("shards", "N", "The number of tasks in the job array [default: 4]"),
         flag("at-once", "N", "The most tasks of the array that run at a time"),
-        repeatable(flag("sbatch", "OPTIONS", "More options for sbatch, for all three jobs, such as '--partition=cpu --time=2:00:00'; repeatable")).allow_hyphen_values(true),
+        repeatable(flag("sbatch", "OPTIONS", "More options for sbatch, for all jobs, such as '--partition=cpu --time=2:00:00'; repeatable")).allow_hyphen_values(true),
         switch("dry-run", "Check everything and write the job scripts, but submit nothing"),
     ];
-    fuzz().name("slurm").about("Submit a campaign to Slurm, in shards").args(own)
+    let sweep =
+        sweep().about("Submit a sweep, with the flags of `cagfuzz sweep`").args(own.clone());
+    let campaign =
+        fuzz().name("slurm").about("Submit a campaign or a sweep to Slurm, in shards").args(own);
+    campaign.subcommand(sweep).subcommand_negates_reqs(true).args_conflicts_with_subcommands(true)
 }
 
 fn report() -> Command {
-    job("report", "Write a run's report and findings again", [run()])
+    job("report", "Write the report of a run or a sweep again", [run()])
 }
 
 fn merge() -> Command {
     let own = [
-        repeatable(operand("shards", "RUN", "Every shard of one campaign or study, in any order")),
+        repeatable(operand(
+            "shards",
+            "RUN",
+            "Every shard of one campaign, sweep or study, in any order",
+        )),
         path("out", "RUN", "A new or empty folder, or an earlier merge of the same").required(true),
         fail_above(),
+        flags::require(),
+        flags::junit(),
     ];
-    job("merge", "Join the shards of a campaign or a study", own)
+    job("merge", "Join the shards of a campaign, a sweep or a study", own)
 }
 
 fn replay() -> Command {
@@ -416,7 +469,7 @@ mod tests {
             .filter_map(|own| Some((Job::named(own.get_name()).ok()?, own)));
         let aeg = train_aeg();
         let jobs = Vec::from_iter(jobs.chain([(Job::named("aeg train").unwrap(), &aeg)]));
-        assert_eq!(jobs.len(), 16);
+        assert_eq!(jobs.len(), 18);
         for (job, command) in jobs {
             let keys = command.get_arguments().map(|flag| flag.get_id().to_string());
             let keys = keys.filter(|key| key != "config" && key != "rgb");

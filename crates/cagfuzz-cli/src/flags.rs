@@ -43,6 +43,39 @@ pub(crate) fn force() -> Arg {
     switch("force", "Go on even if the set-up fails `cagfuzz check`")
 }
 
+pub(crate) fn config() -> Arg {
+    path(
+        "config",
+        "FILE.toml",
+        "A TOML file of flags, such as `limit = 200`; those on the command line win",
+    )
+}
+
+pub(crate) fn require() -> Arg {
+    repeatable(flag(
+        "require",
+        "RULE",
+        "Exit 1 unless the model meets this: 'clean>=90%', 'fog@2>=80%', 'weather@1>=70%', or no-worse than --against; repeatable",
+    ))
+}
+
+pub(crate) fn junit() -> Arg {
+    path("junit", "F", "Also write a JUnit XML file, with a test case for each --require")
+}
+
+pub(crate) fn levels() -> Vec<Arg> {
+    let flags = [
+        repeatable(flag(
+            "conditions",
+            "LIST",
+            "Names such as fog, motion_blur and low_light, and the sets camera, weather, geometry, imagenet-c, imagenet-c-extra and all [default: camera,weather,geometry]",
+        )),
+        flag("severities", "LIST", "Numbers from 0, which is no change, to 5")
+            .allow_hyphen_values(true),
+    ];
+    under("Conditions", flags)
+}
+
 pub(crate) fn fail_above() -> Arg {
     flag(
         "fail-above",
@@ -150,11 +183,7 @@ fn task() -> Vec<Arg> {
             "A model whose disagreement with the one under test is a failure; repeatable",
         )),
         force(),
-        path(
-            "config",
-            "FILE.toml",
-            "A TOML file of flags, such as `seeds = 200`; those on the command line win",
-        ),
+        config(),
     ];
     under("Task", flags)
 }
@@ -182,7 +211,7 @@ pub(crate) fn search() -> Vec<Arg> {
         flag(
             "transforms",
             "LIST",
-            "Some of rotate, shift, scale, shear, contrast, brightness, blur (together: standard), noise, jpeg, gamma, colour, perspective and occlusion, each optionally with a limit, as in standard,rotate=5,jpeg [default: standard]",
+            "Some of rotate, shift, scale, shear, exposure, brightness, blur (together: standard), noise, jpeg, gamma, colour, perspective, occlusion and contrast, each optionally with a limit, as in standard,rotate=5,jpeg [default: standard]",
         ),
         switch("black-box", "Take no gradients from the model under test"),
         repeatable(path(

@@ -28,7 +28,8 @@ fn main() -> ExitCode {
     let mut root = commands::all();
     if words.iter().any(|word| word.as_encoded_bytes().starts_with(b"--config")) {
         // The file may hold what is required.
-        root = root.mut_subcommands(|own| own.mut_args(|flag| flag.required(false)));
+        let optional = |own: clap::Command| own.mut_args(|flag| flag.required(false));
+        root = root.mut_subcommands(|own| optional(own).mut_subcommands(optional));
     }
     let matches = root.try_get_matches_from_mut(&words).unwrap_or_else(|cause| cause.exit());
     let (mut command, mut matches, mut names) = (&root, &matches, Vec::new());
@@ -55,7 +56,8 @@ fn run(name: &str, mut given: Given, matches: &ArgMatches, words: &[OsString]) -
     let mut ui = Ui::default();
     let report = match name {
         "completions" => completions(matches),
-        "slurm" => slurm::submit(given, threads, &mut ui)?,
+        "slurm" => slurm::submit("fuzz", given, threads, &mut ui)?,
+        "slurm sweep" => slurm::submit("sweep", given, threads, &mut ui)?,
         "study" => study::run(given, matches, &mut ui)?,
         _ => run_job(name, given, words, &mut ui)?,
     };
@@ -72,6 +74,9 @@ fn run_job(name: &str, given: Given, words: &[OsString], ui: &mut Ui) -> Result<
             return study::merge(merge, ui);
         }
         Job::Fuzz(fuzz) if fuzz.out.is_none() => return Err(Error::invalid("--out is required")),
+        Job::Sweep(sweep) if sweep.out.is_none() => {
+            return Err(Error::invalid("--out is required"));
+        }
         _ => {}
     }
     if let Some(device) = spec.device.parse().ok().filter(|&device: &Device| device != Device::CPU)

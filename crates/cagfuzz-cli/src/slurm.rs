@@ -1,4 +1,4 @@
-//! Submits a campaign as three Slurm jobs. Slurm does all the scheduling, and files carry all the rest.
+//! Submits a campaign or a sweep as Slurm jobs. Slurm does all the scheduling, and files carry all the rest.
 
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use cagfuzz::spec::{self, Host, Rate, Report};
+use cagfuzz::sweep::SweepFolder;
 use cagfuzz::torch::Device;
 use cagfuzz::{Error, Result, RunFolder, Shard, Spec, write_bytes};
 use serde_json::json;
@@ -25,35 +26,28 @@ struct Plan {
     shards: usize,
     at_once: Option<NonZeroUsize>,
     threads: Option<usize>,
-    fail_above: Option<Rate>,
+    /// The flags that only the merge is given.
+    verdict: Vec<OsString>,
     /// The merged run's folder.
     out: PathBuf,
     /// Beside it, the one that the jobs work in.
     work: PathBuf,
 }
 
-pub(crate) fn submit(mut given: Given, threads: Option<usize>, ui: &mut Ui) -> Result<Report> {
+pub(crate) fn submit(
+    job: &str,
+    mut given: Given,
+    threads: Option<usize>,
+    ui: &mut Ui,
+) -> Result<Report> {
     let (shards, at_once) =
         (given.take("shards")?.map_or(4, NonZeroUsize::get), given.take("at_once")?);
     let dry_run = given.take("dry_run")?.unwrap_or(false);
     let options = sbatch_options(&given.take_all("sbatch")?, threads)?;
-    let mut spec = given.spec("fuzz")?.absolute()?;
-    let spec::Job::Fuzz(fuzz) = &mut spec.job else { unreachable!("the spec is a campaign's") };
-    if fuzz.shard.is_some() || fuzz.prepare_only || fuzz.prepared.is_some() {
-        return Err(Error::invalid(
-            "`slurm` sets --shard, --prepare-only and --prepared itself; give `--shards N`",
-        ));
-    } else if shards > Shard::MAX_COUNT {
-        return Err(Error::invalid(format!("give at most {} --shards", Shard::MAX_COUNT)));
-    } else if shards > fuzz.task.seeds.get() {
-        return Err(Error::invalid(format!(
-            "{shards} shards are more than the {} seeds",
-            fuzz.task.seeds
-        )));
-    }
-    let (out, work) =
-        folders(&fuzz.out.take().ok_or_else(|| Error::invalid("--out is required"))?)?;
-    let plan = Plan { shards, at_once, threads, fail_above: fuzz.fail_above.take(), out, work };
+    let mut spec = given.spec(job)?.absolute()?;
+    let (out, verdict) = take_for_merge(&mut spec, shards)?;
+    let (out, work) = folders(&out.ok_or_else(|| Error::invalid("--out is required"))?)?;
+    let plan = Plan { shards, at_once, threads, verdict, out, work };
     let scripts = plan.write(&spec, ui)?;
 
     let (mut lines, mut ids) = (Vec::new(), serde_json::Map::new());
@@ -75,6 +69,37 @@ pub(crate) fn submit(mut given: Given, threads: Option<usize>, ui: &mut Ui) -> R
     let (work, out) = (plan.work.display().to_string(), plan.out.display().to_string());
     lines.push(format!("Shards and logs go to {work}, and the merged run to {out}."));
     Ok(Report::new(lines, json!({"jobs": ids, "shards": shards, "work": work, "out": out})))
+}
+
+/// Takes the folder out of `spec`, and the flags that belong to the merge.
+fn take_for_merge(spec: &mut Spec, shards: usize) -> Result<(Option<PathBuf>, Vec<OsString>)> {
+    match &mut spec.job {
+        _ if shards > Shard::MAX_COUNT => {
+            Err(Error::invalid(format!("give at most {} --shards", Shard::MAX_COUNT)))
+        }
+        spec::Job::Fuzz(fuzz) if shards > fuzz.task.seeds.get() => Err(Error::invalid(format!(
+            "{shards} shards are more than the {} seeds",
+            fuzz.task.seeds
+        ))),
+        spec::Job::Fuzz(fuzz)
+            if fuzz.shard.is_none() && !fuzz.prepare_only && fuzz.prepared.is_none() =>
+        {
+            let flag =
+                fuzz.fail_above.take().map(|Rate(rate)| format!("--fail-above={rate}").into());
+            Ok((fuzz.out.take(), flag.into_iter().collect()))
+        }
+        spec::Job::Sweep(sweep) if sweep.shard.is_none() => {
+            // With no requirement it stays, for the rehearsal to refuse.
+            let junit = sweep.junit.take_if(|_| !sweep.require.is_empty());
+            Ok((
+                sweep.out.take(),
+                junit.into_iter().flat_map(|path| ["--junit".into(), path.into()]).collect(),
+            ))
+        }
+        _ => Err(Error::invalid(
+            "`slurm` sets --shard, --prepare-only and --prepared itself; give `--shards N`",
+        )),
+    }
 }
 
 fn sbatch_options(given: &[String], threads: Option<usize>) -> Result<Vec<String>> {
@@ -103,8 +128,10 @@ fn folders(given: &Path) -> Result<(PathBuf, PathBuf)> {
     let holds_files = |folder: &Path| {
         folder.exists() && !folder.read_dir().is_ok_and(|mut entries| entries.next().is_none())
     };
-    let submitted_before = is_script(&work.join("prepare.sh"));
-    if holds_files(&out) && !(submitted_before && RunFolder::read(&out).is_ok()) {
+    let submitted_before = is_script(&work.join("merge.sh"));
+    if holds_files(&out)
+        && !(submitted_before && (RunFolder::read(&out).is_ok() || SweepFolder::is_at(&out)))
+    {
         return Err(Error::file(
             given,
             "already holds files, which are left as they are; give `--out` a new or empty folder",
@@ -128,8 +155,13 @@ impl Plan {
         if matches!(spec.device.parse::<Device>(), Ok(_) | Err(Error::Unsupported(_))) {
             here.device = "cpu".into();
         }
-        if let spec::Job::Fuzz(fuzz) = &mut here.job {
-            fuzz.out = Some(self.work.join("prepared"));
+        match &mut here.job {
+            spec::Job::Fuzz(fuzz) => fuzz.out = Some(self.work.join("prepared")),
+            spec::Job::Sweep(sweep) => {
+                (sweep.out, sweep.shard) =
+                    (Some(self.work.join("shard-0")), Some(Shard::new(0, self.shards)?))
+            }
+            _ => {}
         }
         let mut inputs =
             here.rehearse(Host::new(&mut |event| ui.show(event)).wording(shell::as_flags))?;
@@ -141,7 +173,7 @@ impl Plan {
             std::fs::read(path).is_ok_and(|text| text.starts_with(SPEC_START.as_bytes()))
         };
         let mut file = inputs.claim(&self.work.join("spec.toml"), is_spec)?;
-        let jobs = self.jobs(file.path())?;
+        let jobs = self.jobs(spec.job.name(), file.path())?;
         let claim =
             |Job(name, ..): &Job| inputs.claim(&self.work.join(format!("{name}.sh")), is_script);
         let claims = jobs.iter().map(claim).collect::<Result<Vec<_>>>()?;
@@ -154,7 +186,7 @@ impl Plan {
         Ok(scripts)
     }
 
-    fn jobs(&self, spec: &Path) -> Result<[Job; 3]> {
+    fn jobs(&self, job: &str, spec: &Path) -> Result<Vec<Job>> {
         let program = std::env::current_exe()
             .map_err(|cause| Error::context("cannot tell where this program is", cause))?;
         let line = |command: &str, rest: Vec<OsString>| {
@@ -162,28 +194,29 @@ impl Plan {
         };
         let mut flags = vec!["--config".into(), spec.into()];
         flags.extend(self.threads.map(|threads| OsString::from(format!("--threads={threads}"))));
-        let fuzz = |rest: &[OsString]| line("fuzz", [&flags, rest].concat());
+        let run = |rest: &[OsString]| line(job, [&flags, rest].concat());
         let Self { shards, work, out, .. } = self;
-        let prepared = OsString::from(work.join("prepared"));
-
-        let prepare = fuzz(&["--prepare-only".into(), "--out".into(), prepared.clone()]);
-        let mut search =
-            fuzz(&["--prepared".into(), prepared, "--out".into(), work.join("shard-").into()]);
+        let (mut jobs, mut shared) = (Vec::new(), Vec::new());
+        if job == "fuzz" {
+            let prepared = OsString::from(work.join("prepared"));
+            let prepare = run(&["--prepare-only".into(), "--out".into(), prepared.clone()]);
+            jobs.push(Job("prepare", prepare, vec!["--output=prepare.log".into()]));
+            shared = vec!["--prepared".into(), prepared];
+        }
+        let mut search = run(&[shared, vec!["--out".into(), work.join("shard-").into()]].concat());
         search.extend(
             format!("\"$SLURM_ARRAY_TASK_ID\" --shard \"$SLURM_ARRAY_TASK_ID/{shards}\"").bytes(),
         );
         let mut to_merge: Vec<OsString> =
             (0..*shards).map(|index| work.join(format!("shard-{index}")).into()).collect();
         to_merge.extend(["--out".into(), out.into()]);
-        to_merge.extend(self.fail_above.map(|Rate(rate)| format!("--fail-above={rate}").into()));
+        to_merge.extend(self.verdict.clone());
         let limit = self.at_once.map(|most| format!("%{most}")).unwrap_or_default();
         let array =
             vec![format!("--array=0-{}{limit}", shards - 1), "--output=shard-%a.log".into()];
-        Ok([
-            Job("prepare", prepare, vec!["--output=prepare.log".into()]),
-            Job("search", search, array),
-            Job("merge", line("merge", to_merge), vec!["--output=merge.log".into()]),
-        ])
+        jobs.push(Job("search", search, array));
+        jobs.push(Job("merge", line("merge", to_merge), vec!["--output=merge.log".into()]));
+        Ok(jobs)
     }
 }
 

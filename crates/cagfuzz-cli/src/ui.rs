@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use cagfuzz::spec::Report;
 use cagfuzz::{Error, Event, Result};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
 
 /// How often progress gets a line of its own where there is no terminal to draw a bar on.
 const LINE_INTERVAL: Duration = Duration::from_secs(3);
@@ -79,12 +79,19 @@ impl Ui {
         bar.set_length(total as u64);
         bar.set_position(done as u64);
         bar.set_message(note.clone());
+        if is_new {
+            // What a resumed job starts with says nothing of its pace.
+            bar.reset_eta();
+        }
         // Many items have too many stages for each to get a first and a last line.
         let is_end = (is_new || done == total) && self.item.is_empty();
         let is_due = is_end || self.last_line.is_none_or(|last| last.elapsed() >= LINE_INTERVAL);
         if is_due && !io::stderr().is_terminal() {
             let total = if total > 0 { format!("/{total}") } else { String::new() };
-            say(format!("{name}: {done}{total} {note}").trim_end());
+            let left = (bar.eta() > LINE_INTERVAL)
+                .then(|| format!(" ({} left)", HumanDuration(bar.eta())));
+            say(format!("{name}: {done}{total} {note}").trim_end().to_owned()
+                + &left.unwrap_or_default());
             self.last_line = Some(Instant::now());
         }
     }

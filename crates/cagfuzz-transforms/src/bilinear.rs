@@ -50,6 +50,15 @@ impl Bordered {
     }
 }
 
+/// Folds positions back into a side of `size` pixels, as mirrors at its two ends would.
+pub(crate) fn mirror(positions: &mut [f32], size: usize) {
+    let last = (size - 1) as f32;
+    for position in positions {
+        let laps = (position.abs() / (2.0 * last) + 0.5) as i32;
+        *position = (position.abs() - 2.0 * last * laps as f32).abs().min(last);
+    }
+}
+
 /// The pixel at or before `position`, counted from the border, and the weights of it and the next.
 #[inline(always)]
 fn between(position: f32, size: usize) -> (usize, [f32; 2]) {

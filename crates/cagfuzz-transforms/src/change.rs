@@ -1,6 +1,6 @@
 use cagfuzz_core::{Fingerprint, ImageShape, Result, RngKey};
 
-use crate::bilinear::Bordered;
+use crate::bilinear::{Bordered, mirror};
 use crate::{Transform, jpeg};
 
 /// The amounts of every transform for one image. The default changes nothing.
@@ -13,10 +13,13 @@ pub(crate) struct Change {
     pub(crate) shear: f32,
     /// The share by which the right edge, and the bottom one, is drawn smaller than the centre.
     pub(crate) tilt: [f32; 2],
+    /// Whether what a move uncovers is mirrored from the image, and not black.
+    pub(crate) mirrored: bool,
     pub(crate) patch: Patch,
     pub(crate) blur: f32,
     pub(crate) log_gamma: f32,
     pub(crate) gain: f32,
+    pub(crate) contrast: f32,
     pub(crate) brightness: f32,
     pub(crate) colour: [f32; 3],
     pub(crate) noise: f32,
@@ -55,7 +58,8 @@ impl Change {
             Transform::Shift => vec![("shift_right_px", *right), ("shift_down_px", *down)],
             Transform::Scale => vec![("scale", 1.0 + self.growth)],
             Transform::Shear => vec![("shear", self.shear)],
-            Transform::Contrast => vec![("contrast", 1.0 + self.gain)],
+            Transform::Exposure => vec![("exposure", 1.0 + self.gain)],
+            Transform::Contrast => vec![("contrast", 1.0 + self.contrast)],
             Transform::Brightness => vec![("brightness", self.brightness)],
             Transform::Blur => vec![("blur", self.blur)],
             Transform::Noise => vec![("noise", self.noise)],
@@ -86,10 +90,16 @@ impl Change {
             .then(|| RngKey::new(0).purpose(&Fingerprint::of(seed).to_string()).rng());
         // Each step is a loop of its own with no branch, so that it is vectorised.
         let offsets = offsets[..channels].repeat(shape.width());
+        let means = (self.contrast != 0.0)
+            .then(|| channel_means(shape, seed)[..channels].repeat(shape.width()));
+        let means = means.unwrap_or_default();
         let (mut columns, mut values) = (vec![0.0; line + 2 * channels], vec![0.0; line]);
         for (y, output) in mutant.chunks_mut(line).enumerate() {
             let lines = [y.saturating_sub(1), y, (y + 1).min(shape.height() - 1)];
             self.blur_line(lines.map(|y| &warped[y * line..][..line]), &mut columns, &mut values);
+            for (value, mean) in values.iter_mut().zip(&means) {
+                *value += self.contrast * (*value - mean);
+            }
             if self.log_gamma != 0.0 {
                 for value in &mut values {
                     *value = 255.0 * (value.max(0.0) / 255.0).powf(gamma);
@@ -148,6 +158,10 @@ impl Change {
                 let nearness = (1.0 - slope[0] * x - slope[1] * y).max(1e-6);
                 (*from_x, *from_y) = (x / nearness + centre[0], y / nearness + centre[1]);
             }
+            if self.mirrored {
+                mirror(&mut xs, width);
+                mirror(&mut ys, height);
+            }
             source.sample(&xs, &ys, line);
             if self.patch.side > 0.0 {
                 for (across, pixel) in line.chunks_mut(channels).enumerate() {
@@ -160,4 +174,14 @@ impl Change {
         }
         warped
     }
+}
+
+/// From 0 to 255. A grey image has only the first.
+pub(crate) fn channel_means(shape: ImageShape, image: &[u8]) -> [f32; 3] {
+    let mean = |channel: usize| {
+        let values = image.iter().skip(channel).step_by(shape.channels());
+        values.map(|&value| u64::from(value)).sum::<u64>() as f32
+            / (shape.height() * shape.width()) as f32
+    };
+    [0, 1, 2].map(mean)
 }

@@ -1,4 +1,15 @@
-//! Everyday changes to an image, applied all at once and within stated limits.
+//! Changes to an image. A [`Condition`] is one named change at a severity, such as fog. [`Transforms`]
+//! are several mild ones at once, for a search to set.
+//!
+//! ```
+//! use cagfuzz_core::{ImageBatch, ImageShape, RngKey};
+//! use cagfuzz_transforms::Conditions;
+//!
+//! let image = ImageBatch::new(ImageShape::new(1, 1, 2)?, vec![50, 150])?;
+//! let contrast = "contrast".parse::<Conditions>()?;
+//! assert_eq!(contrast.render(&image, &[1.0], RngKey::new(0))?.bytes(), [80, 120]);
+//! # Ok::<(), cagfuzz_core::Error>(())
+//! ```
 //!
 //! ```
 //! use cagfuzz_core::{ImageBatch, ImageShape, Matrix, Parametric};
@@ -15,11 +26,13 @@
 
 mod bilinear;
 mod change;
+mod conditions;
 mod deephunter;
 mod jpeg;
 mod transform;
 mod transforms;
 
+pub use conditions::{Condition, Conditions, MAX_SEVERITY, alexnet_error};
 pub use deephunter::DeepHunter;
 pub use transform::Transform;
 pub use transforms::Transforms;

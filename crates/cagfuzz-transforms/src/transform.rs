@@ -16,7 +16,7 @@ pub enum Transform {
     /// Pixels to the right for each pixel down.
     Shear,
     /// Gain, as a share of each value.
-    Contrast,
+    Exposure,
     /// An amount added to pixels in `[0, 1]`.
     Brightness,
     /// The share of one 3x3 binomial pass that is mixed in.
@@ -33,6 +33,8 @@ pub enum Transform {
     Perspective,
     /// A grey square anywhere, whose side is a share of the image's shorter one.
     Occlusion,
+    /// Gain on each value's distance from its channel's mean.
+    Contrast,
 }
 
 struct Facts {
@@ -47,12 +49,12 @@ struct Facts {
 
 impl Transform {
     /// The seven of [`Transforms::standard`](crate::Transforms::standard) come first.
-    const ALL: [Self; 13] = [
+    const ALL: [Self; 14] = [
         Self::Rotate,
         Self::Shift,
         Self::Scale,
         Self::Shear,
-        Self::Contrast,
+        Self::Exposure,
         Self::Brightness,
         Self::Blur,
         Self::Noise,
@@ -61,11 +63,29 @@ impl Transform {
         Self::Colour,
         Self::Perspective,
         Self::Occlusion,
+        Self::Contrast,
     ];
 
     /// A limit mild enough to leave the class of most images alone.
     pub fn default_limit(self) -> f32 {
         self.facts().default_limit
+    }
+
+    /// It answers to the name of its condition too.
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        let name = if name == "color" { "colour" } else { name };
+        Self::ALL.into_iter().find(|own| own.facts().name == name || own.condition() == Some(name))
+    }
+
+    /// The condition that makes the same change, at a severity.
+    pub(crate) fn condition(self) -> Option<&'static str> {
+        match self {
+            Self::Rotate => Some("rotation"),
+            Self::Scale => Some("zoom"),
+            Self::Jpeg => Some("jpeg_compression"),
+            Self::Exposure | Self::Blur | Self::Noise | Self::Gamma | Self::Colour => None,
+            _ => Some(self.facts().name),
+        }
     }
 
     pub(crate) fn standard() -> impl Iterator<Item = Self> {
@@ -96,7 +116,7 @@ impl Transform {
             Self::Shift => ("shift", 2.0 / 28.0, 0.5, 2, 0),
             Self::Scale => ("scale", 0.1, 0.9, 1, 0),
             Self::Shear => ("shear", 0.15, 1.0, 1, 0),
-            Self::Contrast => ("contrast", 0.3, 1.0, 1, 0),
+            Self::Exposure => ("exposure", 0.3, 1.0, 1, 0),
             Self::Brightness => ("brightness", 0.1, 1.0, 1, 0),
             Self::Blur => ("blur", 1.0, 1.0, 1, 0),
             Self::Noise => ("noise", 0.05, 1.0, 1, 0),
@@ -105,6 +125,7 @@ impl Transform {
             Self::Colour => ("colour", 0.05, 1.0, 3, 0),
             Self::Perspective => ("perspective", 0.1, 0.5, 2, 0),
             Self::Occlusion => ("occlusion", 0.15, 1.0, 1, 3),
+            Self::Contrast => ("contrast", 0.3, 1.0, 1, 0),
         };
         Facts { name, default_limit, greatest_limit, amounts, settings }
     }
@@ -120,8 +141,7 @@ impl FromStr for Transform {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let name = if text == "color" { "colour" } else { text };
-        Self::ALL.into_iter().find(|transform| transform.facts().name == name).ok_or_else(|| {
+        Self::named(text).ok_or_else(|| {
             let names = Self::ALL.map(|transform| transform.facts().name).join(", ");
             Error::invalid(format!(
                 "`{text}` is not a transform: use {names}, or standard for the first seven"

@@ -40,6 +40,8 @@
 //! - The [`Gate`] passes a mutant whose deep features still match its seed's.
 //! - A **finding** is a mutant that passes the gate and that the [`Oracle`] calls a failure.
 //!
+//! `Sweep` measures accuracy under each [`Condition`], such as fog, at each severity.
+//!
 //! A [`Campaign`] knows its parts only by their traits, so any of them can be your own. The default
 //! `torch` feature adds real networks (module `torch`), the CycleGAN generator (`aeg`) and
 //! `DeepFeatures`; `store` adds `RunFolder`, for checkpoints and the report; the two together add `Spec`, which
@@ -59,6 +61,7 @@ mod event;
 mod finding_metrics;
 mod guides;
 pub mod harden;
+mod junit;
 #[cfg(feature = "torch")]
 mod model_config;
 mod oracles;
@@ -81,6 +84,8 @@ mod statistics;
 #[cfg(feature = "store")]
 mod stored_path;
 mod survey;
+#[cfg(feature = "store")]
+pub mod sweep;
 
 pub use accuracy::{Accuracy, accuracy};
 #[cfg(feature = "torch")]
@@ -95,7 +100,7 @@ pub use cagfuzz_features::Gate;
 pub use cagfuzz_robustness as robustness;
 #[cfg(feature = "torch")]
 pub use cagfuzz_torch as torch;
-pub use cagfuzz_transforms::{DeepHunter, Transform, Transforms};
+pub use cagfuzz_transforms::{Condition, Conditions, DeepHunter, Transform, Transforms};
 pub use calibration::calibrate_gate;
 pub use campaign::Campaign;
 pub use check::{Check, ClassCheck, Remedy, Wrong, check};
@@ -125,6 +130,8 @@ pub use sheet::ContactSheet;
 pub use spec::Spec;
 pub use statistics::Estimate;
 pub use survey::Survey;
+#[cfg(feature = "store")]
+pub use sweep::Sweep;
 
 #[cfg(all(doctest, feature = "demo"))]
 #[doc = include_str!("../../../docs/extending.md")]

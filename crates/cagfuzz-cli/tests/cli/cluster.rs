@@ -138,4 +138,12 @@ fn a_task_killed_and_requeued_on_a_real_slurm_changes_nothing() {
         "{log}"
     );
     assert_eq!(sandbox.json("report run")["digest"], by_hand(&sandbox, &task, 4)["digest"]);
+
+    let sweep = format!("sweep {SAMPLE} --conditions contrast --threads 1");
+    sandbox.json(&format!("slurm {sweep} --shards 2 --out swept"));
+    wait_until("the queue is empty", || slurm("squeue", &["--noheader"]).is_empty());
+    assert_eq!(
+        sandbox.json("report swept")["digest"],
+        sandbox.json(&format!("{sweep} --out whole"))["digest"]
+    );
 }

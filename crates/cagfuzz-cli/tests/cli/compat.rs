@@ -27,7 +27,9 @@ fn a_stored_run_is_extended_from_its_stored_flags() {
     assert!(sandbox.program("cp").args(["-R", FILES, "old"]).status().unwrap().success());
     assert!(sandbox.program("gunzip").arg("old/aeg.safetensors.gz").status().unwrap().success());
     let before = sandbox.json("report old/run");
-    let after = sandbox.json("fuzz --config old/fuzz.toml --queries 400 --out old/run");
+    let line = "fuzz --config old/fuzz.toml --queries 400 --out old/run";
+    sandbox.refuses(line, "rotate=60,exposure=0.9, not rotate=60,contrast=0.9");
+    let after = sandbox.json(&format!("{line} --transforms rotate=60,exposure=0.9"));
     assert!(count(&after, "queries") > count(&before, "queries"));
     assert!(count(&after, "findings") >= count(&before, "findings"));
     assert_eq!(after["seed_queries"], before["seed_queries"]);

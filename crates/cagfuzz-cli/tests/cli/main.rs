@@ -21,4 +21,5 @@ mod sources;
 mod spec;
 mod study;
 mod survival;
+mod sweep;
 mod training;

@@ -7,7 +7,7 @@ use std::process::Command;
 use approx::assert_abs_diff_eq;
 use cagfuzz::data::Reader;
 use cagfuzz::torch::{Loader, Normalization};
-use cagfuzz::{HubModel, ImageBatch, ImageShape, Model};
+use cagfuzz::{Conditions, HubModel, ImageBatch, ImageShape, Model, RngKey};
 use serde_json::Value;
 
 use crate::sandbox::{Sandbox, count, stderr};
@@ -209,5 +209,56 @@ fn hub_models_give_what_transformers_gives() {
         };
         let found = Vec::from_iter(found.unwrap().values().iter().copied().step_by(100));
         assert_abs_diff_eq!(&found[..expected.len()], expected, epsilon = 1e-3);
+    }
+}
+
+/// From imagecorruptions-imaug 1.1.5 on the same photographs, at severities 1, 3 and 5.
+const PEER_RMS: [(&str, [f64; 3]); 19] = [
+    ("gaussian_noise", [19.6, 41.8, 75.4]),
+    ("shot_noise", [20.9, 44.1, 78.6]),
+    ("impulse_noise", [25.2, 43.6, 75.6]),
+    ("defocus_blur", [17.5, 23.6, 28.5]),
+    ("glass_blur", [19.9, 27.5, 27.6]),
+    ("motion_blur", [20.0, 30.1, 36.5]),
+    ("zoom_blur", [27.2, 32.4, 36.4]),
+    ("snow", [44.4, 71.8, 98.4]),
+    ("frost", [58.6, 80.4, 82.8]),
+    ("fog", [51.2, 59.6, 64.4]),
+    ("brightness", [21.1, 60.4, 91.3]),
+    ("contrast", [36.5, 48.6, 57.7]),
+    ("elastic_transform", [20.9, 27.5, 31.9]),
+    ("pixelate", [11.9, 15.9, 20.1]),
+    ("jpeg_compression", [10.9, 12.9, 16.8]),
+    ("speckle_noise", [18.5, 40.5, 62.1]),
+    ("gaussian_blur", [12.0, 21.8, 28.2]),
+    ("spatter", [6.1, 19.7, 38.8]),
+    ("saturate", [23.2, 22.7, 67.8]),
+];
+
+#[test]
+#[ignore = "needs CAGFUZZ_TEST_DATA"]
+fn each_imagenet_c_condition_changes_photographs_as_much_as_its_peer() {
+    let reader = Reader::new()
+        .shape(ImageShape::new(3, 224, 224).unwrap())
+        .resize("crop=0.95,bicubic".parse().unwrap());
+    let photos =
+        reader.open(sandbox().path("real/imagenet/labels.csv").canonicalize().unwrap()).unwrap();
+    let photos = photos.load(&Vec::from_iter(0..125)).unwrap().images().clone();
+    for (name, peers) in PEER_RMS {
+        for (severity, peer) in [1.0, 3.0, 5.0].into_iter().zip(peers) {
+            let changed = name
+                .parse::<Conditions>()
+                .unwrap()
+                .render(&photos, &[severity], RngKey::new(0))
+                .unwrap();
+            let squares: f64 = changed
+                .bytes()
+                .iter()
+                .zip(photos.bytes())
+                .map(|(a, b)| f64::from(a.abs_diff(*b)).powi(2))
+                .sum();
+            let ratio = (squares / photos.bytes().len() as f64).sqrt() / peer;
+            assert!((ratio - 1.0).abs() < 0.15, "{name} at {severity}: {ratio}");
+        }
     }
 }

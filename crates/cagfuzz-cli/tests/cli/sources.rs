@@ -16,7 +16,7 @@ fn file(index: usize) -> String {
 }
 
 /// With `list.csv`, whose last column has the name of one of ours.
-fn sandbox() -> Sandbox {
+pub(crate) fn sandbox() -> Sandbox {
     let (sandbox, sample) = (Sandbox::split(), demo::data().unwrap());
     let row =
         |index| format!("{},{},=<b>{index},r{index}\n", file(index), sample.label(index).unwrap());
@@ -25,7 +25,7 @@ fn sandbox() -> Sandbox {
     sandbox
 }
 
-fn rows(sandbox: &Sandbox, table: &str) -> Vec<BTreeMap<String, String>> {
+pub(crate) fn rows(sandbox: &Sandbox, table: &str) -> Vec<BTreeMap<String, String>> {
     let mut table = csv::Reader::from_path(sandbox.path(table)).unwrap();
     table.deserialize().collect::<Result<_, _>>().unwrap()
 }

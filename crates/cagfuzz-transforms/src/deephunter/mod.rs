@@ -18,7 +18,7 @@ const MAX_STEPS: usize = 32;
 
 /// The mutations of DeepHunter (Xie et al., ISSTA 2019), as a baseline: one random step a mutant, in a chain.
 ///
-/// As in its released code, a chain holds at most one translation, scaling, shear, rotation, contrast,
+/// As in its released code, a chain holds at most one translation, scaling, shear, rotation, exposure,
 /// brightness or blur. Its other steps add noise or set a few values, under the pixel rule: together
 /// they change under 2% of the values, or none by as much as 20% of the range.
 #[derive(Debug, Clone, Default)]

@@ -12,7 +12,7 @@ enum Kind {
     Scale,
     Shear,
     Rotate,
-    Contrast,
+    Exposure,
     Brightness,
     Blur,
     Pixels,
@@ -20,13 +20,13 @@ enum Kind {
 }
 
 /// Each kind's name and the levels that DeepHunter's code draws from, in the order of [`Kind`].
-/// Scale, shear and contrast are in tenths.
+/// Scale, shear and exposure are in tenths.
 const KINDS: [(Kind, &str, Range<i32>); 9] = [
     (Kind::Translate, "shift", -3..3),
     (Kind::Scale, "scale", 7..12),
     (Kind::Shear, "shear", -6..6),
     (Kind::Rotate, "rotate", -50..50),
-    (Kind::Contrast, "contrast", 5..13),
+    (Kind::Exposure, "exposure", 5..13),
     (Kind::Brightness, "brightness", -20..20),
     (Kind::Blur, "blur", 0..Filter::ALL.len() as i32),
     (Kind::Pixels, "pixels", 1..10),
@@ -89,7 +89,7 @@ impl Step {
                 change.shift[0] = change.shear * (shape.height() - 1) as f32 / 2.0;
             }
             Kind::Rotate => change.degrees = level,
-            Kind::Contrast => change.gain = level / 10.0 - 1.0,
+            Kind::Exposure => change.gain = level / 10.0 - 1.0,
             Kind::Brightness => change.brightness = level / 255.0,
             Kind::Blur => return Ok(Filter::ALL[self.level as usize].apply(shape, image)),
             Kind::Pixels | Kind::Noise => return Ok(self.scatter(image.to_vec())),
@@ -130,7 +130,7 @@ impl fmt::Display for Step {
         let (name, level) = (self.name(), self.level);
         match self.kind {
             Kind::Translate => write!(f, "{name} {level:+} {level:+} px"),
-            Kind::Scale | Kind::Contrast => write!(f, "{name} {:+}%", level * 10 - 100),
+            Kind::Scale | Kind::Exposure => write!(f, "{name} {:+}%", level * 10 - 100),
             Kind::Shear => write!(f, "{name} {:+.1}", level as f32 / 10.0),
             Kind::Rotate => write!(f, "{name} {level:+} degrees"),
             Kind::Brightness => write!(f, "{name} {:+.3}", level as f32 / 255.0),

@@ -17,7 +17,7 @@ pub struct Transforms {
 }
 
 impl Transforms {
-    /// Rotate, shift, scale, shear, contrast, brightness and blur, at their [default limits](Transform::default_limit).
+    /// Rotate, shift, scale, shear, exposure, brightness and blur, at their [default limits](Transform::default_limit).
     pub fn standard() -> Self {
         Self {
             limits: Transform::standard()
@@ -77,7 +77,8 @@ impl Transforms {
                 Transform::Shift => change.shift = sides.map(|side| gene() * limit * side),
                 Transform::Scale => change.growth = gene() * limit,
                 Transform::Shear => change.shear = gene() * limit,
-                Transform::Contrast => change.gain = gene() * limit,
+                Transform::Exposure => change.gain = gene() * limit,
+                Transform::Contrast => change.contrast = gene() * limit,
                 Transform::Brightness => change.brightness = gene() * limit,
                 Transform::Blur => change.blur = gene() * limit,
                 Transform::Noise => change.noise = gene() * limit,
@@ -185,7 +186,8 @@ impl Parametric for Transforms {
             Transform::Shift => format!("shift {right:+.1} {down:+.1} px"),
             Transform::Scale => format!("scale {:+.1}%", change.growth * 100.0),
             Transform::Shear => format!("shear {:+.3}", change.shear),
-            Transform::Contrast => format!("contrast {:+.1}%", change.gain * 100.0),
+            Transform::Exposure => format!("exposure {:+.1}%", change.gain * 100.0),
+            Transform::Contrast => format!("contrast {:+.1}%", change.contrast * 100.0),
             Transform::Brightness => format!("brightness {:+.3}", change.brightness),
             Transform::Blur => format!("blur {:.2}", change.blur),
             Transform::Noise => format!("noise {:.3}", change.noise),

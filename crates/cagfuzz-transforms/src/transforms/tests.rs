@@ -48,7 +48,7 @@ fn blur_is_the_binomial_kernel_and_lighting_saturates() {
     assert_eq!(render("blur", &[1.0], [1, 3, 3], &dot), [10, 20, 10, 20, 40, 20, 10, 20, 10]);
     assert_eq!(render("blur", &[1.0], [3, 1, 2], &[80, 0, 9, 0, 0, 9]), [60, 0, 9, 20, 0, 9]);
     assert_eq!(
-        render("contrast=0.5,brightness=0.2", &[1.0, -1.0], [1, 1, 3], &[10, 100, 250]),
+        render("exposure=0.5,brightness=0.2", &[1.0, -1.0], [1, 1, 3], &[10, 100, 250]),
         [0, 99, 255]
     );
 }
@@ -143,7 +143,7 @@ fn jpeg_rounds_a_flat_block_to_the_step_of_the_standard_table() {
 
 #[test]
 fn finite_differences_give_the_slope_of_lighting_even_at_a_limit() {
-    let transforms: Transforms = "contrast=0.5,brightness=0.2".parse().unwrap();
+    let transforms: Transforms = "exposure=0.5,brightness=0.2".parse().unwrap();
     let seed = ImageBatch::new(ImageShape::new(1, 1, 2).unwrap(), vec![102, 51]).unwrap();
     let [genome, gradient] =
         [[0.0, 1.0], [1.0, 2.0]].map(|row| Matrix::new(2, row.to_vec()).unwrap());

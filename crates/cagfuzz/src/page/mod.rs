@@ -1,3 +1,5 @@
+pub(crate) mod picture;
+
 use cagfuzz_core::{Error, Result};
 use minijinja::{Environment, UndefinedBehavior};
 use serde::Serialize;
@@ -12,6 +14,7 @@ pub fn page(template: &str, context: impl Serialize) -> Result<String> {
         templates.add_template("style.css", include_str!("style.css"))?;
         templates.set_undefined_behavior(UndefinedBehavior::Strict);
         templates.add_filter("percent", |share: f64| format!("{:.1}%", 100.0 * share));
+        templates.add_filter("whole", |share: f64| format!("{:.0}%", 100.0 * share));
         templates.add_filter("decimals", |value: f64, places: usize| format!("{value:.places$}"));
         // The name's extension turns escaping on.
         templates.render_named_str("page.html", template, context)

@@ -1,13 +1,10 @@
-//! A replay as JUnit XML, in the form that Jenkins, GitLab and GitHub's reporters read.
+//! A replay as JUnit XML.
 
 use super::Replay;
 use crate::Results;
+use crate::junit::{escaped, suite};
 
 impl Replay {
-    /// How every file of ours names its suite.
-    #[doc(hidden)]
-    pub const JUNIT_SUITE: &str = r#"<testsuite name="cagfuzz" "#;
-
     /// One test case for each finding of `results`, grouped by class. A finding that still fails is a failure.
     ///
     /// The seeds are a case too, if there is no finding or the model is near chance on them.
@@ -37,21 +34,6 @@ impl Replay {
         }
         let failures =
             self.findings.iter().filter(|now| now.fails).count() + usize::from(self.near_chance);
-        let counts = format!(r#"tests="{}" failures="{failures}" errors="0""#, cases.len());
-        format!(
-            "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {counts}>\n  {}{counts} skipped=\"0\">\n{}\n  </testsuite>\n</testsuites>\n",
-            Self::JUNIT_SUITE,
-            cases.join("\n")
-        )
+        suite(&cases, failures)
     }
-}
-
-/// Text for an attribute or an element. XML 1.0 has no way to write most control characters.
-fn escaped(text: &str) -> String {
-    let escape = |character: char| match character {
-        '<' | '>' | '&' | '"' | '\t' | '\n' | '\r' => format!("&#{};", u32::from(character)),
-        '\0'..' ' | '\u{fffe}' | '\u{ffff}' => char::REPLACEMENT_CHARACTER.into(),
-        _ => character.into(),
-    };
-    text.chars().map(escape).collect()
 }

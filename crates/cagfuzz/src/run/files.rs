@@ -13,6 +13,7 @@ use serde::Serialize;
 
 use super::report::{self, pictures};
 use super::{RunFolder, SUMMARY};
+use crate::page::picture::png;
 use crate::sample_table::{as_text, write_table};
 use crate::{ContactSheet, Finding, Results, Summary};
 
@@ -90,10 +91,8 @@ impl RunFolder {
     fn write_pictures(&self, results: &Results) -> Result<()> {
         let folder = self.path.join("findings");
         let write = |(number, finding): (usize, &Finding)| {
-            let (path, png) = (
-                folder.join(finding.file_name(number)),
-                pictures::png(results.shape(), &finding.mutant)?,
-            );
+            let (path, png) =
+                (folder.join(finding.file_name(number)), png(results.shape(), &finding.mutant)?);
             if !fs::read(&path).is_ok_and(|old| old == png) {
                 write_unsynced(&path, &png)?;
             }

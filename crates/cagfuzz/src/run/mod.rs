@@ -19,7 +19,7 @@ use cagfuzz_core::{
 
 use crate::Results;
 pub use setup::Setup;
-use store::Store;
+pub(crate) use store::Store;
 pub use terms::Terms;
 
 const DATABASE: &str = "run.sqlite";
@@ -54,9 +54,7 @@ impl RunFolder {
         let path = path.into();
         setup.inputs().check_folder(&path, &WRITTEN)?;
         let lock = claim_folder(&path, DATABASE, LOCK)?;
-        if !path.join(DATABASE).exists() {
-            schema::create(&path.join(DATABASE))?;
-        }
+        Store::create_if_absent(&path.join(DATABASE))?;
         let folder = Self::locked(path, lock)?;
         if !is_prepared(&folder.store)? && folder.path.join(SUMMARY).exists() {
             return Err(folder.store.damaged("the results that its report was made from are gone"));

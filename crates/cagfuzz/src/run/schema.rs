@@ -3,12 +3,17 @@
 use std::path::Path;
 use std::time::Duration;
 
-use cagfuzz_core::{Error, Result, write_bytes};
+use cagfuzz_core::{Error, Recipe, Result, State, write_bytes};
+use cagfuzz_corpus::Ancestor;
 use rusqlite::backup::Backup;
-use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension};
+use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, params};
 use serde_json::{Map, Value, json};
 
 use super::checksum::{add_checksums, altered_table};
+use crate::Unshrunk;
+
+/// What a finding's `details` column holds.
+pub(super) type Details = (Recipe, Vec<usize>, Vec<Ancestor>, Option<Unshrunk>);
 
 /// `CAGF`, in the header of every database of ours.
 const APPLICATION_ID: i32 = 0x4341_4746;
@@ -87,9 +92,41 @@ pub(super) fn upgrade(connection: &Connection) -> rusqlite::Result<()> {
             "UPDATE facts SET json = json_set(json, '$.spec', json(?1)) WHERE name = 'setup'";
         connection.execute(update, [spec.to_string()])?;
     }
+    rename_contrast(connection)?;
     add_checksums(connection)?;
     connection.pragma_update(None, "user_version", FORMAT)?;
     transaction.commit()
+}
+
+/// Format 1 calls a gain about zero `contrast`, which is now `exposure`.
+fn rename_contrast(connection: &Connection) -> rusqlite::Result<()> {
+    connection.execute_batch(
+        "UPDATE facts SET json = json_set(json, '$.settings.transforms', replace(json ->> '$.settings.transforms', 'contrast=', 'exposure='))
+         WHERE name = 'setup' AND json_valid(json) AND json ->> '$.settings.transforms' IS NOT NULL",
+    )?;
+    let renamed = |old: &Recipe| {
+        let new = Recipe::new(old.genome().into(), old.to_string().replace("contrast", "exposure"));
+        old.cause()
+            .map(|cause| cause.replace("contrast", "exposure"))
+            .into_iter()
+            .fold(new, Recipe::with_cause)
+    };
+    let findings: Vec<(i64, Vec<u8>)> = connection
+        .prepare(
+            "SELECT number, details FROM findings WHERE generator IN ('transforms', 'deephunter')",
+        )?
+        .query_map([], |row| row.try_into())?
+        .collect::<rusqlite::Result<_>>()?;
+    for (number, details) in findings {
+        // Damage is named when the findings are read.
+        let Ok(mut details) = State::from(details).read::<Details>() else { continue };
+        details.0 = renamed(&details.0);
+        details.3.iter_mut().for_each(|first| first.recipe = renamed(&first.recipe));
+        let Ok(state) = State::of(&details) else { continue };
+        let update = "UPDATE findings SET details = ?1, cause = replace(cause, 'contrast', 'exposure') WHERE number = ?2";
+        connection.execute(update, params![state.bytes(), number])?;
+    }
+    Ok(())
 }
 
 /// Format 1 has the model as a command line of `--name=value` words, with one for each value of a list.

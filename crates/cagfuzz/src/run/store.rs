@@ -4,18 +4,16 @@ use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use cagfuzz_core::{Error, Recipe, Result, State};
-use cagfuzz_corpus::{Ancestor, Corpus, Seed};
+use cagfuzz_core::{Error, Result, State};
+use cagfuzz_corpus::{Corpus, Seed};
 use rusqlite::{Connection, OptionalExtension, Row, ToSql, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::checksum;
-use super::schema::{self, explain};
+use super::schema::{self, Details, explain};
 use crate::results::Record;
-use crate::{Finding, Results, Unshrunk};
-
-type Details = (Recipe, Vec<usize>, Vec<Ancestor>, Option<Unshrunk>);
+use crate::{Finding, Results};
 
 #[derive(Debug)]
 pub(crate) struct Store {
@@ -27,7 +25,11 @@ pub(crate) struct Store {
 }
 
 impl Store {
-    pub(super) fn open(path: &Path) -> Result<Self> {
+    pub(crate) fn create_if_absent(path: &Path) -> Result<()> {
+        if path.exists() { Ok(()) } else { schema::create(path) }
+    }
+
+    pub(crate) fn open(path: &Path) -> Result<Self> {
         let file = schema::open(path)?;
         let copy = schema::migrated_copy(&file).map_err(|cause| explain(path, cause))?;
         Ok(Self { path: path.into(), file, copy, upgraded: Cell::new(false) })
@@ -59,6 +61,16 @@ impl Store {
             serde_json::from_str(&json).map_err(|cause| self.damaged(format!("`{name}`: {cause}")))
         };
         self.sql(json.optional())?.map(parse).transpose()
+    }
+
+    /// Those whose names start with `prefix`, in no order.
+    pub(crate) fn facts<T: DeserializeOwned>(&self, prefix: &str) -> Result<Vec<T>> {
+        let query = "SELECT json FROM facts WHERE instr(name, ?1) = 1";
+        let facts = self.rows(query, [prefix], |row| json_in(row, 0))?;
+        facts
+            .into_iter()
+            .collect::<Option<_>>()
+            .ok_or_else(|| self.damaged(format!("`{prefix}` cannot be read")))
     }
 
     pub(crate) fn set_fact(&self, name: &str, value: &impl Serialize) -> Result<()> {
@@ -250,7 +262,7 @@ impl Store {
         result.map_err(|cause| explain(&self.path, cause))
     }
 
-    pub(super) fn damaged(
+    pub(crate) fn damaged(
         &self,
         cause: impl Into<Box<dyn std::error::Error + Send + Sync>>,
     ) -> Error {

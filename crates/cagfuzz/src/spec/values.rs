@@ -9,11 +9,12 @@ use cagfuzz_coverage::CriterionSpec;
 use cagfuzz_data::{Channels, ClassOrder, Resize};
 use cagfuzz_robustness::{Method, Norm, parse_fraction};
 use cagfuzz_torch::{Architecture, Scores};
-use cagfuzz_transforms::Transforms;
+use cagfuzz_transforms::{Conditions, Transforms};
 use serde_json::{Value, json};
 
 use super::fields::Parse;
 use crate::stored_path::StoredPath;
+use crate::sweep::{Requirement, parse_share};
 use crate::{Pick, Shard};
 
 /// A value as it would be typed. A list is joined by commas.
@@ -97,8 +98,8 @@ macro_rules! as_count {
 }
 
 as_count!(NonZeroU8, NonZeroU16, NonZeroU32, NonZeroUsize);
-as_text!(commas: false, Architecture, Channels, ClassOrder, CriterionSpec, Method, Resize, Scores, Shard, Transforms);
-as_text!(commas: true, f32, Norm, String);
+as_text!(commas: false, Architecture, Channels, ClassOrder, CriterionSpec, Conditions, Method, Resize, Scores, Shard, Transforms);
+as_text!(commas: true, f32, Norm, Requirement, String);
 as_text!(false, bool, |text: &str| text.parse().map_err(|_| "give true or false"), bool::to_string);
 as_text!(false, Duration, humantime::parse_duration, |time: &Self| humantime::format_duration(
     *time
@@ -107,7 +108,7 @@ as_text!(false, Duration, humantime::parse_duration, |time: &Self| humantime::fo
 as_text!(false, ImageShape, image_shape, ImageShape::to_string);
 as_text!(false, Pick, pick, |pick: &Self| format!("{pick:?}").to_lowercase());
 as_text!(true, Fraction, |text| parse_fraction(text).map(Self), |own: &Self| own.0.to_string());
-as_text!(false, Rate, rate, |own: &Self| own.0.to_string());
+as_text!(false, Rate, |text| parse_share(text).map(Self), |own: &Self| own.0.to_string());
 
 /// A number that may be written as `8/255`.
 #[derive(Debug, Clone, Copy)]
@@ -116,19 +117,6 @@ pub struct Fraction(pub f32);
 /// A share from 0 to 1, which may be written as `5%`.
 #[derive(Debug, Clone, Copy)]
 pub struct Rate(pub f64);
-
-fn rate(text: &str) -> Result<Rate> {
-    let (number, whole) =
-        text.strip_suffix('%').map_or((text, 1.0), |percent| (percent.trim(), 100.0));
-    let share = number
-        .parse()
-        .ok()
-        .map(|number: f64| number / whole)
-        .filter(|share| (0.0..=1.0).contains(share));
-    share
-        .map(Rate)
-        .ok_or_else(|| Error::invalid("give a share from 0 to 1, or a percentage such as 5%"))
-}
 
 fn pick(text: &str) -> Result<Pick> {
     match text {

@@ -1,14 +1,13 @@
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
-use cagfuzz_core::{
-    Claim, Dataset, Error, Inputs, Loaded, Model, Result, RngKey, Sample, advice, answer,
-};
+use cagfuzz_core::{Claim, Dataset, Error, Inputs, Loaded, Model, Result, RngKey, Sample, answer};
 use cagfuzz_data::write_png;
 use cagfuzz_robustness::{self as robustness, AttackOutcome, Attacked, Evaluation, Method, Norm};
 use serde_json::json;
 
 use super::metrics::attack_table;
+use super::render::claim_image_folder;
 use crate::Finding;
 use crate::sample_table::write_table;
 use crate::spec::data::DataSpec;
@@ -163,22 +162,7 @@ struct ExampleFolder<'a> {
 
 impl<'a> ExampleFolder<'a> {
     fn create(path: &'a Path, inputs: &mut Inputs) -> Result<Self> {
-        inputs.check_folder(path, &[])?;
-        let taken = || {
-            Error::file(path, "is left as it is")
-                .advise(advice!("give {} a new or empty folder", out))
-        };
-        let is_shown =
-            |entry: &std::fs::DirEntry| !entry.file_name().as_encoded_bytes().starts_with(b".");
-        if path.is_file() || path.join(MANIFEST).exists() {
-            return Err(taken());
-        }
-        // The claim comes first, so that no other writer can slip in between.
-        let claim = inputs.claim(&path.join(MANIFEST), |_| false)?;
-        if path.read_dir().into_iter().flatten().flatten().any(|entry| is_shown(&entry)) {
-            return Err(taken());
-        }
-        Ok(Self { path, claim, rows: Vec::new() })
+        Ok(Self { path, claim: claim_image_folder(path, MANIFEST, inputs)?, rows: Vec::new() })
     }
 
     fn add(

@@ -13,6 +13,7 @@ use crate::spec::report::Report;
 use crate::spec::search::SearchSpec;
 use crate::spec::task::{Task, TaskSpec};
 use crate::spec::values::Rate;
+use crate::sweep::{Requirement, Ruling, Share};
 use crate::{Campaign, RunFolder, Setup, Shard};
 
 settings! {
@@ -26,6 +27,8 @@ settings! {
         out: Option<PathBuf>,
         /// The share of the seeds that may break before the job fails.
         fail_above: Option<Rate>,
+        /// The accuracy that the model must have on all clean images, as in `clean>=90%`.
+        require: Vec<Requirement>,
         /// Which part of the seeds and queries to take.
         shard: Option<Shard>,
         /// Whether to stop after the AEG, the profile and the gate are made, for shards to share.
@@ -46,6 +49,33 @@ impl FuzzSpec {
     pub(super) fn run(&self, common: &Common, host: &mut Host<'_>) -> Result<Report> {
         let started = Instant::now();
         let ready = self.open(common, host)?;
+        let rulings = self.rulings(&ready.task, host)?;
+        let mut report = self.search(ready, started, host)?;
+        if !rulings.is_empty() {
+            report.passed &= rulings.iter().all(|ruling| ruling.passed);
+            report.lines.extend(rulings.iter().map(ToString::to_string));
+            (report.json["requirements"], report.json["passed"]) =
+                (json!(rulings), json!(report.passed));
+        }
+        Ok(report)
+    }
+
+    /// Seeds are only the images that the model gets right, so this takes a pass over all of them.
+    fn rulings(&self, task: &Task<'_>, host: &mut Host<'_>) -> Result<Vec<Ruling>> {
+        // Shards leave it to the preparation that they share.
+        if self.require.is_empty() || self.prepared.is_some() {
+            return Ok(Vec::new());
+        }
+        host.stage("Measuring accuracy");
+        let found = crate::accuracy(task.model(), task.data(), host.on_event)?;
+        if found.labelled == 0 {
+            return Err(advice!("{} needs labels, and the images have none", require).error());
+        }
+        let clean = Share::of(found.correct, found.labelled);
+        Ok(self.require.iter().map(|own| own.rule_on_share(clean, "on clean images")).collect())
+    }
+
+    fn search(&self, ready: Ready<'_>, started: Instant, host: &mut Host<'_>) -> Result<Report> {
         let setup = self.setup(&ready, host)?;
         let folder = self
             .out
@@ -72,7 +102,7 @@ impl FuzzSpec {
 
         let campaign = method
             .campaign_on(task.model(), task.data(), &task, gate, criteria.as_ref())?
-            .random_seed(common.seed)
+            .random_seed(task.common.seed)
             .shard(self.shard.unwrap_or(Shard::WHOLE));
         let preparation = started.elapsed().as_secs_f64();
         let results = match folder {
@@ -102,6 +132,13 @@ impl FuzzSpec {
             );
         } else if self.out.is_none() && (self.prepare_only || self.prepared.is_some()) {
             return Err(advice!("{} and {} need an {}", prepare_only, prepared, out).error());
+        }
+        if !self.require.iter().all(Requirement::is_on_clean) {
+            return Err(advice!(
+                "a campaign can only {}; the others are for a sweep",
+                require = "clean>=SHARE"
+            )
+            .error());
         }
         let search = self.search.over(&SearchSpec::default())?;
         let task = Task::open(&self.task, common, host)?;

@@ -12,10 +12,12 @@ mod fuzz;
 mod harden;
 mod harden_files;
 mod metrics;
+mod render;
 mod replay;
 mod robustness;
 mod stored;
 mod summary;
+mod sweep;
 mod tested;
 mod train;
 mod train_aeg;
@@ -36,9 +38,11 @@ pub use demo::DemoSpec;
 pub use fuzz::FuzzSpec;
 pub use harden::HardenSpec;
 pub use metrics::MetricsSpec;
+pub use render::RenderSpec;
 pub use replay::ReplaySpec;
 pub use robustness::RobustnessSpec;
 pub use stored::{MergeSpec, ReportSpec};
+pub use sweep::{LevelsSpec, SweepSpec};
 pub use tested::StoredRun;
 pub use train::TrainSpec;
 pub use train_aeg::TrainAegSpec;
@@ -84,6 +88,8 @@ macro_rules! jobs {
 
 jobs! {
     "check" => Check(CheckSpec),
+    "sweep" => Sweep(SweepSpec),
+    "render" => Render(RenderSpec),
     "fuzz" => Fuzz(FuzzSpec),
     #[cfg(feature = "demo")]
     "demo" => Demo(DemoSpec),
@@ -106,7 +112,8 @@ impl Job {
     pub(super) fn rehearse(&self, common: &Common, host: &mut Host<'_>) -> Result<Inputs> {
         match self {
             Self::Fuzz(own) => own.rehearse(common, host),
-            _ => Err(Error::Unsupported("only a campaign can be rehearsed".into())),
+            Self::Sweep(own) => own.rehearse(common, host),
+            _ => Err(Error::Unsupported("only a campaign or a sweep can be rehearsed".into())),
         }
     }
 }

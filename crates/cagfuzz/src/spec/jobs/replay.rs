@@ -1,10 +1,11 @@
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use cagfuzz_core::{Result, write_bytes};
 use serde_json::json;
 
 use super::tested::StoredRun;
 use crate::Preprocessing;
+use crate::junit::is_junit;
 use crate::spec::companion::Companion;
 use crate::spec::fields::settings;
 use crate::spec::host::{Common, Host};
@@ -85,10 +86,4 @@ impl ReplaySpec {
             .fold(report, Report::writing)
             .stating(&Preprocessing::of(model.as_ref(), None)))
     }
-}
-
-fn is_junit(path: &Path) -> bool {
-    cagfuzz_data::read_text(path).is_ok_and(|text| {
-        text.contains(crate::Replay::JUNIT_SUITE) && text.matches("<testsuite ").count() == 1
-    })
 }

@@ -1,0 +1,162 @@
+//! Named changes with a severity: what they are to their users.
+
+mod blur;
+mod catalogue;
+mod compression;
+mod field;
+mod geometry;
+mod lens;
+mod light;
+mod noise;
+mod scene;
+#[cfg(test)]
+mod tests;
+mod weather;
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use cagfuzz_core::{Error, Fingerprint, ImageBatch, ImageShape, Result, RngKey};
+use rayon::prelude::*;
+
+use crate::Transform;
+pub use catalogue::alexnet_error;
+use catalogue::{BUILT_IN, SETS};
+
+/// The greatest severity. At 0 an image is unchanged.
+pub const MAX_SEVERITY: f32 = 5.0;
+
+/// One named change, with a severity from 0 to 5.
+pub trait Condition: Send + Sync {
+    /// What it is called in results.
+    fn name(&self) -> &str;
+
+    /// Changes `image` in place. The severity is above 0, and any random numbers must come from `key`.
+    fn apply(&self, shape: ImageShape, image: &mut [u8], severity: f32, key: RngKey) -> Result<()>;
+
+    /// What a severity comes to in its own unit, such as `12 degrees`.
+    fn amount(&self, _shape: ImageShape, severity: f32) -> String {
+        format!("severity {severity}")
+    }
+}
+
+/// Some conditions, each once. It reads from a list of names and sets, such as `weather,motion_blur`.
+#[derive(Clone, Default)]
+pub struct Conditions(Vec<Arc<dyn Condition>>);
+
+impl Conditions {
+    /// With one of your own, whose name no other may have.
+    pub fn with(mut self, condition: impl Condition + 'static) -> Result<Self> {
+        let name = condition.name();
+        let is_taken = name.parse::<Self>().is_ok() || Transform::named(name).is_some();
+        if is_taken || ["", "clean"].contains(&name) || self.names().any(|other| other == name) {
+            return Err(Error::invalid(format!(
+                "`{name}` is taken; give the condition another name"
+            )));
+        }
+        self.0.push(Arc::new(condition));
+        Ok(self)
+    }
+
+    /// Each, in order.
+    pub fn all(&self) -> &[Arc<dyn Condition>] {
+        &self.0
+    }
+
+    /// Their names, in order.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|own| own.name())
+    }
+
+    /// Every image under every condition at every severity, nested in that order.
+    ///
+    /// The random parts depend on `key`, the image's pixels and the condition's name. So an image
+    /// comes out the same in any batch, and has the same fog, only thicker, at a higher severity.
+    pub fn render(
+        &self,
+        images: &ImageBatch,
+        severities: &[f32],
+        key: RngKey,
+    ) -> Result<ImageBatch> {
+        let versions = images.len() * self.0.len() * severities.len();
+        self.render_part(images, severities, key, 0..versions)
+    }
+
+    /// The `part` of what [`render`](Self::render) gives, for when the whole is too large.
+    pub fn render_part(
+        &self,
+        images: &ImageBatch,
+        severities: &[f32],
+        key: RngKey,
+        part: std::ops::Range<usize>,
+    ) -> Result<ImageBatch> {
+        let (shape, each) = (images.shape(), self.0.len() * severities.len());
+        if let Some(severity) = severities.iter().find(|own| !(0.0..=MAX_SEVERITY).contains(*own)) {
+            return Err(Error::invalid(format!("a severity is from 0 to 5, not {severity}")));
+        } else if part.end > images.len() * each {
+            return Err(Error::invalid(format!("there is no changed image {}", part.end - 1)));
+        }
+        let mut bytes = vec![0; part.len() * shape.values()];
+        bytes.par_chunks_mut(shape.values()).zip(part).try_for_each(|(changed, at)| {
+            let (condition, severity) =
+                (&self.0[at % each / severities.len()], severities[at % severities.len()]);
+            changed.copy_from_slice(images.image(at / each));
+            if severity == 0.0 {
+                return Ok(());
+            }
+            let key = key.purpose(condition.name()).purpose(&Fingerprint::of(&changed).to_string());
+            condition.apply(shape, changed, severity, key)
+        })?;
+        ImageBatch::new(shape, bytes)
+    }
+
+    /// Those at `position` alone.
+    #[must_use]
+    pub fn only(&self, position: usize) -> Self {
+        Self(self.0.get(position).cloned().into_iter().collect())
+    }
+}
+
+impl FromStr for Conditions {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let mut chosen = Self::default();
+        for word in text.split(',').map(str::trim) {
+            let name = Transform::named(word).and_then(Transform::condition).unwrap_or(word);
+            let set = SETS.iter().find(|(set, _)| *set == name).map_or(name, |(_, names)| names);
+            let is_meant = |own: &str| name == "all" || set.split(' ').any(|member| member == own);
+            let meant = Vec::from_iter(BUILT_IN.iter().filter(|own| is_meant(own.name)));
+            if meant.is_empty() {
+                let [sets, names] = [
+                    SETS.map(|(set, _)| set).join(", "),
+                    Vec::from_iter(BUILT_IN.iter().map(|own| own.name)).join(", "),
+                ];
+                return Err(Error::invalid(format!(
+                    "`{word}` is not a condition: use the sets {sets} or all, or {names}"
+                )));
+            }
+            for own in meant {
+                if chosen.names().all(|other| other != own.name) {
+                    chosen.0.push(Arc::new(*own));
+                }
+            }
+        }
+        Ok(chosen)
+    }
+}
+
+/// Writes the built-in ones, as a list that reads back.
+impl fmt::Display for Conditions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let built_in = self.names().filter(|name| BUILT_IN.iter().any(|own| own.name == *name));
+        f.pad(&Vec::from_iter(built_in).join(","))
+    }
+}
+
+impl fmt::Debug for Conditions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.names()).finish()
+    }
+}

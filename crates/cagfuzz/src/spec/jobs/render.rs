@@ -1,0 +1,134 @@
+use std::path::{Path, PathBuf};
+
+use cagfuzz_core::{Claim, Error, ImageShape, Inputs, Result, advice, write_unsynced};
+use rayon::prelude::*;
+use serde_json::json;
+
+use super::LevelsSpec;
+use crate::page::picture::png;
+use crate::passes::for_each_batch;
+use crate::sample_table::{as_text, write_table};
+use crate::spec::data::{DataSpec, Fit};
+use crate::spec::fields::settings;
+use crate::spec::host::{Common, Host};
+use crate::spec::report::Report;
+use crate::spec::values::required;
+use crate::sweep::{check_levels, in_order, key};
+
+settings! {
+    /// Writes images under each condition and severity, as a sweep would give them to a model.
+    pub struct RenderSpec {
+        /// The images.
+        data: DataSpec,
+        /// The conditions.
+        levels: LevelsSpec,
+        /// The size that images are brought to first. By default it is the data's own.
+        input_shape: Option<ImageShape>,
+        /// A new or empty folder.
+        out: PathBuf,
+    }
+}
+
+impl RenderSpec {
+    pub(super) fn run(&self, common: &Common, host: &mut Host<'_>) -> Result<Report> {
+        let (conditions, severities) = (&self.levels.conditions, in_order(&self.levels.severities));
+        check_levels(conditions, &severities)?;
+        let (out, data) =
+            (required("out", &self.out)?, self.data.open(&Fit::new(self.input_shape))?);
+        host.warn(data.notes());
+        let mut manifest =
+            claim_image_folder(out, "images.csv", &mut data.paths().into_iter().collect())?;
+        let levels = Vec::from_iter(
+            conditions
+                .names()
+                .flat_map(|name| severities.iter().map(move |severity| (name, severity))),
+        );
+        let file = |index: usize, (name, severity): (&str, &f32)| {
+            format!("{}/{severity}/{:05}.png", name.replace(['/', '.'], "_"), data.position(index))
+        };
+        let (shape, mut read) = (data.shape(), Vec::new());
+        host.stage("Rendering");
+        let all = Vec::from_iter(0..data.len());
+        for_each_batch(
+            data.as_ref(),
+            &all,
+            (4 * shape.batch_len() / levels.len()).clamp(1, shape.batch_len()),
+            host.on_event,
+            |loaded| {
+                read.extend(loaded.indices().iter().map(|&index| (index, data.sample(index))));
+                (0..loaded.indices().len() * levels.len()).into_par_iter().try_for_each(|at| {
+                    let image = conditions.render_part(
+                        loaded.images(),
+                        &severities,
+                        key(common.seed),
+                        at..at + 1,
+                    )?;
+                    write_unsynced(
+                        &out.join(file(
+                            loaded.indices()[at / levels.len()],
+                            levels[at % levels.len()],
+                        )),
+                        &png(shape, image.bytes())?,
+                    )
+                })
+            },
+        )?;
+        // Labels stay as the data spells them, so that the table is numbered for a model as the data would be.
+        let is_numbered = self.data.classes.is_some()
+            || self.data.class_order.is_some()
+            || self.data.label_offset != 0;
+        let label = |index| {
+            data.label(index).map(|class| {
+                if is_numbered { class.to_string() } else { as_text(&data.stored_label(class)) }
+            })
+        };
+        let (levels, label, file) = (&levels, &label, &file);
+        let rows = read.iter().flat_map(|(index, sample)| {
+            levels.iter().map(move |&level| {
+                (
+                    vec![
+                        file(*index, level),
+                        label(*index).unwrap_or_default(),
+                        as_text(level.0),
+                        level.1.to_string(),
+                    ],
+                    sample,
+                )
+            })
+        });
+        manifest
+            .write(|path| write_table(path, &["file", "label", "condition", "severity"], rows))?;
+        let (images, table) = (read.len() * levels.len(), manifest.path().display().to_string());
+        let line = format!(
+            "Wrote {images} images of {shape}, from {} of yours. {table} lists them.",
+            read.len()
+        );
+        Ok(Report::new(
+            vec![line],
+            json!({"images": images, "sources": read.len(), "skipped": data.len() - read.len(), "manifest": table}),
+        ))
+    }
+}
+
+/// Takes a new or empty folder for images, by the `manifest` that will list them.
+pub(super) fn claim_image_folder(
+    path: &Path,
+    manifest: &str,
+    inputs: &mut Inputs,
+) -> Result<Claim> {
+    inputs.check_folder(path, &[])?;
+    let taken = || {
+        Error::file(path, "is left as it is").advise(advice!("give {} a new or empty folder", out))
+    };
+    let is_shown =
+        |entry: &std::fs::DirEntry| !entry.file_name().as_encoded_bytes().starts_with(b".");
+    if path.is_file() || path.join(manifest).exists() {
+        return Err(taken());
+    }
+    // The claim comes first, so that no other writer can slip in between.
+    let claim = inputs.claim(&path.join(manifest), |_| false)?;
+    if path.read_dir().into_iter().flatten().flatten().any(|entry| is_shown(&entry)) {
+        return Err(taken());
+    }
+    Ok(claim)
+}

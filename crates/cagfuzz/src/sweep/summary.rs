@@ -1,0 +1,238 @@
+//! A sweep's results, counted up.
+
+use cagfuzz_core::{Fingerprint, NO_ANSWER};
+use cagfuzz_transforms::alexnet_error;
+use serde::Serialize;
+
+use super::significance::{FALSE_ALARMS, chance_of_losing};
+use super::{Rival, Ruling, Slice, Swept};
+use crate::Preprocessing;
+use crate::statistics::wilson_interval;
+
+const IMAGENET_C_CONDITIONS: usize = 15;
+
+/// What a sweep found. The command's JSON has the same names.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Summary {
+    /// Those of the model under test.
+    #[serde(flatten)]
+    pub scores: Scores,
+    /// Those of each other model, and how the two compare.
+    pub against: Vec<Rival>,
+    /// What became of each requirement. There is no ruling on a part of a sweep.
+    pub requirements: Vec<Ruling>,
+    /// If not, "right" means the answer that the model gives for the clean image.
+    pub labelled: bool,
+    /// Images that could not be read.
+    pub skipped: usize,
+    /// Whether every image of this shard has been run.
+    pub finished: bool,
+    /// How images were made ready for the model.
+    pub preprocessing: Option<Preprocessing>,
+    /// A hash of every answer. Equal sweeps have equal digests.
+    pub digest: String,
+    /// What a reader of these numbers should know, a sentence each.
+    pub warnings: Vec<String>,
+}
+
+/// How one model did.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Scores {
+    /// What it is called.
+    pub model: String,
+    /// On clean images.
+    #[serde(flatten)]
+    pub clean: Share,
+    /// Its mean corruption error in percent, if all of ImageNet-C ran at severities 1 to 5.
+    pub mce: Option<f64>,
+    /// By condition, and then by severity.
+    pub conditions: Vec<Cell>,
+    /// Each condition, the most harmful first.
+    pub ranking: Vec<Harm>,
+    /// By class and by column, the clearly worse ones first.
+    pub slices: Vec<Slice>,
+}
+
+/// How many of some images are right.
+#[derive(Debug, Clone, Copy, Serialize)]
+#[non_exhaustive]
+pub struct Share {
+    /// All of them.
+    pub images: usize,
+    /// Those that are right.
+    pub correct: usize,
+    /// The one over the other; 0 if there are none.
+    pub accuracy: f64,
+    /// Wilson's 95% interval for it.
+    pub interval: [f64; 2],
+}
+
+/// One condition at one severity.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Cell {
+    /// The condition.
+    pub name: String,
+    /// From 0 to 5.
+    pub severity: f32,
+    /// The same in the condition's own unit.
+    pub amount: String,
+    /// How the model did.
+    #[serde(flatten)]
+    pub accuracy: Share,
+    /// Whether that is clearly below its clean accuracy.
+    pub clearly_lower: bool,
+}
+
+/// One condition over all severities.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Harm {
+    /// The condition.
+    pub name: String,
+    /// The mean over its severities.
+    pub accuracy: f64,
+    /// The first severity at which it clearly costs accuracy.
+    pub costs_from: Option<f32>,
+}
+
+impl Share {
+    pub(crate) fn of(correct: usize, images: usize) -> Self {
+        Self {
+            images,
+            correct,
+            accuracy: correct as f64 / images.max(1) as f64,
+            interval: wilson_interval(correct, images),
+        }
+    }
+}
+
+impl Scores {
+    pub(super) fn cells(&self, condition: &str) -> impl Iterator<Item = &Cell> {
+        self.conditions.iter().filter(move |cell| cell.name == condition)
+    }
+}
+
+impl Summary {
+    /// Whether no requirement has failed.
+    pub fn passed(&self) -> bool {
+        self.requirements.iter().all(|ruling| ruling.passed)
+    }
+}
+
+impl Swept {
+    /// Counts it up.
+    pub fn summary(&self) -> Summary {
+        let (plan, skipped) = (&self.plan, self.rows.len() - self.answered().count());
+        let digest = self.answered().fold(Fingerprint::of("sweep"), |digest, row| {
+            digest
+                .and(format!("{} {}", row.index, row.label))
+                .and(Vec::from_iter(row.answers.iter().flat_map(|own| own.to_le_bytes())))
+        });
+        let mut warnings = plan.setup.warnings.clone();
+        let unanswered = self
+            .answered()
+            .filter(|row| {
+                (0..plan.versions()).any(|version| plan.answer(row, 0, version) == NO_ANSWER)
+            })
+            .count();
+        warnings.extend((unanswered > 0).then(|| format!("The model gives a NaN or infinity for some version of {unanswered} images, which counts as wrong.")));
+        warnings.extend(
+            (skipped > 0).then(|| format!("{skipped} images could not be read, and are left out.")),
+        );
+        warnings.extend((!self.is_finished()).then(|| {
+            format!(
+                "The sweep has not finished: it has run {} of {} images.",
+                self.rows.len(),
+                plan.images
+            )
+        }));
+        warnings.extend((plan.shard.count() > 1).then(|| {
+            format!(
+                "This is shard {} alone. Requirements are judged when the shards are merged.",
+                plan.shard
+            )
+        }));
+        let mut summary = Summary {
+            scores: self.scores(0),
+            against: (1..plan.models.len()).map(|model| self.rival(model)).collect(),
+            requirements: Vec::new(),
+            labelled: plan.labelled,
+            skipped,
+            finished: self.is_finished(),
+            preprocessing: plan.setup.preprocessing.clone(),
+            digest: digest.to_string(),
+            warnings,
+        };
+        if self.is_whole() {
+            summary.requirements =
+                plan.requirements.iter().map(|own| own.rule_on(&summary)).collect();
+        }
+        summary
+    }
+
+    /// How many images are right only for the first of two pairs of model and version, and how many only for the second.
+    pub(super) fn lost_and_gained(&self, before: [usize; 2], after: [usize; 2]) -> [usize; 2] {
+        let only = |[model, version]: [usize; 2], [other, own]: [usize; 2]| {
+            self.answered()
+                .filter(|row| {
+                    self.plan.is_right(row, model, version) && !self.plan.is_right(row, other, own)
+                })
+                .count()
+        };
+        [only(before, after), only(after, before)]
+    }
+
+    pub(super) fn scores(&self, model: usize) -> Scores {
+        let (plan, images) = (&self.plan, self.answered().count());
+        let share = |version| {
+            Share::of(
+                self.answered().filter(|row| plan.is_right(row, model, version)).count(),
+                images,
+            )
+        };
+        let cell = |version| {
+            let (name, severity, amount) = plan.version(version);
+            let [lost, gained] = self.lost_and_gained([model, 0], [model, version]);
+            let clearly_lower =
+                chance_of_losing(lost, gained) * plan.severities.len() as f64 <= FALSE_ALARMS;
+            Cell {
+                name: name.into(),
+                severity,
+                amount: amount.into(),
+                accuracy: share(version),
+                clearly_lower,
+            }
+        };
+        let conditions = Vec::from_iter((1..plan.versions()).map(cell));
+        let harm = |cells: &[Cell]| Harm {
+            name: cells[0].name.clone(),
+            accuracy: cells.iter().map(|cell| cell.accuracy.accuracy).sum::<f64>()
+                / cells.len() as f64,
+            costs_from: cells.iter().find(|cell| cell.clearly_lower).map(|cell| cell.severity),
+        };
+        let mut ranking = Vec::from_iter(conditions.chunks(plan.severities.len()).map(harm));
+        ranking.sort_by(|a, b| a.accuracy.total_cmp(&b.accuracy));
+        let mce = mean_corruption_error(&conditions).filter(|_| plan.labelled && images > 0);
+        Scores {
+            model: plan.models[model].clone(),
+            clean: share(0),
+            mce,
+            conditions,
+            ranking,
+            slices: self.slices(model),
+        }
+    }
+}
+
+fn mean_corruption_error(cells: &[Cell]) -> Option<f64> {
+    let standard = cells.iter().filter(|cell| cell.severity >= 1.0 && cell.severity.fract() == 0.0);
+    let ratios = Vec::from_iter(
+        standard
+            .filter_map(|cell| Some((1.0 - cell.accuracy.accuracy) / alexnet_error(&cell.name)?)),
+    );
+    (ratios.len() == 5 * IMAGENET_C_CONDITIONS)
+        .then(|| 100.0 * ratios.iter().sum::<f64>() / ratios.len() as f64)
+}
