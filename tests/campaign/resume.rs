@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use cagfuzz::coverage::{CriterionSpec, Profile};
 use cagfuzz::{
-    Campaign, DeepHunter, Event, EvolutionSearch, GradientSearch, LeastVisited, MemoryDataset,
+    Campaign, ConditionSearch, DeepHunter, Event, EvolutionSearch, GradientSearch, LeastVisited, MemoryDataset,
     Model, RandomSearch, Result, Results, RunFolder, Setup, Shard, SurrogateSearch, Transforms,
 };
 
@@ -29,6 +29,10 @@ fn variant<'a>(
             .generator(SurrogateSearch::new(Nudge, model, vec![model])?)
             .guide(criterion("tknp:k=1")?)
             .screen(1, 2),
+        2 => campaign.generator(ConditionSearch::new(
+            "gaussian_noise,brightness,contrast,shadow,impulse_noise".parse()?,
+            3.0,
+        )?),
         _ => campaign
             .generator(DeepHunter::default())
             .generator(RandomSearch::new(Nudge))
@@ -47,7 +51,7 @@ fn essence(results: &Results) -> String {
 #[test]
 fn a_run_stopped_after_every_round_ends_as_an_unbroken_one() -> Result<()> {
     let (model, data) = (Brighter::default(), scattered(60)?);
-    for number in 0..3 {
+    for number in 0..4 {
         let unbroken = variant(number, &model, &data)?.run(&mut |_| {})?;
         let temporary = tempfile::tempdir().unwrap();
         let mut stops = 0;

@@ -31,6 +31,7 @@ pub(crate) fn all() -> Command {
             report(),
             replay(),
             transfer(),
+            witness(),
             compare(),
         ])
         .subcommands([
@@ -175,6 +176,7 @@ fn fuzz() -> Command {
     let own = [
         path("out", "RUN", "A new or empty folder for the run, or one to resume").required(true),
         fail_above(),
+        witness_flag(),
         flags::require()
             .help("Exit 1 unless the model is this accurate on all of --data, as in 'clean>=90%'"),
         flag(
@@ -210,7 +212,18 @@ fn slurm() -> Command {
 }
 
 fn report() -> Command {
-    job("report", "Write the report of a run or a sweep again", [run()])
+    job(
+        "report",
+        "Write the report of a run or a sweep again",
+        [
+            run(),
+            path(
+                "classes",
+                "NAMES",
+                "Names for the run's classes: a file, a list such as cat,dog, or imagenet",
+            ),
+        ],
+    )
 }
 
 fn merge() -> Command {
@@ -257,6 +270,23 @@ fn transfer() -> Command {
         "transfer",
         "Count how many of a run's findings fool other models",
         with(own, &[flags::model_details]),
+    )
+}
+
+fn witness_flag() -> Arg {
+    path(
+        "witness",
+        "auto|none|M",
+        "Who is asked whether images still show their labels: one made from --train, no one, or a stronger model",
+    )
+}
+
+fn witness() -> Command {
+    let own = [path("train", "T", "The training data that a witness is made from"), witness_flag()];
+    job(
+        "witness",
+        "Ask a second classifier whether images show their labels",
+        with(own, &[flags::data]),
     )
 }
 
@@ -469,7 +499,7 @@ mod tests {
             .filter_map(|own| Some((Job::named(own.get_name()).ok()?, own)));
         let aeg = train_aeg();
         let jobs = Vec::from_iter(jobs.chain([(Job::named("aeg train").unwrap(), &aeg)]));
-        assert_eq!(jobs.len(), 18);
+        assert_eq!(jobs.len(), 19);
         for (job, command) in jobs {
             let keys = command.get_arguments().map(|flag| flag.get_id().to_string());
             let keys = keys.filter(|key| key != "config" && key != "rgb");

@@ -153,7 +153,7 @@ fn task() -> Vec<Arg> {
         path(
             "train",
             "T",
-            "Training data, for the AEG, the gate's threshold and coverage profiles [default: --data]",
+            "Training data, for the witness, the AEG, the gate's threshold and coverage profiles [default: --data, but no witness]",
         ),
         flag("seeds", "N", "The most seeds; only images that the model gets right count"),
         choice("pick", &["stratified", "first"], "Which images become seeds"),
@@ -198,7 +198,7 @@ pub(crate) fn search() -> Vec<Arg> {
         repeatable(choice(
             "generator",
             GeneratorName::NAMES,
-            "What makes mutants; deephunter is a baseline [default: aeg,transforms]",
+            "What makes mutants; deephunter is a baseline [default: aeg,conditions for images of 64 pixels or more, else aeg,transforms]",
         ))
         .value_delimiter(','),
         path("aeg", "F", "An AEG from `cagfuzz aeg train` [default: train one, and cache it]"),
@@ -213,6 +213,8 @@ pub(crate) fn search() -> Vec<Arg> {
             "LIST",
             "Some of rotate, shift, scale, shear, exposure, brightness, blur (together: standard), noise, jpeg, gamma, colour, perspective, occlusion and contrast, each optionally with a limit, as in standard,rotate=5,jpeg [default: standard]",
         ),
+        repeatable(flag("conditions", "LIST", "The conditions to combine, up to three at a time: names and sets, as for `sweep` [default: all but elastic_transform]")),
+        flag("max-severity", "S", "The greatest severity of each condition, up to 5 [default: 1]"),
         switch("black-box", "Take no gradients from the model under test"),
         repeatable(path(
             "surrogate",

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use crate::{flags, shell};
 
 /// The settings whose value may be a second model, followed by flags of its own.
-const MODELS: [&str; 5] = ["against", "surrogate", "transfer_to", "before", "model"];
+const MODELS: [&str; 6] = ["witness", "against", "surrogate", "transfer_to", "before", "model"];
 
 pub(crate) struct Given {
     typed: Settings,

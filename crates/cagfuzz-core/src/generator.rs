@@ -43,6 +43,11 @@ pub trait Generator: Send + Sync {
         Parameters::new()
     }
 
+    /// The greatest severity that it searches, if its recipes have one. That is then their parameter `severity`.
+    fn max_severity(&self) -> Option<f32> {
+        None
+    }
+
     /// Smaller recipes than `recipe`, the smallest first. Shrinking takes the first that still fails, and asks again.
     fn simpler(&self, _shape: ImageShape, _recipe: &Recipe) -> Vec<Recipe> {
         Vec::new()
@@ -74,6 +79,10 @@ impl<G: Generator + ?Sized> Generator for Box<G> {
 
     fn parameters(&self, shape: ImageShape, recipe: &Recipe) -> Parameters {
         (**self).parameters(shape, recipe)
+    }
+
+    fn max_severity(&self) -> Option<f32> {
+        (**self).max_severity()
     }
 
     fn observe(&mut self, parents: &Parents, mutants: &Mutants, fates: &[Fate]) {

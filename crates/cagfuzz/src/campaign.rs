@@ -8,7 +8,7 @@ use cagfuzz_corpus::LowMargin;
 use cagfuzz_features::Gate;
 
 use crate::engine::{Limits, Parts, ROUND_QUERIES, Screen, Search};
-use crate::{LabelOracle, OnEvent, Pick, Results, Shard};
+use crate::{LabelOracle, OnEvent, Pick, Results, Shard, Witness};
 
 /// A search for a model's failures, set up part by part and then [run](Self::run).
 ///
@@ -20,6 +20,7 @@ pub struct Campaign<'a> {
     pub(crate) parts: Parts<'a>,
     pub(crate) limits: Limits,
     pub(crate) stop: Option<&'a AtomicBool>,
+    pub(crate) witness: Option<Witness>,
 }
 
 impl<'a> Campaign<'a> {
@@ -52,7 +53,7 @@ impl<'a> Campaign<'a> {
             screen: Screen { run: 1, made: 1 },
             shard: Shard::WHOLE,
         };
-        Self { parts, limits, stop: None }
+        Self { parts, limits, stop: None, witness: None }
     }
 
     /// Adds a generator. There must be at least one, and their names must differ.
@@ -131,6 +132,11 @@ impl<'a> Campaign<'a> {
         Self { limits: Limits { shard, ..self.limits }, ..self }
     }
 
+    /// Sets who is asked, once the search has ended, whether its findings keep their labels.
+    pub fn witness(self, witness: Witness) -> Self {
+        Self { witness: Some(witness), ..self }
+    }
+
     /// Stops after the round during which `stop` is set, as by a signal handler.
     pub fn stop_when(self, stop: &'a AtomicBool) -> Self {
         Self { stop: Some(stop), ..self }
@@ -141,6 +147,7 @@ impl<'a> Campaign<'a> {
         self.parts.check().and(self.limits.check())?;
         let mut search = Search::start(self.parts, self.limits, on_event)?;
         search.run(self.stop, on_event, &mut |_| Ok(()))?;
+        search.review(self.witness.as_ref(), on_event)?;
         Ok(search.results)
     }
 }

@@ -39,6 +39,7 @@
 //! - A **mutant** is an 8-bit image that a [`Generator`] made from a seed, by a [`Recipe`].
 //! - The [`Gate`] passes a mutant whose deep features still match its seed's.
 //! - A **finding** is a mutant that passes the gate and that the [`Oracle`] calls a failure.
+//! - A [`Witness`] is asked afterwards whether each finding still shows its label.
 //!
 //! `Sweep` measures accuracy under each [`Condition`], such as fog, at each severity.
 //!
@@ -86,6 +87,7 @@ mod stored_path;
 mod survey;
 #[cfg(feature = "store")]
 pub mod sweep;
+mod witness;
 
 pub use accuracy::{Accuracy, accuracy};
 #[cfg(feature = "torch")]
@@ -117,21 +119,23 @@ pub use oracles::{DisagreementOracle, LabelOracle, PredictionOracle};
 pub use page::page;
 pub use preprocessing::Preprocessing;
 pub use results::{
-    Cause, Confusion, Finding, GeneratorSummary, GuideSummary, Results, Summary, Unshrunk,
+    Cause, Confusion, Everyday, Finding, GeneratorSummary, GuideSummary, Results, Summary,
+    Survival, Tested, Unshrunk,
 };
 pub use retest::{Replay, Retested, Transfer, replay, replay_with, transfer};
 #[cfg(feature = "store")]
 pub use run::{RunFolder, Setup, Terms};
 pub use sampling::{Pick, Subset, sample_images};
-pub use search::{EvolutionSearch, GradientSearch, RandomSearch, SurrogateSearch};
+pub use search::{ConditionSearch, EvolutionSearch, GradientSearch, RandomSearch, SurrogateSearch};
 pub use shard::Shard;
 pub use sheet::ContactSheet;
 #[cfg(all(feature = "store", feature = "torch"))]
 pub use spec::Spec;
-pub use statistics::Estimate;
+pub use statistics::{Estimate, Share};
 pub use survey::Survey;
 #[cfg(feature = "store")]
 pub use sweep::Sweep;
+pub use witness::{Testimony, Witness};
 
 #[cfg(all(doctest, feature = "demo"))]
 #[doc = include_str!("../../../docs/extending.md")]

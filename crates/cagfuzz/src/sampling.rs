@@ -66,6 +66,11 @@ impl<'a> Subset<'a> {
         indices.truncate(count);
         Self { data, indices }
     }
+
+    #[cfg(all(feature = "store", feature = "torch"))]
+    pub(crate) fn into_indices(self) -> Vec<usize> {
+        self.indices
+    }
 }
 
 impl Dataset for Subset<'_> {

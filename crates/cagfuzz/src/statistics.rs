@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
 /// The 97.5th percentile of the standard normal distribution.
@@ -37,6 +37,38 @@ impl Estimate {
             }),
             values,
         })
+    }
+}
+
+/// How many of some images are right.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Share {
+    /// All of them.
+    pub images: usize,
+    /// Those that are right.
+    pub correct: usize,
+    /// The one over the other; 0 if there are none.
+    pub accuracy: f64,
+    /// Wilson's 95% interval for it.
+    pub interval: [f64; 2],
+}
+
+impl Share {
+    pub(crate) fn of(correct: usize, images: usize) -> Self {
+        Self {
+            images,
+            correct,
+            accuracy: correct as f64 / images.max(1) as f64,
+            interval: wilson_interval(correct, images),
+        }
+    }
+}
+
+/// Writes `80.0% (100 of 125)`.
+impl std::fmt::Display for Share {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:.1}% ({} of {})", 100.0 * self.accuracy, self.correct, self.images)
     }
 }
 

@@ -262,3 +262,54 @@ fn each_imagenet_c_condition_changes_photographs_as_much_as_its_peer() {
         }
     }
 }
+
+/// People labelled these digits for Riccio and Tonella (ICSE 2023).
+#[test]
+#[ignore = "needs CAGFUZZ_TEST_DATA"]
+fn the_witness_tells_the_digits_that_people_still_read_from_those_that_they_do_not() {
+    let sandbox = sandbox();
+    let asked = sandbox.json(
+        "witness --data real/validity/mnist.npz --train real/mnist/train-images-idx3-ubyte.gz",
+    );
+    let rows = crate::sources::rows(&sandbox, "real/validity/mnist.csv");
+    let [kept, lost] = ["2", "0"].map(|people| {
+        let own = rows
+            .iter()
+            .zip(asked["scores"].as_array().unwrap())
+            .filter(|(row, _)| row["people_who_saw_a_5"] == people);
+        Vec::from_iter(own.map(|(_, score)| score.as_f64().unwrap()))
+    });
+    let ordered: usize =
+        kept.iter().map(|high| lost.iter().filter(|&low| low < high).count()).sum();
+    let auc = ordered as f64 / (kept.len() * lost.len()) as f64;
+    // Training differs a little between processors, so these are below the figures in the docs.
+    assert!(auc > 0.87, "{auc}");
+    let [kept, lost] = [kept, lost]
+        .map(|own| own.iter().filter(|&&score| score > 0.0).count() as f64 / own.len() as f64);
+    assert!(kept > 0.82 && lost < 0.4, "{kept}, {lost}");
+}
+
+#[test]
+#[ignore = "needs CAGFUZZ_TEST_DATA"]
+fn a_witness_for_photographs_is_made_where_each_class_has_a_few() {
+    let sandbox = sandbox();
+    for set in ["photos", "imagenet"] {
+        let row = |row: &std::collections::BTreeMap<String, String>| match row["label"]
+            .parse()
+            .unwrap()
+        {
+            7..=24 | 80..=100 | 127..=146 => format!("real/{set}/{},bird\n", row["path"]),
+            151..=200 => format!("real/{set}/{},dog\n", row["path"]),
+            _ => String::new(),
+        };
+        let rows = String::from_iter(
+            crate::sources::rows(&sandbox, &format!("real/{set}/labels.csv")).iter().map(row),
+        );
+        fs::write(sandbox.path(&format!("{set}.csv")), format!("path,label\n{rows}")).unwrap();
+    }
+    let asked = sandbox.json("witness --data imagenet.csv --train photos.csv");
+    assert!(count(&asked, "confirmed") + 1 >= count(&asked, "images"), "{asked}");
+    let one_each =
+        sandbox.json("witness --data real/imagenet/labels.csv --train real/photos/labels.csv");
+    assert!(one_each["witness"]["present"] == false && count(&one_each, "confirmed") == 0);
+}

@@ -19,6 +19,12 @@ pub(super) const SETS: [(&str, &str); 5] = [
     ("geometry", "rotation shift zoom shear perspective occlusion"),
 ];
 
+/// From the subject, through the air, the lens and the sensor, to the file.
+pub(super) const PATH_OF_LIGHT: &str = "rotation shift zoom shear perspective elastic_transform occlusion shadow white_balance \
+    fog rain snow frost spatter glass_blur motion_blur zoom_blur defocus_blur gaussian_blur lens_dirt glare vignetting \
+    overexposure low_resolution low_light shot_noise speckle_noise gaussian_noise impulse_noise brightness contrast saturate \
+    pixelate jpeg_compression";
+
 /// For the first 15 of [`BUILT_IN`], from Hendrycks and Dietterich (ICLR 2019).
 const ALEXNET_ERRORS: [f64; 15] = [
     0.886428, 0.894468, 0.922640, 0.819880, 0.826268, 0.785948, 0.798360, 0.866816, 0.826572,

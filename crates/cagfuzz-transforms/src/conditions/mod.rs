@@ -22,7 +22,7 @@ use rayon::prelude::*;
 
 use crate::Transform;
 pub use catalogue::alexnet_error;
-use catalogue::{BUILT_IN, SETS};
+use catalogue::{BUILT_IN, PATH_OF_LIGHT, SETS};
 
 /// The greatest severity. At 0 an image is unchanged.
 pub const MAX_SEVERITY: f32 = 5.0;
@@ -46,6 +46,17 @@ pub trait Condition: Send + Sync {
 pub struct Conditions(Vec<Arc<dyn Condition>>);
 
 impl Conditions {
+    /// The sets `camera`, `weather` and `geometry`.
+    pub fn everyday() -> Self {
+        "camera,weather,geometry".parse().expect("these are sets")
+    }
+
+    /// All but `elastic_transform`, which too often changes what an image shows for a search to be let loose on it.
+    pub fn searched() -> Self {
+        let all = BUILT_IN.iter().filter(|own| own.name != "elastic_transform");
+        Self(all.map(|own| Arc::new(*own) as Arc<dyn Condition>).collect())
+    }
+
     /// With one of your own, whose name no other may have.
     pub fn with(mut self, condition: impl Condition + 'static) -> Result<Self> {
         let name = condition.name();
@@ -111,7 +122,14 @@ impl Conditions {
         ImageBatch::new(shape, bytes)
     }
 
-    /// Those at `position` alone.
+    /// In the order in which they would befall one photograph: moves first, and JPEG last. Your own come before all.
+    #[must_use]
+    pub fn in_physical_order(mut self) -> Self {
+        self.0.sort_by_key(|own| PATH_OF_LIGHT.split(' ').position(|name| name == own.name()));
+        self
+    }
+
+    /// The one at `position` alone.
     #[must_use]
     pub fn only(&self, position: usize) -> Self {
         Self(self.0.get(position).cloned().into_iter().collect())

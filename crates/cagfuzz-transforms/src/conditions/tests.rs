@@ -170,6 +170,8 @@ fn sets_hold_their_conditions_once_and_a_mistake_is_named() {
     let sets =
         ["imagenet-c", "imagenet-c-extra", "camera", "weather", "geometry", "all", "weather, fog"];
     assert_eq!(sets.map(|set| count(set).unwrap()), [15, 4, 9, 6, 6, 34, 6]);
+    let ordered = "all".parse::<Conditions>().unwrap().in_physical_order();
+    assert_eq!(Vec::from_iter(ordered.names()).join(" "), PATH_OF_LIGHT);
     assert!(
         count("fog,mist").unwrap_err().to_string().contains("`mist` is not") && count("").is_err()
     );

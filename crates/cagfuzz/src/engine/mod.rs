@@ -7,6 +7,7 @@ mod feedbacks;
 mod limits;
 mod pace;
 mod parts;
+mod review;
 mod rounds;
 mod seeds;
 mod shrink;

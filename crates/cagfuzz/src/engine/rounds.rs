@@ -25,7 +25,7 @@ pub(crate) struct Search<'a> {
     pub(crate) corpora: Vec<Corpus>,
     pub(crate) yields: Vec<Yield>,
     pub(crate) results: Results,
-    clock: Clock,
+    pub(super) clock: Clock,
     pace: Pace,
 }
 
@@ -45,7 +45,7 @@ impl<'a> Search<'a> {
         parts
             .generators
             .iter()
-            .for_each(|generator| record.summary.add_generator(generator.name()));
+            .for_each(|generator| record.summary.add_generator(generator.as_ref()));
         for (place, feedback) in parts.feedbacks.all().enumerate() {
             record.summary.add_guide(feedback, place < parts.feedbacks.guides.len());
         }

@@ -143,7 +143,9 @@ impl<'a, M: Trainable> Hardener<'a, M> {
         check_fit(self.model, self.train)?;
         let supply = Supply::new(self.train, self.judged_on, on_event)?;
         self.runs.iter().try_for_each(|results| supply.check_findings(results))?;
-        if !self.runs.is_empty() && self.runs.iter().all(|results| results.findings().is_empty()) {
+        if !self.runs.is_empty()
+            && self.runs.iter().all(|results| results.findings().iter().all(|own| own.marked))
+        {
             return Err(Error::invalid("the runs hold no findings to train on"));
         }
         let mut tuner = self.tuner()?;
@@ -188,7 +190,7 @@ impl<'a, M: Trainable> Hardener<'a, M> {
         on_event: &mut OnEvent<'_>,
     ) -> Result<Vec<(Vec<u8>, usize)>> {
         let findings = self.runs.iter().flat_map(|results| results.findings());
-        let findings = findings.filter(|finding| finding.predicted != NO_ANSWER);
+        let findings = findings.filter(|finding| finding.predicted != NO_ANSWER && !finding.marked);
         // Shrinking leaves a finding all but right, with little to learn from.
         let mut stored =
             Vec::from_iter(findings.map(|own| (own.as_found().into(), own.seed.label())));

@@ -8,7 +8,7 @@ use image::codecs::png::PngEncoder;
 use image::imageops::FilterType;
 use image::{DynamicImage, ExtendedColorType, GrayImage, ImageEncoder, RgbImage};
 
-const JPEG_QUALITY: u8 = 80;
+const JPEG_QUALITY: u8 = 72;
 
 pub(crate) fn png(shape: ImageShape, pixels: &[u8]) -> Result<Vec<u8>> {
     let mut file = Vec::new();

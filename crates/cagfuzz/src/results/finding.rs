@@ -2,6 +2,9 @@ use cagfuzz_core::{Judgement, NO_ANSWER, Parameters, Reading, Recipe};
 use cagfuzz_corpus::{Ancestor, Seed};
 use serde::{Deserialize, Serialize};
 
+/// The generator whose changes are fitted to a model, pixel by pixel.
+pub(super) const ADVERSARY: &str = "aeg";
+
 /// A mutant that passed the gate and that the oracle called a failure, or one for which the model gave a NaN or infinity.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
@@ -30,6 +33,10 @@ pub struct Finding {
     pub lineage: Vec<Ancestor>,
     /// What the search first found, if shrinking then made it smaller.
     pub unshrunk: Option<Unshrunk>,
+    /// Whether the witness gives it its label. There is no verdict if there is no witness, or that misses the seed.
+    pub witness: Option<bool>,
+    /// Whether a person has marked it as no longer showing its label.
+    pub marked: bool,
 }
 
 /// A finding as it was before shrinking. It too passed the gate and failed.
@@ -46,6 +53,26 @@ impl Finding {
     /// Its kinds of change, such as `rotate + blur`, or else its generator's name.
     pub fn cause(&self) -> &str {
         self.recipe.cause().filter(|cause| !cause.is_empty()).unwrap_or(&self.generator)
+    }
+
+    /// The greatest severity among its conditions, if it is made of those.
+    pub fn severity(&self) -> Option<f32> {
+        self.parameters.get("severity").copied()
+    }
+
+    /// Whether the witness vouches for it, and no person has said otherwise.
+    pub fn is_confirmed(&self) -> bool {
+        self.witness == Some(true) && !self.marked
+    }
+
+    /// Whether it comes from an attack, and not from changes that images meet by themselves.
+    pub fn is_adversarial(&self) -> bool {
+        self.generator == ADVERSARY
+    }
+
+    /// The witness's verdict in a word, or nothing.
+    pub(crate) fn verdict(&self) -> &'static str {
+        self.witness.map_or("", |yes| if yes { "confirmed" } else { "doubted" })
     }
 
     /// The L2 distance from its seed, on pixels in `[0, 1]`.
@@ -111,6 +138,8 @@ impl Finding {
             parameters,
             lineage,
             unshrunk: None,
+            witness: None,
+            marked: false,
         }
     }
 

@@ -4,6 +4,7 @@ mod doubts;
 mod finding;
 mod summary;
 mod turn;
+mod wording;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -15,9 +16,11 @@ use cagfuzz_corpus::Seed;
 use cagfuzz_features::Gate;
 use serde::{Deserialize, Serialize};
 
-use crate::{Progress, Shard};
+use crate::{Progress, Shard, Testimony};
 pub use finding::{Finding, Unshrunk};
-pub use summary::{Cause, Confusion, GeneratorSummary, GuideSummary, Summary};
+pub use summary::{
+    Cause, Confusion, Everyday, GeneratorSummary, GuideSummary, Summary, Survival, Tested,
+};
 pub(crate) use turn::{Attempt, Shrinking, Spent, Turn};
 
 /// The points that a timeline is thinned to, once it has twice as many.
@@ -52,6 +55,9 @@ pub(crate) struct Record {
     /// Whether the time limit ended the shrinking of some findings.
     #[serde(default)]
     pub(crate) shrinking_cut_short: bool,
+    /// The witness's, by seed and generator.
+    #[serde(default)]
+    pub(crate) verdicts: BTreeMap<usize, BTreeMap<String, bool>>,
     pub(crate) timeline: Vec<Moment>,
 }
 
@@ -94,6 +100,7 @@ impl Record {
             tried: BTreeSet::new(),
             turned_away: BTreeMap::new(),
             shrinking_cut_short: false,
+            verdicts: BTreeMap::new(),
             timeline: Vec::new(),
         }
     }
@@ -143,22 +150,46 @@ impl Results {
         }
     }
 
-    pub(crate) fn new(mut record: Record, seeds: Vec<Seed>, findings: Vec<Finding>) -> Self {
+    pub(crate) fn new(mut record: Record, seeds: Vec<Seed>, mut findings: Vec<Finding>) -> Self {
+        for finding in &mut findings {
+            finding.witness = record
+                .verdicts
+                .get(&finding.seed.index())
+                .and_then(|own| own.get(&finding.generator))
+                .copied();
+        }
         record.summary.seeds = seeds.len();
         let broken = findings.iter().map(|finding| finding.seed.index()).collect();
         Self { record, seeds, findings, broken }
     }
 
     /// With what its caller knows of the set-up.
-    #[cfg(all(feature = "store", feature = "torch"))]
-    pub(crate) fn noting(
-        mut self,
-        notes: Vec<String>,
-        preprocessing: Option<crate::Preprocessing>,
-    ) -> Self {
-        (self.record.notes, self.record.summary.preprocessing) = (notes, preprocessing);
+    #[cfg(feature = "store")]
+    pub(crate) fn noting(mut self, setup: &crate::Setup) -> Self {
+        self.record.notes.clone_from(&setup.warnings);
+        self.record.summary.preprocessing.clone_from(&setup.preprocessing);
+        self.record.summary.tested.clone_from(&setup.tested);
         self.tally();
         self
+    }
+
+    /// Takes a witness's `verdicts` on the findings, in place of any before.
+    pub(crate) fn testify(&mut self, testimony: Option<Testimony>, verdicts: &[Option<bool>]) {
+        (self.record.summary.witness, self.record.verdicts) = (testimony, BTreeMap::new());
+        for (number, finding) in self.findings.iter_mut().enumerate() {
+            finding.witness = verdicts.get(number).copied().flatten();
+            let own = finding.witness.map(|verdict| (finding.generator.clone(), verdict));
+            self.record.verdicts.entry(finding.seed.index()).or_default().extend(own);
+        }
+        self.record.verdicts.retain(|_, own| !own.is_empty());
+        self.tally();
+    }
+
+    /// Marks the findings with these numbers as no longer showing their labels.
+    #[cfg(feature = "store")]
+    pub(crate) fn mark(&mut self, numbers: &[usize]) {
+        numbers.iter().for_each(|&number| self.findings[number].marked = true);
+        self.tally();
     }
 
     /// Gives each seed the sample that `named` has for it, and says whether any differed.

@@ -1,12 +1,15 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use cagfuzz_core::{Coverage, Feedback, Fingerprint, NO_ANSWER};
+use cagfuzz_core::{Coverage, Feedback, Fingerprint, Generator, NO_ANSWER};
 use serde::{Deserialize, Serialize};
 
-use super::finding::Finding;
+use super::finding::{ADVERSARY, Finding};
 use crate::statistics::{median, wilson_interval};
-use crate::{Preprocessing, TimeSpent};
+use crate::{Preprocessing, Share, Testimony, TimeSpent};
+
+/// How many severities the survival curve has.
+const SURVIVAL_STEPS: u8 = 10;
 
 /// A campaign in numbers.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -40,10 +43,28 @@ pub struct Summary {
     /// Unbroken seeds for which the gate turned away more failing mutants than it passed of any kind.
     #[serde(default)]
     pub blocked_seeds: usize,
-    /// Seeds with at least one finding: the headline.
+    /// Seeds with at least one finding, of any generator.
     pub broken_seeds: usize,
     /// Wilson's 95% interval for their share of the tried seeds, taking those as a random sample.
     pub broken_interval: [f64; 2],
+    /// Seeds with a finding that is [confirmed](Finding::is_confirmed).
+    #[serde(default)]
+    pub confirmed_seeds: usize,
+    /// The same figures without the adversarial search: the headline. There are none if that was all.
+    #[serde(default)]
+    pub everyday: Option<Everyday>,
+    /// Who was asked about the findings.
+    #[serde(default)]
+    pub witness: Option<Testimony>,
+    /// Findings on which it has no verdict, because it gets their seeds wrong.
+    #[serde(default)]
+    pub missed_by_witness: usize,
+    /// Findings that a person has marked as no longer showing their labels.
+    #[serde(default)]
+    pub marked_findings: usize,
+    /// What was tested, if the run was told.
+    #[serde(default)]
+    pub tested: Option<Tested>,
     /// Findings: at most one for each seed and generator.
     pub findings: usize,
     /// Those for which a model gave a NaN or infinity, and no class.
@@ -60,6 +81,9 @@ pub struct Summary {
     pub similarity_threshold: f32,
     /// What each generator did.
     pub generators: Vec<GeneratorSummary>,
+    /// The tried seeds that no conditions broke, up to each severity. Empty if none were searched.
+    #[serde(default)]
+    pub survival: Vec<Survival>,
     /// What each guide, and each watched criterion, reached.
     pub guides: Vec<GuideSummary>,
     /// Findings by cause, the commonest first.
@@ -93,6 +117,58 @@ pub struct GeneratorSummary {
     pub broken_seeds: usize,
     /// The median [distance](Finding::distance) of its findings, if it has any.
     pub median_l2: Option<f64>,
+    /// The greatest severity that it searched, if it has such a scale.
+    #[serde(default)]
+    pub max_severity: Option<f32>,
+    /// Its findings that are [confirmed](Finding::is_confirmed).
+    #[serde(default)]
+    pub confirmed_seeds: usize,
+    /// If it is adversarial, its findings that still fail as JPEG of quality 90.
+    #[serde(default)]
+    pub survive_jpeg: Option<usize>,
+}
+
+impl GeneratorSummary {
+    /// As [`Finding::is_adversarial`].
+    pub fn is_adversarial(&self) -> bool {
+        self.name == ADVERSARY
+    }
+}
+
+/// What changes that images meet by themselves have broken. Findings that a person has marked do not count.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Everyday {
+    /// Seeds with such a finding.
+    pub broken_seeds: usize,
+    /// Wilson's 95% interval for their share of the tried seeds.
+    pub broken_interval: [f64; 2],
+    /// Those with a confirmed one.
+    pub confirmed_seeds: usize,
+}
+
+/// A model and its data, as their user knows them.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Tested {
+    /// The model's file.
+    pub model: String,
+    /// The data's.
+    pub data: String,
+    /// The model's accuracy on up to 500 clean images, if they have labels.
+    pub clean: Option<Share>,
+}
+
+/// One point of the survival curve. A longer search could only lower it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Survival {
+    /// From 0 to the greatest that was searched.
+    pub severity: f32,
+    /// The tried seeds with no finding of that [severity](Finding::severity) or less.
+    pub seeds: usize,
+    /// Their share of all tried seeds.
+    pub share: f64,
 }
 
 /// One guide's part in a campaign. One that counts no coverage has no figures.
@@ -145,8 +221,13 @@ impl Summary {
             (seeds + misclassified, misclassified, skipped);
     }
 
-    pub(crate) fn add_generator(&mut self, name: &str) {
-        self.generators.push(GeneratorSummary { name: name.into(), ..GeneratorSummary::default() });
+    pub(crate) fn add_generator(&mut self, generator: &dyn Generator) {
+        let (name, max_severity) = (generator.name().into(), generator.max_severity());
+        self.generators.push(GeneratorSummary {
+            name,
+            max_severity,
+            ..GeneratorSummary::default()
+        });
     }
 
     pub(crate) fn add_guide(&mut self, feedback: &dyn Feedback, steers: bool) {
@@ -163,15 +244,46 @@ impl Summary {
     /// Works out all that follows from the findings and the guides' figures.
     pub(crate) fn tally(&mut self, findings: &[Finding]) {
         self.findings = findings.len();
-        self.broken_seeds =
-            BTreeSet::from_iter(findings.iter().map(|finding| finding.seed.index())).len();
+        let seeds = |counts: &dyn Fn(&Finding) -> bool| {
+            BTreeSet::from_iter(
+                findings.iter().filter(|own| counts(own)).map(|own| own.seed.index()),
+            )
+            .len()
+        };
+        (self.broken_seeds, self.confirmed_seeds) =
+            (seeds(&|_| true), seeds(&Finding::is_confirmed));
+        let is_asked = self.witness.as_ref().is_some_and(|own| own.present);
+        self.missed_by_witness = findings
+            .iter()
+            .filter(|own| is_asked && own.witness.is_none() && own.predicted != NO_ANSWER)
+            .count();
+        self.marked_findings = findings.iter().filter(|own| own.marked).count();
+        let broken_seeds = seeds(&|own| !own.is_adversarial() && !own.marked);
+        self.everyday = self.generators.iter().any(|own| !own.is_adversarial()).then(|| Everyday {
+            broken_seeds,
+            broken_interval: wilson_interval(broken_seeds, self.tried_seeds),
+            confirmed_seeds: seeds(&|own| !own.is_adversarial() && own.is_confirmed()),
+        });
         self.broken_interval = wilson_interval(self.broken_seeds, self.tried_seeds);
         self.examined = self.seed_queries + self.skipped;
         for generator in &mut self.generators {
             let own = findings.iter().filter(|finding| finding.generator == generator.name);
+            generator.confirmed_seeds = own.clone().filter(|own| own.is_confirmed()).count();
             let distances: Vec<_> = own.map(Finding::distance).collect();
             (generator.broken_seeds, generator.median_l2) = (distances.len(), median(distances));
         }
+        let most = self.generators.iter().filter_map(|own| own.max_severity).reduce(f32::max);
+        let severities = most.into_iter().flat_map(|most| {
+            (1..=SURVIVAL_STEPS).map(move |step| most * f32::from(step) / f32::from(SURVIVAL_STEPS))
+        });
+        let survival = |severity: f32| {
+            let broken = seeds(&|own| {
+                !own.marked && own.severity().is_some_and(|own| own <= severity * 1.0001)
+            });
+            let seeds = self.tried_seeds.saturating_sub(broken);
+            Survival { severity, seeds, share: seeds as f64 / self.tried_seeds.max(1) as f64 }
+        };
+        self.survival = severities.map(survival).collect();
         let causes = commonest_first(findings.iter().map(Finding::cause));
         self.causes =
             causes.map(|(cause, findings)| Cause { cause: cause.into(), findings }).collect();

@@ -51,7 +51,7 @@ pub struct Retested {
     pub predicted: usize,
     /// The class that it gives the finding's seed.
     pub seed_predicted: usize,
-    /// Whether the run's oracle still calls that a failure.
+    /// Whether the run's oracle still calls that a failure, and no person has marked its label as wrong.
     pub fails: bool,
 }
 
@@ -96,7 +96,7 @@ pub fn replay_with(results: &Results, model: &dyn Model, oracle: &dyn Oracle) ->
             findings.push(Retested {
                 predicted,
                 seed_predicted,
-                fails: !judgement.right || disagrees,
+                fails: (!judgement.right || disagrees) && !finding.marked,
             });
         }
     }

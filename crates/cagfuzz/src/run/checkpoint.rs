@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use cagfuzz_core::{Dataset, Error, Result, State, advice};
 
+use super::marks::marked;
 use super::{RunFolder, Setup, Store, Terms};
 use crate::engine::Search;
 use crate::{Campaign, OnEvent, Pick, Results};
@@ -36,8 +37,8 @@ impl Campaign<'_> {
             }
             None => Search::start(self.parts, self.limits, on_event)?,
         };
-        search.results.record.notes.clone_from(&setup.warnings);
-        search.results.record.summary.preprocessing.clone_from(&setup.preprocessing);
+        search.results = search.results.noting(&setup);
+        search.results.testify(None, &[]);
         store.upgrade()?;
         let mut checkpoint = |search: &Search<'_>| {
             store.atomically(|| {
@@ -60,7 +61,11 @@ impl Campaign<'_> {
             }
             Ok(())
         })?;
+        // A witness that fails must not cost the search.
         checkpoint(&search)?;
+        search.review(self.witness.as_ref(), on_event)?;
+        checkpoint(&search)?;
+        search.results = marked(folder.path(), search.results)?;
         folder.write_report(&search.results)?;
         Ok(search.results)
     }

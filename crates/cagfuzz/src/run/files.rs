@@ -18,7 +18,7 @@ use crate::sample_table::{as_text, write_table};
 use crate::{ContactSheet, Finding, Results, Summary};
 
 const FORMAT: u32 = 1;
-const COLUMNS: [&str; 11] = [
+const COLUMNS: [&str; 14] = [
     "file",
     "seed_index",
     "label",
@@ -30,6 +30,9 @@ const COLUMNS: [&str; 11] = [
     "l2",
     "others",
     "parameters",
+    "severity",
+    "witness",
+    "marked",
 ];
 const SHEET_FINDINGS: usize = 40;
 /// Four findings to a row, each as seed, mutant and difference.
@@ -130,6 +133,9 @@ fn row((number, finding): (usize, &Finding)) -> (Vec<String>, &Sample) {
         (finding.distance() as f32).to_string(),
         Vec::from_iter(others).join(" "),
         serde_json::to_string(&finding.parameters).unwrap_or_default(),
+        finding.severity().map(|own| own.to_string()).unwrap_or_default(),
+        finding.verdict().into(),
+        if finding.marked { "yes" } else { "" }.into(),
     ];
     (cells, finding.seed.sample())
 }

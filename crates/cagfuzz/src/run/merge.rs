@@ -34,10 +34,14 @@ impl RunFolder {
         let results = join(&parts)?;
 
         let mut setup = first.setup.clone().setting("merged shards", parts.len());
-        setup
-            .settings
-            .0
-            .extend(first.common.0.clone().into_iter().filter(|(name, _)| name != "budget"));
+        setup.settings.0.extend(
+            first
+                .common
+                .0
+                .clone()
+                .into_iter()
+                .filter(|(name, _)| name != "budget" && name != "witness"),
+        );
         let folder = Self::create_or_resume(out, setup)?;
         for (name, source) in prepared_in(&first.path)? {
             folder.prepared(&name, |path| link_or_copy(&source, path))?;
@@ -48,6 +52,7 @@ impl RunFolder {
             folder.store.set_fact("setup", &folder.setup)?;
             folder.store.set_results(&results)
         })?;
+        let results = folder.results()?;
         folder.write_report(&results)?;
         Ok((folder, results))
     }
@@ -73,6 +78,15 @@ impl Part {
             }
             common.0.extend(setup.settings.0.clone());
             common.0.remove("shard");
+            common.set_any(
+                "witness",
+                results
+                    .summary()
+                    .witness
+                    .as_ref()
+                    .filter(|own| own.present)
+                    .map(|own| &own.description),
+            );
             common.set("shards", results.record.shard.count());
             let limits = [
                 (queries < usize::MAX).then(|| format!("{queries} queries")),
@@ -145,7 +159,9 @@ fn join(parts: &[Part]) -> Result<Results> {
             all.queries += own.queries;
             all.kept += own.kept;
             all.rejected += own.rejected;
+            all.survive_jpeg = all.survive_jpeg.zip(own.survive_jpeg).map(|(all, own)| all + own);
         }
+        record.verdicts.extend(results.record.verdicts.clone());
         record.tried.extend(&results.record.tried);
         record.turned_away.extend(&results.record.turned_away);
         record.shrinking_cut_short |= results.record.shrinking_cut_short;

@@ -3,6 +3,7 @@
 mod checkpoint;
 mod checksum;
 mod files;
+mod marks;
 mod merge;
 mod report;
 mod schema;
@@ -101,6 +102,22 @@ impl RunFolder {
         results_in(&self.path, &self.store)
     }
 
+    /// Gives the classes names, from class 0 on, in place of any that the run had.
+    pub fn name_classes(&self, names: &[String]) -> Result<()> {
+        let mut record = self.results()?.record;
+        if names.len() != record.classes {
+            let cause = format!(
+                "{} names are given, and the run's model has {} classes",
+                names.len(),
+                record.classes
+            );
+            return Err(Error::invalid(cause).advise(advice!("correct {}", classes)));
+        }
+        record.class_names = names.iter().cloned().enumerate().collect();
+        self.store.upgrade()?;
+        self.store.set_fact("record", &record)
+    }
+
     /// The path of a file that is made once for a run, such as a trained AEG. Unless it is already there,
     /// `make` must write it, [whole or not at all](cagfuzz_core::write_atomically).
     ///
@@ -194,9 +211,8 @@ fn database_in(folder: &Path) -> Result<PathBuf> {
 }
 
 fn results_in(folder: &Path, store: &Store) -> Result<Results> {
-    store
-        .results()?
-        .ok_or_else(|| Error::file(folder, "holds no results yet: its search has not begun"))
+    let unstarted = || Error::file(folder, "holds no results yet: its search has not begun");
+    marks::marked(folder, store.results()?.ok_or_else(unstarted)?)
 }
 
 fn prepared_in(folder: &Path) -> Result<Vec<(String, PathBuf)>> {

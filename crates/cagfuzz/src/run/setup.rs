@@ -5,8 +5,8 @@ use cagfuzz_core::{Dataset, Inputs, Result};
 use serde::{Deserialize, Serialize};
 
 use super::terms::Terms;
-use crate::Preprocessing;
 use crate::stored_path::StoredPath;
+use crate::{Preprocessing, Tested};
 
 /// What a run was started with, beyond what its campaign knows of itself.
 ///
@@ -21,6 +21,8 @@ pub struct Setup {
     pub(crate) warnings: Vec<String>,
     #[serde(default)]
     pub(crate) preprocessing: Option<Preprocessing>,
+    #[serde(default)]
+    pub(crate) tested: Option<Tested>,
     #[serde(default)]
     pub(crate) inputs: Vec<StoredPath>,
     /// The settings of the spec that ran it, if one did.

@@ -162,6 +162,8 @@ impl Store {
                 parameters: json_in(row, 8)?.unwrap_or_default(),
                 lineage,
                 unshrunk,
+                witness: None,
+                marked: false,
             }))
         })?;
 
@@ -210,6 +212,7 @@ impl Store {
                 parameters,
                 lineage,
                 unshrunk,
+                ..
             } = finding;
             let details = State::of(&(recipe, others, lineage, unshrunk))?;
             let row = params![

@@ -1,5 +1,6 @@
 //! Searches, written once for any [`Parametric`](crate::Parametric) family.
 
+mod conditions;
 mod evolution;
 mod forecast;
 mod genomes;
@@ -8,6 +9,7 @@ mod random;
 mod simpler;
 mod surrogate;
 
+pub use conditions::ConditionSearch;
 pub use evolution::EvolutionSearch;
 pub use gradient::GradientSearch;
 pub use random::RandomSearch;

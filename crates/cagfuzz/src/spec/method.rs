@@ -23,7 +23,7 @@ use crate::{
 /// One way to search a task, with the files that it names opened.
 pub(super) struct Method {
     pub(super) spec: SearchSpec,
-    surrogates: Vec<Arc<dyn Model>>,
+    pub(super) surrogates: Vec<Arc<dyn Model>>,
     aeg: Option<AnyAeg>,
     /// Those that steer, and those that are watched.
     criteria: [Vec<CriterionSpec>; 2],
@@ -31,7 +31,8 @@ pub(super) struct Method {
 
 impl Method {
     /// This is cheap, so that a mistake is reported before anything is trained.
-    pub(super) fn open(mut spec: SearchSpec, task: &Task<'_>, host: &mut Host<'_>) -> Result<Self> {
+    pub(super) fn open(spec: SearchSpec, task: &Task<'_>, host: &mut Host<'_>) -> Result<Self> {
+        let mut spec = spec.for_images(task.data().shape());
         if let Err(cause) = task.model().check_gradients() {
             if spec.search == Some(SearchName::Gradient) && spec.surrogate.is_empty() {
                 return Err(cause.advise(advice!(
@@ -106,6 +107,15 @@ impl Method {
             settings.push((
                 "transforms search",
                 spec.search_for(GeneratorName::Transforms).name().to_owned(),
+            ));
+        }
+        if spec.uses(GeneratorName::Conditions) {
+            let (conditions, most) = spec.conditions();
+            let is_blind = spec.search_for(GeneratorName::Conditions) == SearchName::Random;
+            settings.push(("conditions", Vec::from_iter(conditions.names()).join(", ")));
+            settings.push((
+                "conditions search",
+                format!("{}, up to severity {most}", if is_blind { "random" } else { "learning" }),
             ));
         }
         Ok(settings)
@@ -256,6 +266,9 @@ impl Method {
             (GeneratorName::Aeg, None) => Err(Error::invalid("the AEG has not been prepared")),
             (GeneratorName::Transforms, _) => {
                 self.search(spec.search_for(name), spec.transforms(), model)
+            }
+            (GeneratorName::Conditions, _) => {
+                Ok(Box::new(spec.condition_search()?) as Box<dyn Generator>)
             }
             (GeneratorName::Deephunter, _) => {
                 Ok(Box::new(DeepHunter::default()) as Box<dyn Generator>)

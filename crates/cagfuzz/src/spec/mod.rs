@@ -25,6 +25,7 @@ mod search;
 mod subject;
 mod task;
 mod values;
+mod witness;
 
 use std::path::Path;
 use std::str::FromStr;
@@ -49,6 +50,7 @@ pub use search::SearchSpec;
 pub use subject::{Checking, Subject};
 pub use task::TaskSpec;
 pub use values::{Fraction, Rate};
+pub use witness::WitnessSpec;
 
 /// A job, and all of its settings.
 #[derive(Debug, Clone, Serialize, Deserialize)]

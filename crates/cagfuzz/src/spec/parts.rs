@@ -20,6 +20,8 @@ named! {
         Aeg = "aeg",
         /// [`Transforms`](crate::Transforms).
         Transforms = "transforms",
+        /// [`ConditionSearch`](crate::ConditionSearch).
+        Conditions = "conditions",
         /// [`DeepHunter`](crate::DeepHunter), as a baseline.
         Deephunter = "deephunter",
     }

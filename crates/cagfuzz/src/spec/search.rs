@@ -2,20 +2,22 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use cagfuzz_aeg::{Aeg, PairedAeg};
-use cagfuzz_core::{Result, advice};
+use cagfuzz_core::{ImageShape, Result, advice};
 use cagfuzz_coverage::CriterionSpec;
-use cagfuzz_transforms::Transforms;
+use cagfuzz_transforms::{Conditions, Transforms};
 
 use super::companion::Companion;
 use super::fields::settings;
 use super::parts::{GeneratorName, Guide, Preset, SchedulerName, SearchName, TopK, guide};
+use crate::ConditionSearch;
+use crate::witness::PHOTOGRAPH_SIDE;
 
 settings! {
     /// How to search. What is left open follows from the rest, so that one of these can be laid over another.
     pub struct SearchSpec {
         /// Settings to start from.
         preset: Option<Preset>,
-        /// What makes mutants: by default, the AEG and the transforms.
+        /// What makes mutants: by default, the AEG, with the conditions for images of 64 pixels or more, and else the transforms.
         generator: Vec<GeneratorName>,
         /// A trained AEG. Without one, one is trained and cached.
         aeg: Option<PathBuf>,
@@ -25,6 +27,10 @@ settings! {
         aeg_limit: Option<f32>,
         /// The transforms and their limits.
         transforms: Option<Transforms>,
+        /// The conditions to combine: by default, those of [`Conditions::searched`].
+        conditions: Option<Conditions>,
+        /// The greatest severity of each: by default, 1.
+        max_severity: Option<f32>,
         /// Whether no gradients are taken from the model under test.
         black_box: bool,
         /// Models to take gradients from in its place.
@@ -103,6 +109,8 @@ impl SearchSpec {
             aeg_steps: own.aeg_steps.or(under.aeg_steps),
             aeg_limit: own.aeg_limit.or(under.aeg_limit),
             transforms: own.transforms.or(under.transforms),
+            conditions: own.conditions.or(under.conditions),
+            max_severity: own.max_severity.or(under.max_severity),
             black_box: own.black_box || (under.black_box && !asks_for_gradients),
             surrogate: either(own.surrogate, under.surrogate),
             search: own.search.or(under.search),
@@ -113,6 +121,9 @@ impl SearchSpec {
             no_shrink: own.no_shrink || under.no_shrink,
         };
         self.check_within(&merged)?;
+        merged
+            .condition_search()
+            .map_err(|cause| cause.advise(advice!("correct {}", max_severity)))?;
         Ok(merged)
     }
 
@@ -141,7 +152,18 @@ impl SearchSpec {
                 advice!("{} would not be used: add transforms to {}", transforms, generator),
             ),
             (
-                self.search.is_some() && searched().next().is_none(),
+                self.names_conditions() && !merged.uses(GeneratorName::Conditions),
+                advice!(
+                    "{} and {} would not be used: add conditions to {}",
+                    conditions,
+                    max_severity,
+                    generator
+                ),
+            ),
+            (
+                self.search.is_some_and(|own| {
+                    own != SearchName::Random || !merged.uses(GeneratorName::Conditions)
+                }) && searched().next().is_none(),
                 advice!("{} would not be used: add aeg or transforms to {}", search, generator),
             ),
             (
@@ -204,15 +226,55 @@ impl SearchSpec {
 
     /// Each once, in a fixed order, so that how they were typed does not matter.
     pub(super) fn generators(&self) -> Vec<GeneratorName> {
-        [GeneratorName::Aeg, GeneratorName::Transforms, GeneratorName::Deephunter]
-            .into_iter()
-            .filter(|&generator| self.uses(generator))
-            .collect()
+        [
+            GeneratorName::Aeg,
+            GeneratorName::Transforms,
+            GeneratorName::Conditions,
+            GeneratorName::Deephunter,
+        ]
+        .into_iter()
+        .filter(|&generator| self.uses(generator))
+        .collect()
     }
 
     pub(super) fn uses(&self, generator: GeneratorName) -> bool {
-        self.generator.contains(&generator)
-            || (self.generator.is_empty() && generator != GeneratorName::Deephunter)
+        match generator {
+            _ if !self.generator.is_empty() => self.generator.contains(&generator),
+            GeneratorName::Aeg => true,
+            GeneratorName::Transforms => self.transforms.is_some() || !self.names_conditions(),
+            GeneratorName::Conditions => self.names_conditions(),
+            GeneratorName::Deephunter => false,
+        }
+    }
+
+    fn names_conditions(&self) -> bool {
+        self.conditions.is_some() || self.max_severity.is_some()
+    }
+
+    /// With the generators that suit images of `shape`, if no setting has chosen any.
+    pub(super) fn for_images(mut self, shape: ImageShape) -> Self {
+        let is_open = self.generator.is_empty() && self.transforms.is_none();
+        if is_open && shape.height().min(shape.width()) >= PHOTOGRAPH_SIDE {
+            self.generator = vec![GeneratorName::Aeg, GeneratorName::Conditions];
+        }
+        self
+    }
+
+    pub(super) fn conditions(&self) -> (Conditions, f32) {
+        (
+            self.conditions.clone().unwrap_or_else(Conditions::searched).in_physical_order(),
+            self.max_severity.unwrap_or(1.0),
+        )
+    }
+
+    pub(super) fn condition_search(&self) -> Result<ConditionSearch> {
+        let (conditions, max_severity) = self.conditions();
+        let search = ConditionSearch::new(conditions, max_severity)?;
+        Ok(if self.search_for(GeneratorName::Conditions) == SearchName::Random {
+            search.blind()
+        } else {
+            search
+        })
     }
 
     pub(super) fn transforms(&self) -> Transforms {

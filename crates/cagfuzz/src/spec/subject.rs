@@ -11,7 +11,7 @@ use super::data::{DataSpec, Fit};
 use super::host::Host;
 use super::model::{ModelSpec, with_scores_read};
 use crate::check::{JUDGED_IMAGES, NO_LABELS, Numbering, check_numbered};
-use crate::{Check, Preprocessing};
+use crate::{Check, Preprocessing, Share};
 
 /// What becomes of a set-up that fails its [check](crate::check).
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -78,6 +78,8 @@ pub struct Subject {
     pub warnings: Vec<String>,
     /// All that it was read from.
     pub inputs: Inputs,
+    /// Its accuracy on the images that its check took, if they have labels.
+    pub clean: Option<Share>,
     network: Option<Network>,
     numbering: Numbering,
 }
@@ -112,6 +114,10 @@ impl Subject {
             check.warnings.retain(|warning| warning != NO_LABELS);
             subject.warnings.push(format!("The labels are not needed, and are left out: {cause}"));
         }
+        subject.clean = check
+            .accuracy
+            .ratio()
+            .map(|_| Share::of(check.accuracy.correct, check.accuracy.labelled));
         subject.warnings.extend(checking.settle(&check, host)?);
         host.warn(&subject.warnings);
         Ok(subject)
@@ -225,6 +231,7 @@ impl<'a> Loaded<'a> {
                 listed: spec.classes.is_some(),
                 lists: dirs::cache_dir().map(|cache| cache.join("cagfuzz/classes")),
             },
+            clean: None,
             network,
             data,
             train,

@@ -27,7 +27,7 @@ use cagfuzz_core::{Dataset, Error, Model, Result, advice};
 use cagfuzz_transforms::{Conditions, MAX_SEVERITY};
 
 use crate::passes::check_fit;
-use crate::{OnEvent, Setup, Shard};
+use crate::{OnEvent, Setup, Shard, Share};
 pub use folder::SweepFolder;
 pub use pairs::{Pair, Rival, WorseImage};
 use record::Plan;
@@ -36,7 +36,7 @@ pub(crate) use requirement::parse_share;
 pub use requirement::{Requirement, Ruling};
 pub(crate) use runner::key;
 pub use slices::Slice;
-pub use summary::{Cell, Harm, Scores, Share, Summary};
+pub use summary::{Cell, Harm, Scores, Summary};
 
 const MAX_SEVERITIES: usize = 101;
 

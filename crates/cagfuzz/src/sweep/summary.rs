@@ -6,8 +6,7 @@ use serde::Serialize;
 
 use super::significance::{FALSE_ALARMS, chance_of_losing};
 use super::{Rival, Ruling, Slice, Swept};
-use crate::Preprocessing;
-use crate::statistics::wilson_interval;
+use crate::{Preprocessing, Share};
 
 const IMAGENET_C_CONDITIONS: usize = 15;
 
@@ -55,20 +54,6 @@ pub struct Scores {
     pub slices: Vec<Slice>,
 }
 
-/// How many of some images are right.
-#[derive(Debug, Clone, Copy, Serialize)]
-#[non_exhaustive]
-pub struct Share {
-    /// All of them.
-    pub images: usize,
-    /// Those that are right.
-    pub correct: usize,
-    /// The one over the other; 0 if there are none.
-    pub accuracy: f64,
-    /// Wilson's 95% interval for it.
-    pub interval: [f64; 2],
-}
-
 /// One condition at one severity.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
@@ -96,17 +81,6 @@ pub struct Harm {
     pub accuracy: f64,
     /// The first severity at which it clearly costs accuracy.
     pub costs_from: Option<f32>,
-}
-
-impl Share {
-    pub(crate) fn of(correct: usize, images: usize) -> Self {
-        Self {
-            images,
-            correct,
-            accuracy: correct as f64 / images.max(1) as f64,
-            interval: wilson_interval(correct, images),
-        }
-    }
 }
 
 impl Scores {

@@ -2,9 +2,10 @@
 // Names reach the page through textContent alone.
 "use strict";
 const PAGE = 24;
+const STANDING = ["confirmed", "no verdict", "doubted"];
 const RANKS = {
   // The first found are the easiest, and would flatter the run. The golden ratio spreads seeds evenly.
-  mixed: (finding) => ((finding.seed + 1) * 0.6180339887) % 1,
+  mixed: (finding) => 4 * finding.adversarial + STANDING.indexOf(finding.witness) + (((finding.seed + 1) * 0.6180339887) % 1),
   found: () => 0,
   alike: (finding) => -finding.similarity,
   unlike: (finding) => finding.similarity,
@@ -28,7 +29,10 @@ function card(finding) {
   const others = finding.others.length ? `; other models: ${finding.others.join(", ")}` : "";
   const verdict = `${named(finding.label, finding.before)} → ${named(finding.predicted, finding.after)}${others}`;
   const link = element("a", { href: `findings/${finding.file}`, textContent: `seed ${finding.seed}` });
-  const facts = `, ${finding.generator}, similarity ${finding.similarity.toFixed(3)}, L2\u00a0${finding.l2.toFixed(2)}`;
+  const severity = finding.severity === null ? "" : ` at severity ${finding.severity}`;
+  const facts = `, ${finding.generator}${severity}, similarity ${finding.similarity.toFixed(3)}, L2\u00a0${finding.l2.toFixed(2)}`;
+  const mark = element("input", { type: "checkbox", checked: finding.marked, onchange: () => (finding.marked = mark.checked) });
+  const standing = `${finding.adversarial ? "Adversarial. " : ""}Witness: ${finding.witness}. `;
   return element(
     "article",
     {},
@@ -37,6 +41,7 @@ function card(finding) {
     element("p", { textContent: finding.recipe }),
     element("p", { className: "source", textContent: finding.source }),
     element("p", { className: "muted" }, link, facts),
+    element("p", {}, standing, element("label", {}, mark, " no longer shows its label")),
   );
 }
 
@@ -64,4 +69,8 @@ for (const filter of filters) {
 }
 document.getElementById("filters").addEventListener("change", refresh);
 more.addEventListener("click", showMore);
+document.getElementById("save").addEventListener("click", (event) => {
+  const lines = findings.filter((finding) => finding.marked).map((finding) => `${finding.file}\n`);
+  event.target.href = `data:text/plain,${encodeURIComponent(lines.sort().join(""))}`;
+});
 refresh();

@@ -3,6 +3,7 @@
 mod chart;
 pub(super) mod pictures;
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use cagfuzz_core::{NO_ANSWER, Result};
@@ -18,6 +19,8 @@ use chart::Chart;
 
 /// With more classes among the failures, the matrix shows those that fail most.
 const MATRIX_CLASSES: usize = 20;
+/// The fewest tried seeds of a slice that gets a row. One or two say nothing of it.
+const LEAST_SEEDS: usize = 3;
 /// How many stricter thresholds are tried, evenly up to 1.
 const STRICTER_STEPS: usize = 5;
 
@@ -32,9 +35,12 @@ pub(super) fn html(results: &Results, setup: &Setup, campaign: Option<Terms>) ->
         "preprocessing": results.summary().preprocessing.as_ref().map(ToString::to_string),
         "capped": Gate::is_capped(&results.record.calibration, results.summary().similarity_threshold),
         "shard": Some(results.record.shard).filter(|&shard| shard != Shard::WHOLE),
-        "classes": classes(results),
+        "headlines": results.summary().headlines(),
+        "causes": causes(results),
+        "slices": slices(results),
         "matrix": matrix(results),
         "columns": results.columns(),
+        "survival": survival(results),
         "charts": progress(results),
         "coverage": coverage(results),
         "gate": gate(results),
@@ -43,7 +49,7 @@ pub(super) fn html(results: &Results, setup: &Setup, campaign: Option<Terms>) ->
         "version": env!("CARGO_PKG_VERSION"),
         "thumbnails": thumbnail_side.is_some(),
         "difference_gain": pictures::DIFFERENCE_GAIN,
-        "smooth": results.shape().width() > 96,
+        "smooth": pictures::is_photograph(results.shape()),
         "aspect": 3.0 * results.shape().width() as f64 / results.shape().height() as f64,
         // Inside a script element, only `<` can end the text early.
         "cards": Value::from(cards).to_string().replace('<', "\\u003c"),
@@ -70,6 +76,10 @@ fn card(
         "before": finding.seed.confidence().map(rounded),
         "after": (finding.predicted != NO_ANSWER).then(|| rounded(finding.confidence)),
         "similarity": rounded(finding.similarity),
+        "adversarial": finding.is_adversarial(),
+        "witness": Some(finding.verdict()).filter(|own| !own.is_empty()).unwrap_or("no verdict"),
+        "marked": finding.marked,
+        "severity": finding.severity().map(rounded),
         "l2": rounded(finding.distance() as f32),
         "generator": finding.generator,
         "cause": finding.cause(),
@@ -78,31 +88,43 @@ fn card(
     }))
 }
 
-/// Each class's tried seeds and how many of them broke, the weakest class first.
-fn classes(results: &Results) -> Vec<Value> {
-    let broken: BTreeSet<_> =
-        results.findings().iter().map(|finding| finding.seed.index()).collect();
-    let mut counts = BTreeMap::<usize, (usize, usize)>::new();
-    for seed in results.tried_seeds() {
-        let (own_broken, seeds) = counts.entry(seed.label()).or_default();
-        *own_broken += usize::from(broken.contains(&seed.index()));
-        *seeds += 1;
+fn everyday(results: &Results) -> impl Iterator<Item = &Finding> {
+    results.findings().iter().filter(|own| !own.is_adversarial() && !own.marked)
+}
+
+/// Each kind of change, with the findings that need it and how many are confirmed, those with the most confirmed first.
+fn causes(results: &Results) -> Vec<Value> {
+    let mut counts = BTreeMap::<_, [usize; 2]>::new();
+    for (change, finding) in
+        everyday(results).flat_map(|own| own.cause().split(" + ").map(move |change| (change, own)))
+    {
+        let [confirmed, findings] = counts.entry(change).or_default();
+        (*confirmed, *findings) = (*confirmed + usize::from(finding.is_confirmed()), *findings + 1);
     }
-    let mut rows: Vec<_> = counts
-        .into_iter()
-        .map(|(class, (broken, seeds))| (wilson_interval(broken, seeds), class, broken, seeds))
-        .collect();
+    let mut rows = Vec::from_iter(counts);
+    rows.sort_by_key(|&(_, counts)| Reverse(counts));
+    rows.into_iter().map(|(cause, [confirmed, findings])| json!({"cause": cause, "findings": findings, "confirmed": confirmed})).collect()
+}
+
+/// The tried seeds of each class and of each value of a column, and how many everyday changes broke. The weakest come first.
+fn slices(results: &Results) -> Vec<Value> {
+    let broken = BTreeSet::from_iter(everyday(results).map(|finding| finding.seed.index()));
+    let mut counts = BTreeMap::<String, (usize, usize)>::new();
+    for seed in results.tried_seeds().filter(|_| results.summary().everyday.is_some()) {
+        let columns =
+            seed.sample().columns.iter().map(|(column, value)| format!("{column}: {value}"));
+        for name in columns.chain([results.class_name(seed.label())]) {
+            let (own_broken, seeds) = counts.entry(name).or_default();
+            (*own_broken, *seeds) =
+                (*own_broken + usize::from(broken.contains(&seed.index())), *seeds + 1);
+        }
+    }
+    let rows = counts.into_iter().filter(|(_, (_, seeds))| *seeds >= LEAST_SEEDS);
+    let mut rows = Vec::from_iter(
+        rows.map(|(name, (broken, seeds))| (wilson_interval(broken, seeds), name, broken, seeds)),
+    );
     rows.sort_by(|a, b| b.0[0].total_cmp(&a.0[0]));
-    let mut found = BTreeMap::new();
-    for finding in results.findings() {
-        *found.entry((finding.seed.label(), &finding.generator)).or_insert(0) += 1;
-    }
-    let generators = &results.summary().generators;
-    let by_generator = |class| {
-        Vec::from_iter(generators.iter().map(|own| found.get(&(class, &own.name)).unwrap_or(&0)))
-    };
-    let row = |(interval, class, broken, seeds)| json!({"name": results.class_name(class), "by_generator": by_generator(class), "broken": broken, "seeds": seeds, "interval": interval});
-    rows.into_iter().map(row).collect()
+    rows.into_iter().map(|(interval, name, broken, seeds)| json!({"name": name, "broken": broken, "seeds": seeds, "interval": interval})).collect()
 }
 
 fn matrix(results: &Results) -> Value {
@@ -126,6 +148,20 @@ fn matrix(results: &Results) -> Value {
         "most": confusions.first().map_or(1, |pair| pair.findings),
         "left_out": counts.values().sum::<usize>() - rows.iter().flatten().sum::<usize>(),
         "rows": rows,
+    })
+}
+
+fn survival(results: &Results) -> Option<Chart> {
+    let points =
+        results.summary().survival.iter().map(|own| [own.severity.into(), 100.0 * own.share]);
+    let line = Vec::from_iter([[0.0, 100.0]].into_iter().chain(points));
+    (line.len() > 1).then(|| {
+        Chart::new(
+            "Seeds that survive the conditions (%)",
+            "severity",
+            Some(100.0),
+            vec![("survive", line)],
+        )
     })
 }
 

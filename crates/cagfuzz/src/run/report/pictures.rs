@@ -6,8 +6,8 @@ use crate::Finding;
 use crate::page::picture::{address, reduced};
 
 pub(crate) const DIFFERENCE_GAIN: u8 = 4;
-/// Up to this many bytes of pixels in all, pictures are exact.
-const EXACT_BYTES: usize = 24 << 20;
+/// Up to this many bytes of pixels in all, pictures are exact: small ones, which JPEG would smear, and photographs.
+const EXACT_BYTES: [usize; 2] = [24 << 20, 3 << 20];
 /// Beyond that, they share this many pixels, as JPEG.
 const THUMBNAIL_PIXELS: usize = 60_000_000;
 const THUMBNAIL_SIDE: (usize, usize) = (32, 224);
@@ -16,12 +16,16 @@ pub(crate) fn difference(seed: &[u8], mutant: &[u8]) -> Vec<u8> {
     seed.iter().zip(mutant).map(|(a, b)| a.abs_diff(*b).saturating_mul(DIFFERENCE_GAIN)).collect()
 }
 
+pub(super) fn is_photograph(shape: ImageShape) -> bool {
+    shape.width() > 96
+}
+
 /// The longest side that each of `findings` pictures is reduced to, or `None` if they can be exact.
 pub(super) fn thumbnail_side(shape: ImageShape, findings: usize) -> Option<usize> {
     let side = (THUMBNAIL_PIXELS / (3 * findings).max(1))
         .isqrt()
         .clamp(THUMBNAIL_SIDE.0, THUMBNAIL_SIDE.1);
-    (3 * findings * shape.values() > EXACT_BYTES).then_some(side)
+    (3 * findings * shape.values() > EXACT_BYTES[usize::from(is_photograph(shape))]).then_some(side)
 }
 
 /// Seed, mutant and difference from left to right, as a `data:` address.

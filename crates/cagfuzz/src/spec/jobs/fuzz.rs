@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use cagfuzz_core::{Inputs, Result, advice};
@@ -11,10 +11,12 @@ use crate::spec::host::{Common, Host};
 use crate::spec::method::{Method, fingerprints};
 use crate::spec::report::Report;
 use crate::spec::search::SearchSpec;
+use crate::spec::subject::Checking;
 use crate::spec::task::{Task, TaskSpec};
 use crate::spec::values::Rate;
-use crate::sweep::{Requirement, Ruling, Share};
-use crate::{Campaign, RunFolder, Setup, Shard};
+use crate::spec::witness::WitnessSpec;
+use crate::sweep::{Requirement, Ruling};
+use crate::{Campaign, RunFolder, Setup, Shard, Share, Tested, Witness};
 
 settings! {
     /// A campaign.
@@ -23,6 +25,8 @@ settings! {
         task: TaskSpec,
         /// How.
         search: SearchSpec,
+        /// Who is asked afterwards whether the findings keep their labels.
+        witness: WitnessSpec,
         /// A new or empty folder for the run, or one to resume. Without it, nothing is written.
         out: Option<PathBuf>,
         /// The share of the seeds that may break before the job fails.
@@ -43,6 +47,8 @@ struct Ready<'a> {
     task: Task<'a>,
     method: Method,
     extractor: DeepFeatures,
+    /// Unless it is still to be made.
+    witness: Option<Witness>,
 }
 
 impl FuzzSpec {
@@ -82,13 +88,16 @@ impl FuzzSpec {
             .as_ref()
             .map(|out| RunFolder::create_or_resume(out, setup.clone()))
             .transpose()?;
-        let (folder, Ready { task, mut method, extractor }) = (folder.as_ref(), ready);
+        let (folder, Ready { task, mut method, extractor, witness }) = (folder.as_ref(), ready);
         if let Some((folder, other)) = folder.zip(self.prepared.as_ref()) {
             folder.share_preparation(other)?;
         }
         let gate = task.gate(method.spec.preset, extractor, folder, host)?;
         let criteria = method.criteria_for(task.model(), &task, folder, host)?;
         method.prepare_aeg(&task, folder, host)?;
+        let train = task.subject.train.as_deref().filter(|own| own.paths() != task.data().paths());
+        let witness =
+            witness.map_or_else(|| self.witness.make(train, task.common.device, host), Ok)?;
         if let Some(folder) = folder.filter(|_| self.prepare_only) {
             folder.finish_preparation()?;
             let out = folder.path().display().to_string();
@@ -103,6 +112,7 @@ impl FuzzSpec {
         let campaign = method
             .campaign_on(task.model(), task.data(), &task, gate, criteria.as_ref())?
             .random_seed(task.common.seed)
+            .witness(witness)
             .shard(self.shard.unwrap_or(Shard::WHOLE));
         let preparation = started.elapsed().as_secs_f64();
         let results = match folder {
@@ -111,7 +121,7 @@ impl FuzzSpec {
                 .into_iter()
                 .fold(campaign, Campaign::stop_when)
                 .run_in(folder, host.on_event)?,
-            None => campaign.run(host.on_event)?.noting(setup.warnings, setup.preprocessing),
+            None => campaign.run(host.on_event)?.noting(&setup),
         };
         Ok(summary::report(results, folder, Some(preparation), self.fail_above, host))
     }
@@ -122,7 +132,44 @@ impl FuzzSpec {
         if let Some(out) = self.out.as_ref().filter(|out| out.exists()) {
             RunFolder::create_or_resume(out, self.setup(&ready, host)?)?;
         }
-        Ok(ready.task.inputs(&ready.method.spec))
+        Ok(self.inputs(&ready))
+    }
+
+    fn inputs(&self, ready: &Ready<'_>) -> Inputs {
+        let mut inputs = ready.task.inputs(&ready.method.spec);
+        inputs.extend(self.witness.model().map(|own| &own.0.file));
+        inputs
+    }
+
+    /// A witness that the search has seen would only repeat what the search has learnt to satisfy.
+    fn given_witness(
+        &self,
+        task: &Task<'_>,
+        method: &Method,
+        host: &mut Host<'_>,
+    ) -> Result<Option<Witness>> {
+        let Some(given) = self.witness.model() else { return Ok(None) };
+        // It needs no check, since one that is set up wrongly misses the seeds, and results say so.
+        let first = (&self.task.model, task.model().classes());
+        let model = given.open(first, task.data(), Checking::NoLabels, task.common.device, host)?;
+        let mut involved =
+            [&task.subject.model].into_iter().chain(&task.against).chain(&method.surrogates);
+        let is_gate = |file: &Path| {
+            file == given.0.file
+                || file
+                    .canonicalize()
+                    .is_ok_and(|own| given.0.file.canonicalize().is_ok_and(|other| own == other))
+        };
+        let gate = self
+            .task
+            .gate
+            .features()
+            .filter(|own| *own != "resnet18")
+            .unwrap_or(Path::new("hf:timm/resnet18.a1_in1k"));
+        if involved.any(|other| other.fingerprint() == model.fingerprint()) || is_gate(gate) {
+            return Err(advice!("the {} takes part in the search or is its gate, so it cannot vouch for it; give another", witness).error());
+        }
+        Ok(Some(Witness::new(given.to_string(), model)))
     }
 
     fn open<'a>(&'a self, common: &'a Common, host: &mut Host<'_>) -> Result<Ready<'a>> {
@@ -143,13 +190,14 @@ impl FuzzSpec {
         let search = self.search.over(&SearchSpec::default())?;
         let task = Task::open(&self.task, common, host)?;
         let method = Method::open(search, &task, host)?;
-        Ok(Ready { extractor: task.extractor(method.spec.preset, host)?, task, method })
+        let witness = self.given_witness(&task, &method, host)?;
+        Ok(Ready { extractor: task.extractor(method.spec.preset, host)?, task, method, witness })
     }
 
     /// Files count by their contents, so a run can be resumed after they have moved.
     fn setup(
         &self,
-        Ready { task, method, extractor }: &Ready<'_>,
+        ready @ Ready { task, method, extractor, .. }: &Ready<'_>,
         host: &mut Host<'_>,
     ) -> Result<Setup> {
         let (preset, gate) = (method.spec.preset, &self.task.gate);
@@ -165,9 +213,14 @@ impl FuzzSpec {
 
         let mut setup = Setup::new()
             .command(&host.command)
-            .reading(&task.inputs(&method.spec))
+            .reading(&self.inputs(ready))
             .preprocessing(task.subject.preprocessing());
         (setup.spec, setup.warnings) = (task.common.spec.clone(), task.subject.warnings.clone());
+        setup.tested = Some(Tested {
+            model: self.task.model.file.display().to_string(),
+            data: self.task.data.path.display().to_string(),
+            clean: task.subject.clean,
+        });
         setup.warnings.extend(task.untrained(learns, host));
         setup.warnings.extend(method.departures(&self.search, gate, host));
         host.warn(&setup.warnings);

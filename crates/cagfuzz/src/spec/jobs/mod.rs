@@ -22,6 +22,7 @@ mod tested;
 mod train;
 mod train_aeg;
 mod transfer;
+mod witness;
 
 use cagfuzz_core::{Error, Inputs, Result};
 
@@ -47,6 +48,7 @@ pub use tested::StoredRun;
 pub use train::TrainSpec;
 pub use train_aeg::TrainAegSpec;
 pub use transfer::TransferSpec;
+pub use witness::AskWitnessSpec;
 
 macro_rules! jobs {
     ($($(#[$only:meta])* $name:literal => $variant:ident($spec:ty),)*) => {
@@ -99,6 +101,7 @@ jobs! {
     "merge" => Merge(MergeSpec),
     "replay" => Replay(ReplaySpec),
     "transfer" => Transfer(TransferSpec),
+    "witness" => Witness(AskWitnessSpec),
     "metrics" => Metrics(MetricsSpec),
     "attack" => Attack(AttackSpec),
     "robustness" => Robustness(RobustnessSpec),

@@ -72,14 +72,19 @@ impl ReplaySpec {
             (failing.len() > FAILURES_SHOWN)
                 .then(|| "  and more, which the JSON and JUnit list".into()),
         );
+        let marked = results.summary().marked_findings;
+        lines.extend(
+            (marked > 0)
+                .then(|| format!("{marked} are marked as wrongly labelled, and do not count.")),
+        );
         let (kept, seeds) = (replay.seeds_kept, results.seeds().len());
         lines.push(format!("{kept} of {seeds} seeds keep their class."));
         if replay.near_chance {
             lines.push("Failed: a model that ignores the image would keep about as many.".into());
-        } else if failing.len() < findings {
+        } else if failing.len() + marked < findings {
             lines.push("Any retraining fixes many stored findings. Only a fresh campaign shows whether the model is better.".into());
         }
-        let json = json!({"findings": findings, "still_failing": failing.len(), "failing": failing, "failing_samples": samples, "wrong_seeds": wrong_seeds, "same_model": replay.same_model, "seeds": seeds, "seeds_kept": kept, "passed": replay.passed()});
+        let json = json!({"findings": findings, "still_failing": failing.len(), "failing": failing, "failing_samples": samples, "marked_findings": marked, "wrong_seeds": wrong_seeds, "same_model": replay.same_model, "seeds": seeds, "seeds_kept": kept, "passed": replay.passed()});
         let report = Report { passed: replay.passed(), ..Report::new(lines, json) };
         Ok(junit
             .iter()

@@ -6,6 +6,7 @@ use cagfuzz_core::{Result, advice};
 
 use super::{summary, sweep};
 use crate::RunFolder;
+use crate::spec::data::Classes;
 use crate::spec::fields::settings;
 use crate::spec::host::{Common, Host};
 use crate::spec::report::Report;
@@ -17,6 +18,8 @@ settings! {
     pub struct ReportSpec {
         /// Its folder.
         run: PathBuf,
+        /// Names for a run's classes, which it then keeps.
+        classes: Option<Classes>,
     }
 }
 
@@ -38,12 +41,19 @@ settings! {
 
 impl ReportSpec {
     pub(super) fn run(&self, _: &Common, host: &mut Host<'_>) -> Result<Report> {
-        if SweepFolder::is_at(&self.run) {
+        if SweepFolder::is_at(&self.run) && self.classes.is_some() {
+            return Err(advice!(
+                "give {} to the sweep's own command, which will not sweep again",
+                classes
+            )
+            .error());
+        } else if SweepFolder::is_at(&self.run) {
             let folder = SweepFolder::open(&self.run, &mut SweepFolder::read(&self.run)?.inputs())?;
             let report = sweep::report(&SweepFolder::read(&self.run)?, Some(&folder), None, host)?;
             return Ok(Report { passed: true, ..report });
         }
         let folder = RunFolder::open(required("run", &self.run)?)?;
+        self.classes.iter().try_for_each(|names| folder.name_classes(&names.0))?;
         let results = folder.results()?;
         folder.write_report(&results)?;
         Ok(summary::report(results, Some(&folder), None, None, host))

@@ -42,36 +42,41 @@ pub(super) fn report(
 
 fn describe(results: &Results, preparation: Option<f64>) -> Vec<String> {
     let summary = results.summary();
-    let [low, high] = summary.broken_interval.map(|share| 100.0 * share);
-    let mut lines = vec![format!(
-        "Broke {} of {} seeds ({:.1}%; 95% interval {low:.1} to {high:.1}) in {} queries.",
-        summary.broken_seeds,
-        summary.tried_seeds,
-        100.0 * summary.broken_seeds as f64 / summary.tried_seeds.max(1) as f64,
-        summary.queries
-    )];
-    if summary.tried_seeds < summary.seeds {
-        lines[0] +=
-            &format!(" Another {} seeds were not tried.", summary.seeds - summary.tried_seeds);
-    }
-    lines.extend(summary.generators.iter().map(generator));
-    if !results.findings().is_empty() {
-        let causes =
-            summary.causes.iter().map(|group| format!("{} ({})", group.cause, group.findings));
-        let name = |class| results.class_name(class);
-        let pairs = summary.confusions.iter().map(|pair| {
-            format!("{} as {} ({})", name(pair.label), name(pair.predicted), pair.findings)
+    let (headlines, name) = (summary.headlines(), |class| results.class_name(class));
+    let mut lines = Vec::from_iter(headlines.tested.into_iter().chain(headlines.everyday));
+    let mut everyday = Vec::from_iter(
+        results.findings().iter().filter(|own| !own.is_adversarial() && !own.marked),
+    );
+    if !everyday.is_empty() {
+        let causes = summary
+            .causes
+            .iter()
+            .filter(|group| everyday.iter().any(|own| own.cause() == group.cause));
+        lines.extend(summary.shrunk.then(|| {
+            commonest("causes", causes.map(|group| format!("{} ({})", group.cause, group.findings)))
+        }));
+        let pairs = summary.confusions.iter().filter(|pair| pair.findings > 1);
+        let mut pairs = pairs
+            .map(|pair| {
+                format!("{} as {} ({})", name(pair.label), name(pair.predicted), pair.findings)
+            })
+            .peekable();
+        lines.extend(
+            (pairs.peek().is_some() && headlines.adversarial.is_none())
+                .then(|| commonest("mistakes", pairs)),
+        );
+        everyday.sort_by(|a, b| {
+            b.is_confirmed().cmp(&a.is_confirmed()).then(b.similarity.total_cmp(&a.similarity))
         });
-        lines.extend(summary.shrunk.then(|| commonest("causes", causes)));
-        lines.extend((!summary.confusions.is_empty()).then(|| commonest("mistakes", pairs)));
-        let mut mildest = Vec::from_iter(results.findings());
-        mildest.sort_by(|a, b| b.similarity.total_cmp(&a.similarity));
         lines.push("The findings most like their seeds:".into());
-        lines.extend(mildest.iter().take(GROUPS_SHOWN).map(|own| {
+        lines.extend(everyday.iter().take(GROUPS_SHOWN).map(|own| {
             let (label, source) = (name(own.seed.label()), &own.seed.sample().source);
             format!("  {source}: {label} as {}, after {}", name(own.predicted), own.recipe)
         }));
     }
+    lines.extend(headlines.adversarial);
+    lines.push(format!("\nThe search took {} queries.", summary.queries));
+    lines.extend(summary.generators.iter().map(generator));
     lines.push(format!(
         "Set aside, of the {} images looked at to choose seeds: {} that already fail, {} unreadable.",
         summary.examined, summary.misclassified, summary.skipped

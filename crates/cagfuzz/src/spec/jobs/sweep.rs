@@ -22,7 +22,7 @@ settings! {
     /// Which conditions, at which severities.
     pub struct LevelsSpec {
         /// Names and sets. One of your own is not written with the spec.
-        conditions: Conditions = "camera,weather,geometry".parse().expect("these are sets"),
+        conditions: Conditions = Conditions::everyday(),
         /// Each from 0 to 5.
         severities: Vec<f32> = vec![1.0, 2.0, 3.0, 4.0, 5.0],
     }
