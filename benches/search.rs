@@ -1,6 +1,7 @@
 //! The standard task: how many of a model's first 1,000 right answers on Fashion-MNIST each search breaks.
 //!
-//! `CAGFUZZ_TEST_DATA=FOLDER cargo bench --bench search`, where the folder holds `fashion-mnist/` and `models/`.
+//! `CAGFUZZ_TEST_DATA=FOLDER cargo bench --bench search [-- WORD]`, where the folder holds `fashion-mnist/` and `models/`.
+//! With a word, only the set-ups whose names hold it are run.
 #![allow(clippy::print_stdout, reason = "a benchmark shows its result")]
 
 use std::path::PathBuf;
@@ -10,7 +11,7 @@ use cagfuzz::data::Reader;
 use cagfuzz::torch::{Device, Loader};
 use cagfuzz::{
     Campaign, DeepFeatures, EvolutionSearch, Gate, GradientSearch, MarginGuide, Model, Pick,
-    RandomSearch, Result, SurrogateSearch, Transforms, Uniform, demo, transfer,
+    RandomSearch, Result, SurrogateSearch, Transforms, Uniform, transfer,
 };
 
 const SIMILARITY: f32 = 0.772;
@@ -27,14 +28,14 @@ fn main() -> Result<()> {
     let data = Reader::new().open(folder.join("fashion-mnist/t10k-images-idx3-ubyte.gz"))?;
     let features =
         DeepFeatures::resnet18(DeepFeatures::input_for(data.shape()), Device::CPU, &mut |_, _| {})?;
-    let (gate, aeg) = (Gate::new(features, SIMILARITY)?, demo::aeg(Device::CPU)?);
+    let (gate, aeg) = (Gate::new(features, SIMILARITY)?, Aeg::general(Device::CPU)?);
 
     let task =
         |model| Campaign::new(model, data.as_ref(), gate.clone()).pick(Pick::First).shrink(false);
     let guided = |model| task(model).guide(MarginGuide::default());
     let unguided = |model| task(model).scheduler(Uniform::default());
     let by_surrogate = SurrogateSearch::new(
-        aeg.clone().with_limit(Aeg::SURROGATE_LIMIT)?,
+        aeg.clone().with_limit(Aeg::SURROGATE_LIMIT)?.in_detail(),
         &lenet5,
         vec![&surrogate as &dyn Model],
     )?;
@@ -64,7 +65,8 @@ fn main() -> Result<()> {
     println!(
         "| set-up | seeds broken | queries | surrogate passes | median L2 | fool LeNet-1 | fool the BatchNorm CNN | seconds |"
     );
-    for (name, campaign) in set_ups {
+    let wanted = std::env::args().skip(1).find(|word| !word.starts_with('-')).unwrap_or_default();
+    for (name, campaign) in set_ups.into_iter().filter(|(name, _)| name.contains(&wanted)) {
         let results = campaign.run(&mut |_| {})?;
         let summary = results.summary();
         let fooled = |other| {

@@ -32,8 +32,7 @@ pub(crate) fn report(
     open: &Gate,
 ) -> Result<Results> {
     let fuzz = |set_up, data| {
-        campaign(bench, set_up, model, data, if set_up == SetUp::Fgsm { open } else { gate })?
-            .run(&mut |_| {})
+        campaign(bench, set_up, model, data, if set_up == SetUp::Fgsm { open } else { gate })
     };
     let accuracy = |model: &Network| {
         Ok::<_, cagfuzz::Error>(
@@ -57,10 +56,11 @@ pub(crate) fn report(
     );
 
     println!(
-        "| set-up | NC, from the seeds alone | NC | seeds broken | gate rejected | accuracy after retraining |"
+        "| set-up | NC, from the seeds alone | NC | seeds broken | confirmed | gate rejected | accuracy after retraining |"
     );
     let row = |set_up| {
-        let results = fuzz(set_up, bench.test.as_ref())?;
+        let results =
+            fuzz(set_up, bench.test.as_ref())?.witness(bench.witness.clone()).run(&mut |_| {})?;
         let retrained = if set_up == SetUp::Default {
             let searching = hardener().generator(GradientSearch::new(bench.aeg.clone(), &current));
             Some(
@@ -69,7 +69,7 @@ pub(crate) fn report(
                     .run(&mut |_| {})?,
             )
         } else {
-            let found = fuzz(set_up, bench.train.as_ref())?;
+            let found = fuzz(set_up, bench.train.as_ref())?.run(&mut |_| {})?;
             (!found.findings().is_empty())
                 .then(|| hardener().findings(&found).run(&mut |_| {}))
                 .transpose()?
@@ -84,10 +84,11 @@ pub(crate) fn report(
             .iter()
             .find_map(|guide| Some(format!("{} | {}", guide.from_seeds?, guide.at_end?)));
         println!(
-            "| {set_up:?} | {} | {} of {} | {rejected} | {retrained} |",
+            "| {set_up:?} | {} | {} of {} | {} | {rejected} | {retrained} |",
             neurons.unwrap_or_default(),
             summary.broken_seeds,
-            summary.seeds
+            summary.seeds,
+            summary.confirmed_seeds
         );
         Ok::<_, cagfuzz::Error>(results)
     };

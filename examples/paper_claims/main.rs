@@ -11,10 +11,10 @@ use std::path::{Path, PathBuf};
 use cagfuzz::aeg::{Aeg, AegTrainer, PairedAeg};
 use cagfuzz::data::Reader;
 use cagfuzz::torch::{Architecture, Device, Loader, Network, Normalization, Trainer};
-use cagfuzz::{Dataset, DeepFeatures, Gate, Result};
+use cagfuzz::{Dataset, DeepFeatures, Gate, Result, Witness};
 use clap::Parser;
 
-/// The defaults suit two cores. For more, try --seeds 10000 --queries 200000 --epochs 20 --paired-steps 20000 --steps 5000.
+/// The defaults take two cores some hours, most of it for the published CycleGANs. Their training resumes, and is kept.
 #[derive(Parser)]
 struct Size {
     /// A folder with MNIST's four IDX files, gzipped
@@ -26,18 +26,18 @@ struct Size {
     /// A ResNet-20 for CIFAR-10, as .pt2 or ONNX, that takes ImageNet's normalisation
     #[arg(long)]
     resnet20: Option<PathBuf>,
-    /// Where trained AEGs are kept
+    /// Where trained AEGs and witnesses are kept
     #[arg(long, default_value = "target/aegs")]
     cache: PathBuf,
-    #[arg(long, default_value_t = 200)]
+    #[arg(long, default_value_t = 1000)]
     seeds: usize,
-    #[arg(long, default_value_t = 2000)]
+    #[arg(long, default_value_t = 4000)]
     queries: usize,
-    /// For training the LeNets
+    /// For training the models
     #[arg(long, default_value_t = 2)]
     epochs: usize,
     /// For each pair of classes in the published AEG
-    #[arg(long, default_value_t = 200)]
+    #[arg(long, default_value_t = 4000)]
     paired_steps: usize,
     /// For each retraining, in batches of 64
     #[arg(long, default_value_t = 150)]
@@ -51,6 +51,7 @@ struct Bench<'a> {
     test: Box<dyn Dataset>,
     aeg: Aeg,
     paired: PairedAeg,
+    witness: Witness,
     /// FGSM's step, from the range that Dong et al. use for this data set.
     eps: f32,
 }
@@ -58,10 +59,22 @@ struct Bench<'a> {
 impl<'a> Bench<'a> {
     fn new(size: &'a Size, train: &Path, test: &Path, eps: f32) -> Result<Self> {
         let (train, test) = (Reader::new().open(train)?, Reader::new().open(test)?);
-        let trainer = AegTrainer::new().cache(&size.cache);
-        let aeg = trainer.train(train.as_ref(), &mut |_| {})?;
-        let paired = trainer.steps(size.paired_steps).train_paired(train.as_ref(), &mut |_| {})?;
-        Ok(Self { size, train, test, aeg, paired, eps })
+        let (trainer, mut errors) =
+            (AegTrainer::new().cache(&size.cache).steps(size.paired_steps), [(0.0, 0); 10]);
+        let paired = trainer.train_paired(train.as_ref(), &mut |at| {
+            let (sum, steps) =
+                &mut errors[(at.step - 1) % size.paired_steps * 10 / size.paired_steps];
+            (*sum, *steps) = (*sum + at.cycle_error, *steps + 1);
+        })?;
+        if errors.iter().all(|&(_, steps)| steps > 0) {
+            println!(
+                "The round trip's error in each tenth of the training: {:.4?}",
+                errors.map(|(sum, steps)| sum / f64::from(steps))
+            );
+        }
+        let witness = Witness::made_from(train.as_ref(), &size.cache, Device::CPU, &mut |_| {})?;
+        println!("{}", witness.testimony());
+        Ok(Self { size, train, test, aeg: Aeg::general(Device::CPU)?, paired, witness, eps })
     }
 
     fn trained(&self, architecture: Architecture) -> Result<Network> {
@@ -100,6 +113,10 @@ fn main() -> Result<()> {
         bench.report("LeNet-1 on MNIST", [one, four, five])?;
         bench.report("LeNet-4 on MNIST", [four, five, one])?;
         bench.report("LeNet-5 on MNIST", [five, one, four])?;
+        bench.report(
+            "A small VGG on MNIST",
+            [&bench.trained(Architecture::Vgg11Tiny)?, five, four],
+        )?;
     }
     if let (Some(folder), Some(resnet20)) = (&size.cifar, &size.resnet20) {
         let model = Loader::new().normalization(Normalization::imagenet()).open(resnet20)?;

@@ -29,7 +29,7 @@ pub(crate) fn report(
         .guide(MarginGuide::default());
     let by_surrogate = campaign
         .seeds(bench.size.seeds)
-        .queries(2 * bench.size.queries)
+        .queries(5 * bench.size.queries)
         .shrink(false)
         .run(&mut |_| {})?;
 

@@ -5,8 +5,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use cagfuzz::coverage::{CriterionSpec, Profile};
 use cagfuzz::{
-    Campaign, ConditionSearch, DeepHunter, Event, EvolutionSearch, GradientSearch, LeastVisited, MemoryDataset,
-    Model, RandomSearch, Result, Results, RunFolder, Setup, Shard, SurrogateSearch, Transforms,
+    Campaign, ConditionSearch, DeepHunter, Event, EvolutionSearch, GradientSearch, LeastVisited,
+    MemoryDataset, Model, RandomSearch, Result, Results, RunFolder, Setup, Shard, SurrogateSearch,
+    Transforms,
 };
 
 use crate::parts::{Brighter, Nudge, campaign, data, scattered};

@@ -42,6 +42,9 @@ fn the_table_is_a_data_set_of_the_very_same_pixels_and_its_text_is_no_formula() 
         "l2",
         "others",
         "parameters",
+        "severity",
+        "witness",
+        "marked",
         "source",
     ];
     assert_eq!(rows.headers().unwrap(), &columns[..]);

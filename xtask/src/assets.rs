@@ -1,4 +1,4 @@
-//! Makes the demo's sample, model and AEG from Fashion-MNIST.
+//! Makes the demo's sample and model from Fashion-MNIST.
 
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -28,19 +28,9 @@ pub(crate) fn make(checkout: &Checkout, source: Option<&OsString>) -> Result<()>
 
     let [train, test] =
         ["train", "t10k"].map(|set| source.join(format!("{set}-images-idx3-ubyte.gz")));
-    let trainer = |words: &[&str], out: &str| {
-        let mut command = checkout.cagfuzz();
-        command
-            .args(words)
-            .args(["--device", "cpu", "--data"])
-            .arg(&train)
-            .arg("--out")
-            .arg(assets.join(out));
-        command
-    };
-    run(trainer(&["train", "--arch", "lenet5"], "lenet5.safetensors").arg("--test").arg(test))?;
-    run(&mut trainer(&["aeg", "train"], "aeg.safetensors"))?;
-    Ok(fs::remove_file(assets.join("aeg.sheet.png"))?)
+    let mut command = checkout.cagfuzz();
+    command.args(["train", "--arch", "lenet5", "--device", "cpu", "--data"]).arg(train);
+    run(command.arg("--test").arg(test).arg("--out").arg(assets.join("lenet5.safetensors")))
 }
 
 /// The start of a gzipped IDX file, as an IDX file of its own.

@@ -15,16 +15,23 @@ use crate::layers::{generator_parameters, half};
 use crate::networks::{LATENT_CHANNELS, LATENT_STRIDE, Translator, generator_layers};
 
 const KIND: &str = "aeg";
-const FORMAT: u32 = 1;
-/// A genome has at most this many positions a side; for larger images it is stretched.
-const MAX_GRID_SIDE: usize = 16;
+/// Format 1 has no whitening.
+const FORMAT: u32 = 2;
+const WHITENING: &str = "whitening";
+/// A genome has at most this many positions a side, or the second number [in detail](Aeg::in_detail). For larger images it is stretched.
+const GRID_SIDES: [usize; 2] = [16, 64];
+/// With whitening, a random offset of RMS 1 changes pixels by an RMS of the first number, over the
+/// image's values to the power of the second. A larger image gives way to a fainter change.
+const REACH: (f32, f32) = (1.34, 0.31);
+/// A pixel is fully open to change if the values within 2 pixels of it span this much.
+const BUSY: f64 = 0.2;
 
 #[derive(Serialize, Deserialize)]
 struct Header {
     channels: usize,
 }
 
-/// A trained AEG. It takes images of any size, with as many channels as it was trained on.
+/// A trained AEG. It takes images of any size, and grey ones even if it was trained on colour.
 ///
 /// Its genome is an offset in the latent space, of RMS at most 1, which the
 /// [limit](Self::with_limit) scales. Cloning shares the weights.
@@ -32,8 +39,10 @@ struct Header {
 pub struct Aeg {
     channels: usize,
     weights: Arc<SharedTensors>,
+    whitening: Option<Arc<SharedTensors>>,
     device: Device,
     limit: f32,
+    grid_side: usize,
     last_batch: Arc<Mutex<Option<Arc<Batch>>>>,
 }
 
@@ -45,19 +54,31 @@ struct Batch {
 }
 
 impl Aeg {
-    /// The default bound on the RMS of a latent offset. The latent vectors themselves have RMS 1.
+    /// The default bound on the RMS of a latent offset.
     pub const DEFAULT_LIMIT: f32 = 0.15;
     /// The bound that suits a search by surrogates, whose steps are less direct.
     pub const SURROGATE_LIMIT: f32 = 0.3;
 
-    pub(crate) fn new(channels: usize, weights: Vec<Tensor>, device: Device) -> Self {
+    pub(crate) fn new(
+        channels: usize,
+        weights: Vec<Tensor>,
+        whitening: Option<Tensor>,
+        device: Device,
+    ) -> Self {
         Self {
             channels,
             weights: Arc::new(SharedTensors::new(weights)),
+            whitening: whitening.map(|own| Arc::new(SharedTensors::new(vec![own]))),
             device,
             limit: Self::DEFAULT_LIMIT,
+            grid_side: GRID_SIDES[0],
             last_batch: Arc::default(),
         }
+    }
+
+    /// The one that comes with CAGFuzz, trained on photographs and CIFAR-10. It serves any images.
+    pub fn general(device: Device) -> Result<Self> {
+        Self::parse("the general AEG", include_bytes!("../assets/general.safetensors"), device)
     }
 
     /// Reads a file that [`save`](Self::save) wrote.
@@ -74,17 +95,21 @@ impl Aeg {
         let Some(Header { channels: channels @ (1 | 3) }) = file.header(KIND, FORMAT)? else {
             return Err(file.error("is not an AEG; make one with `cagfuzz aeg train`"));
         };
-        let load = |(name, size): (String, Vec<i64>)| {
+        let is_whitened = file.names().any(|name| name == WHITENING);
+        let mut load = |(name, size): (String, Vec<i64>)| {
             file.take(&name, &size)?.f_to_device(raw_device(device)).or_backend()
         };
-        let weights = parameters(channels).map(load).collect::<Result<_>>()?;
-        Ok(Self::new(channels, weights, device))
+        let weights = parameters(channels).map(&mut load).collect::<Result<_>>()?;
+        let whitening = is_whitened.then(|| load((WHITENING.into(), vec![LATENT_CHANNELS; 2])));
+        Ok(Self::new(channels, weights, whitening.transpose()?, device))
     }
 
     /// Writes both generators as safetensors. The discriminators serve only in training.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let names = parameters(self.channels).map(|(name, _)| name);
-        let tensors: Vec<_> = names.zip(self.weights.handles()).collect();
+        let whitening =
+            self.whitening.iter().map(|own| (WHITENING.into(), own.handles().remove(0)));
+        let tensors: Vec<_> = names.zip(self.weights.handles()).chain(whitening).collect();
         WeightsFile::write(
             path.as_ref(),
             KIND,
@@ -104,14 +129,37 @@ impl Aeg {
         Ok(Self { limit, ..self })
     }
 
-    /// Checks that it was trained on images with as many channels as `shape` has.
+    /// With an offset for every 4 by 4 pixels of images up to 256 a side. Findings then transfer far better, and their recipes are larger.
+    ///
+    /// Without whitening, as in files of format 1, detail gains nothing, and this has no effect.
+    #[must_use]
+    pub fn in_detail(self) -> Self {
+        Self { grid_side: GRID_SIDES[usize::from(self.whitening.is_some())], ..self }
+    }
+
+    /// Checks that it can serve images of `shape`.
     pub fn check_shape(&self, shape: ImageShape) -> Result<()> {
-        check_channels(self.channels, shape)
+        if shape.channels() == 1 { Ok(()) } else { check_channels(self.channels, shape) }
+    }
+
+    /// A genome's height, width and channels.
+    fn grid(&self, shape: ImageShape) -> [i64; 3] {
+        let side = |pixels: usize| pixels.div_ceil(LATENT_STRIDE).min(self.grid_side) as i64;
+        [side(shape.height()), side(shape.width()), LATENT_CHANNELS]
+    }
+
+    /// The latent offsets that genomes stand for.
+    fn offsets(&self, genomes: &Tensor, shape: ImageShape) -> Result<Tensor, TchError> {
+        let offsets = genomes.f_mul_scalar(f64::from(self.limit))?;
+        let Some(whitening) = &self.whitening else { return Ok(offsets) };
+        let reach = REACH.0 / (shape.values() as f32).powf(REACH.1);
+        let mixing = whitening.handles().remove(0).f_mul_scalar(f64::from(reach))?;
+        offsets.f_permute([0, 2, 3, 1])?.f_matmul(&mixing)?.f_permute([0, 3, 1, 2])
     }
 
     /// Carries images to the other half of the data and back.
     pub fn round_trip(&self, images: &ImageBatch) -> Result<ImageBatch> {
-        self.map_to_images(images, |chunk| Ok(chunk.round_trip.shallow_clone()))
+        self.map_to_images(images, |chunk| chunk.like_seeds(chunk.round_trip))
     }
 
     /// Lets `work` see the images a chunk at a time, on their way back through the return generator.
@@ -128,7 +176,14 @@ impl Aeg {
             let (weights, encoded) = (self.weights.handles(), batch.encoded.handles());
             let [latent, round_trip] = &encoded.as_chunks().0[rows.start / chunk];
             let pixels = self.pixels(images, rows.clone()).or_backend()?;
-            work(&Encoded { rows, pixels, latent, round_trip, back: Translator(half(&weights, 1)) })
+            work(&Encoded {
+                rows,
+                pixels,
+                latent,
+                round_trip,
+                back: Translator(half(&weights, 1)),
+                spares_flat: self.whitening.is_some() && !images.shape().is_photograph(),
+            })
         })
     }
 
@@ -141,7 +196,8 @@ impl Aeg {
         let encode = |rows| {
             let weights = self.weights.handles();
             let [there, back] = [0, 1].map(|direction| Translator(half(&weights, direction)));
-            let pixels = self.pixels(images, rows)?;
+            let pixels =
+                self.pixels(images, rows)?.f_expand([-1, self.channels as i64, -1, -1], false)?;
             let latent = back.encode(&there.translate(&pixels)?)?;
             back.decode(&latent, &pixels).map(|round_trip| [latent, round_trip])
         };
@@ -177,6 +233,8 @@ struct Encoded<'a> {
     latent: &'a Tensor,
     round_trip: &'a Tensor,
     back: Translator<'a>,
+    /// In a small image, a haze over a plain background is what the gate minds most.
+    spares_flat: bool,
 }
 
 impl Encoded<'_> {
@@ -194,12 +252,22 @@ impl Encoded<'_> {
             .f_permute([0, 3, 1, 2])
     }
 
-    fn mutants(&self, genomes: &Tensor, limit: f32) -> Result<Tensor, TchError> {
-        let offset = genomes
-            .f_upsample_bilinear2d(&self.latent.size()[2..], false, None, None)?
-            .f_mul_scalar(f64::from(limit))?;
-        let moved = self.back.decode(&self.latent.f_add(&offset)?, &self.pixels)?;
-        self.pixels.f_add(&moved.f_sub(self.round_trip)?)?.f_clamp(0.0, 1.0)
+    fn mutants(&self, offsets: &Tensor) -> Result<Tensor, TchError> {
+        let offsets = offsets.f_upsample_bilinear2d(&self.latent.size()[2..], false, None, None)?;
+        let moved = self.back.decode(&self.latent.f_add(&offsets)?, &self.pixels)?;
+        let change = self.like_seeds(&moved.f_sub(self.round_trip)?)?;
+        let change =
+            if self.spares_flat { change.f_mul(&busyness(&self.pixels)?)? } else { change };
+        self.pixels.f_add(&change)?.f_clamp(0.0, 1.0)
+    }
+
+    /// Turns colour grey, if the seeds are.
+    fn like_seeds(&self, decoded: &Tensor) -> Result<Tensor, TchError> {
+        if self.pixels.size4()?.1 == 1 {
+            decoded.f_mean_dim(1, true, None)
+        } else {
+            Ok(decoded.shallow_clone())
+        }
     }
 }
 
@@ -209,11 +277,11 @@ impl Parametric for Aeg {
     }
 
     fn genes(&self, shape: ImageShape) -> usize {
-        grid(shape).iter().product::<i64>() as usize
+        self.grid(shape).iter().product::<i64>() as usize
     }
 
     fn sample(&self, shape: ImageShape, rng: &mut Rng) -> Vec<f32> {
-        let [height, width, channels] = grid(shape).map(|side| side as usize);
+        let [height, width, channels] = self.grid(shape).map(|side| side as usize);
         // Neighbouring positions share an offset, in blocks of a random size: fine noise mostly cancels out.
         let block = 1 + rng.below(height.max(width).div_ceil(2));
         let across = width.div_ceil(block);
@@ -237,7 +305,9 @@ impl Parametric for Aeg {
     fn render(&self, seeds: &ImageBatch, genomes: &Matrix) -> Result<ImageBatch> {
         self.check_genomes(seeds, genomes)?;
         self.map_to_images(seeds, |chunk| {
-            chunk.mutants(&chunk.rows_of(genomes, grid(seeds.shape()))?, self.limit)
+            chunk.mutants(
+                &self.offsets(&chunk.rows_of(genomes, self.grid(seeds.shape()))?, seeds.shape())?,
+            )
         })
     }
 
@@ -253,12 +323,13 @@ impl Parametric for Aeg {
             return Err(Error::invalid(format!("these are not gradients of {seeds:?}")));
         }
         let pull = |chunk: &Encoded<'_>| {
-            let genomes = chunk.rows_of(genomes, grid(shape))?.f_set_requires_grad(true)?;
+            let genomes = chunk.rows_of(genomes, self.grid(shape))?.f_set_requires_grad(true)?;
             let gradients = chunk.rows_of(
                 gradients,
                 [shape.height(), shape.width(), shape.channels()].map(|side| side as i64),
             )?;
-            let along = chunk.mutants(&genomes, self.limit)?.f_mul(&gradients)?.f_sum(None)?;
+            let along =
+                chunk.mutants(&self.offsets(&genomes, shape)?)?.f_mul(&gradients)?.f_sum(None)?;
             Tensor::f_run_backward(&[along], &[genomes], false, false)?[0].f_permute([0, 2, 3, 1])
         };
         let parts = self.map_latents(seeds, |chunk| tensor_to_vec(&pull(chunk).or_backend()?))?;
@@ -272,6 +343,13 @@ impl Parametric for Aeg {
     fn parameters(&self, _shape: ImageShape, genome: &[f32]) -> Parameters {
         [("latent_offset_rms".into(), rms(genome) * self.limit)].into()
     }
+}
+
+/// For each pixel, from 0.1 where the image around it is flat to 1 where it has texture or an edge.
+fn busyness(pixels: &Tensor) -> Result<Tensor, TchError> {
+    let around = |x: &Tensor| x.f_max_pool2d([5; 2], [1; 2], [2; 2], [1; 2], false);
+    let range = around(pixels)?.f_add(&around(&pixels.f_neg()?)?)?.f_amax(1, true)?;
+    range.f_div_scalar(BUSY)?.f_clamp(0.1, 1.0)
 }
 
 /// Few enough to stay in a processor's cache, or enough to fill a GPU.
@@ -292,12 +370,6 @@ pub(crate) fn check_channels(trained_on: usize, shape: ImageShape) -> Result<()>
         "this AEG was trained on images of {trained_on} channel(s), but these have {}; train one on images like these",
         shape.channels()
     )))
-}
-
-/// A genome's height, width and channels.
-fn grid(shape: ImageShape) -> [i64; 3] {
-    let side = |pixels: usize| pixels.div_ceil(LATENT_STRIDE).min(MAX_GRID_SIDE) as i64;
-    [side(shape.height()), side(shape.width()), LATENT_CHANNELS]
 }
 
 fn rms(genome: &[f32]) -> f32 {

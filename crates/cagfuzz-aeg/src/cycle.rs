@@ -1,4 +1,4 @@
-//! Training one CycleGAN, of either design, between two pools of crops.
+//! Training one CycleGAN, of any design, between two pools of crops.
 
 use cagfuzz_core::{Error, ImageBatch, Result, Rng, RngKey};
 use cagfuzz_torch::Device;
@@ -46,7 +46,8 @@ impl CycleGan {
 
     /// Takes the step that follows `done` others, and returns its mean absolute error after a round trip.
     pub(crate) fn step(&mut self, done: usize, rate: f64) -> Result<f64> {
-        let mut rng = self.key.purpose("batch").index(done).rng();
+        let (mut rng, noise) =
+            (self.key.purpose("batch").index(done).rng(), self.key.purpose("noise").index(done));
         let batches = self
             .sides
             .each_ref()
@@ -54,7 +55,8 @@ impl CycleGan {
         let (design, device, weights) =
             (self.design, self.device, [&self.generators.weights, &self.judges.weights]);
         let passes = map_chunks(device, 2, 1, |direction| {
-            Pass::new(design, direction.start, weights, &batches, raw_device(device)).or_backend()
+            Pass::new(design, direction.start, weights, &batches, noise, raw_device(device))
+                .or_backend()
         })?;
         if passes.iter().any(|pass| !pass.total.is_finite()) {
             return Err(Error::Backend(format!(
@@ -123,6 +125,7 @@ impl Pass {
         direction: usize,
         [generators, judges]: [&SharedTensors; 2],
         batches: &[ImageBatch; 2],
+        key: RngKey,
         device: tch::Device,
     ) -> Result<Self, TchError> {
         let (generators, judges) = (generators.handles(), judges.handles());
@@ -130,8 +133,9 @@ impl Pass {
         let judge = half(&judges, direction);
         let [home, abroad] = ways.map(|side| images_to_tensor(&batches[side], device));
         let [there, back] = ways.map(|way| half(&generators, way));
-        let losses = Losses::new(design, [there, back, judge], &home?, &abroad?)?;
-        let objective = losses.generators()?;
+        let losses =
+            Losses::new(design, [there, back, judge], &home?, &abroad?, key.index(direction))?;
+        let objective = &losses.generators;
         Ok(Self {
             total: objective.f_double_value(&[])? + losses.discriminator.f_double_value(&[])?,
             cycle: losses.cycle.f_double_value(&[])?,

@@ -1,21 +1,16 @@
 //! CycleGAN's objective, for one of its two directions.
 
-use tch::{Kind, Reduction, TchError, Tensor};
+use cagfuzz_core::RngKey;
+use tch::{Kind, TchError, Tensor};
 
 use crate::design::Design;
 
-// The published weights are 10 and 1 on pixels in [-1, 1]; ours span half of that.
-const CYCLE_WEIGHT: f64 = 20.0;
-const IDENTITY_WEIGHT: f64 = 2.0;
-
 /// The terms of the objective, each a scalar.
 pub(crate) struct Losses {
-    /// How far the discriminator is from taking translations for real.
-    adversarial: Tensor,
-    /// How far a round trip ends from its start.
+    /// What the generators minimise.
+    pub(crate) generators: Tensor,
+    /// Its term for how far a round trip ends from its start.
     pub(crate) cycle: Tensor,
-    /// How much the return generator changes images that are already home.
-    identity: Tensor,
     /// How far the discriminator is from telling real images and translations apart.
     pub(crate) discriminator: Tensor,
 }
@@ -23,31 +18,40 @@ pub(crate) struct Losses {
 impl Losses {
     /// Carries `home` images `there` and `back`. `judge` knows the other side by its `abroad` images.
     pub(crate) fn new(
-        Design { translate, score, .. }: Design,
+        Design { translate, score, objective, .. }: Design,
         [there, back, judge]: [&[Tensor]; 3],
         home: &Tensor,
         abroad: &Tensor,
+        key: RngKey,
     ) -> Result<Self, TchError> {
-        let distance = |images: Tensor| images.f_l1_loss(home, Reduction::Mean);
+        let distance = |images: Tensor| {
+            let (gaps, block) = (images.f_sub(home)?, [objective.block; 2]);
+            let gaps = if objective.block > 1 {
+                gaps.f_avg_pool2d(block, block, 0, true, false, None)?
+            } else {
+                gaps
+            };
+            gaps.f_abs()?.f_mean(Kind::Float)
+        };
         let miss = |scores: &Tensor, target: f64| {
             scores.f_sub_scalar(target)?.f_square()?.f_mean(Kind::Float)
         };
-        let translated = translate(there, home)?;
+        let translated = translate(there, home, key.index(0))?;
         let scores = score(judge, &translated)?;
+        let cycle = distance(translate(back, &translated, key.index(1))?)?;
+        let mut generators = miss(&scores, 1.0)?.f_add(&cycle.f_mul_scalar(objective.cycle)?)?;
+        if objective.identity > 0.0 {
+            // The return generator should leave images alone that are already home.
+            let identity = distance(translate(back, home, key.index(2))?)?;
+            generators = generators.f_add(&identity.f_mul_scalar(objective.identity)?)?;
+        }
         Ok(Self {
-            adversarial: miss(&scores, 1.0)?,
-            cycle: distance(translate(back, &translated)?)?,
-            identity: distance(translate(back, home)?)?,
+            generators,
+            cycle,
             discriminator: miss(&scores, 0.0)?
                 .f_add(&miss(&score(judge, abroad)?, 1.0)?)?
                 .f_mul_scalar(0.5)?,
         })
-    }
-
-    /// What the generators minimise.
-    pub(crate) fn generators(&self) -> Result<Tensor, TchError> {
-        let cycle = self.cycle.f_mul_scalar(CYCLE_WEIGHT)?;
-        self.adversarial.f_add(&cycle)?.f_add(&self.identity.f_mul_scalar(IDENTITY_WEIGHT)?)
     }
 }
 
@@ -75,15 +79,12 @@ mod tests {
         let judge = constant(&(DESIGN.discriminator_layers)(1), 0.25);
         let home = Tensor::full([2, 1, 6, 5], 0.2, tch::kind::FLOAT_CPU);
 
-        let losses = Losses::new(DESIGN, [&there, &back, &judge], &home, &home).unwrap();
+        let losses =
+            Losses::new(DESIGN, [&there, &back, &judge], &home, &home, RngKey::new(0)).unwrap();
 
         // The return generator gives mid-grey, which is 0.3 from home.
         let expected = 0.75 * 0.75 + 20.0 * 0.3 + 2.0 * 0.3;
-        assert_abs_diff_eq!(
-            losses.generators().unwrap().double_value(&[]),
-            expected,
-            epsilon = 1e-5
-        );
+        assert_abs_diff_eq!(losses.generators.double_value(&[]), expected, epsilon = 1e-5);
         let expected = (0.25 * 0.25 + 0.75 * 0.75) / 2.0;
         assert_abs_diff_eq!(losses.discriminator.double_value(&[]), expected, epsilon = 1e-6);
     }

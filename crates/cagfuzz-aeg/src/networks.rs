@@ -5,7 +5,7 @@
 
 use tch::{Kind, TchError, Tensor};
 
-use crate::design::Design;
+use crate::design::{Design, Objective};
 use crate::layers::{Convolution, Scale, leaky_relu, prepare, trim};
 
 /// Channels at the bottleneck.
@@ -18,7 +18,7 @@ pub(crate) const DESIGN: Design = Design {
     generator_layers,
     discriminator_layers,
     gain: |_| 1.0,
-    translate: |weights, images| Translator(weights).translate(images),
+    translate: |weights, images, _| Translator(weights).translate(images),
     score: |weights, images| {
         run(
             &discriminator_layers(images.size4()?.1),
@@ -26,6 +26,7 @@ pub(crate) const DESIGN: Design = Design {
             &prepare(images, LATENT_STRIDE as i64, 0)?,
         )
     },
+    objective: Objective::PUBLISHED,
 };
 
 pub(crate) fn generator_layers(channels: i64) -> Vec<Convolution> {
@@ -49,7 +50,11 @@ fn discriminator_layers(channels: i64) -> Vec<Convolution> {
 }
 
 /// Runs `layers`, two of `weights` each, with a leaky ReLU between them.
-fn run(layers: &[Convolution], weights: &[Tensor], input: &Tensor) -> Result<Tensor, TchError> {
+pub(crate) fn run(
+    layers: &[Convolution],
+    weights: &[Tensor],
+    input: &Tensor,
+) -> Result<Tensor, TchError> {
     let mut x = input.shallow_clone();
     for (depth, (layer, weights)) in layers.iter().zip(weights.as_chunks().0).enumerate() {
         x = layer.apply(weights, &if depth > 0 { leaky_relu(&x)? } else { x })?;

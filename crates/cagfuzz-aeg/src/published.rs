@@ -15,7 +15,7 @@ use tch::Tensor;
 
 use crate::aeg::{check_channels, images_per_chunk};
 use crate::layers::{generator_parameters, half};
-use crate::unet::DESIGN;
+use crate::unet::{DESIGN, translate};
 
 const KIND: &str = "paired aeg";
 const FORMAT: u32 = 1;
@@ -178,7 +178,7 @@ impl PairedAeg {
             let pixels = images_to_tensor(&images.select(rows), raw_device(self.device));
             let back = [side, 1 - side]
                 .into_iter()
-                .fold(pixels, |pixels, way| (DESIGN.translate)(half(weights, way), &pixels?));
+                .fold(pixels, |pixels, way| translate(half(weights, way), &pixels?));
             tensor_to_images(&back.or_backend()?, shape)
         })?;
         let mut bytes = images.bytes().to_vec();

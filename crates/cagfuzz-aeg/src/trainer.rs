@@ -3,19 +3,23 @@ use std::path::PathBuf;
 
 use cagfuzz_core::{Dataset, Error, Fingerprint, ImageBatch, Result, RngKey, Skipped};
 use cagfuzz_torch::Device;
-use cagfuzz_torch::backend::Checkpoints;
+use cagfuzz_torch::backend::{Checkpoints, OrBackend, images_to_tensor, raw_device};
 use tch::Tensor;
 
 use crate::cycle::CycleGan;
+use crate::design::Design;
 use crate::published::{CHECKPOINTS, pair_classes};
-use crate::{Aeg, PairedAeg, crops, networks, unet};
+use crate::whitening::whitening;
+use crate::{Aeg, LearnedChange, PairedAeg, crops, learned, networks, unet};
 
 const MAX_STEPS: usize = 1_000_000_000;
 const PUBLISHED_RATE: f64 = 2e-4;
 const PEAK_RATE: f64 = 2e-3;
 const WARM_UP_STEPS: f64 = 50.0;
+/// The crops that whitening is measured on.
+const PROBED: usize = 32;
 
-/// Trains an [`Aeg`] or a [`PairedAeg`]. The result depends on the data and the seed, not on the number of threads.
+/// Trains an [`Aeg`], a [`LearnedChange`] or a [`PairedAeg`]. The result depends on the data and the seed, not on the number of threads.
 #[derive(Debug, Clone)]
 pub struct AegTrainer {
     steps: Option<usize>,
@@ -89,18 +93,109 @@ impl AegTrainer {
 
     /// Trains on crops of `data`, whose labels are not used, and reports each step.
     pub fn train(&self, data: &dyn Dataset, on_step: &mut dyn FnMut(&AegStep<'_>)) -> Result<Aeg> {
-        let steps = self.steps_or(Self::DEFAULT_STEPS)?;
-        let key = RngKey::new(self.seed).purpose("aeg");
-        let (crops, mut skipped) =
-            crops::sample(data, &Vec::from_iter(0..data.len()), &mut key.purpose("crops").rng())?;
-        let (cached, mut checkpoints) = self.files(format!("halves {steps}"), [&crops]);
+        let (crops, skipped) = crops::sample(
+            data,
+            &Vec::from_iter(0..data.len()),
+            &mut self.key().purpose("crops").rng(),
+        )?;
+        let (size, files) = (
+            crops.len() / 2,
+            self.files(format!("halves {}", self.steps_or(Self::DEFAULT_STEPS)?), [&crops]),
+        );
+        self.latent(
+            [0, size].map(|start| crops.slice(start..start + size)),
+            files,
+            skipped,
+            on_step,
+        )
+    }
+
+    /// As [`train`](Self::train), with two data sets in place of the halves of one. Their images may differ in size.
+    pub fn train_on_both(
+        &self,
+        sets: [&dyn Dataset; 2],
+        on_step: &mut dyn FnMut(&AegStep<'_>),
+    ) -> Result<Aeg> {
+        let (sides, skipped) = self.sides(sets)?;
+        let files = self.files(format!("both {}", self.steps_or(Self::DEFAULT_STEPS)?), &sides);
+        self.latent(sides, files, skipped, on_step)
+    }
+
+    /// Learns the change that makes images of one set look like those of another. They need not be pairs, nor have labels.
+    pub fn train_change(
+        &self,
+        from: &dyn Dataset,
+        to: &dyn Dataset,
+        on_step: &mut dyn FnMut(&AegStep<'_>),
+    ) -> Result<LearnedChange> {
+        let (sides, skipped) = self.sides([from, to])?;
+        let (_, mut checkpoints) =
+            self.files(format!("change {}", self.steps_or(Self::DEFAULT_STEPS)?), &sides);
+        let generators =
+            self.generators(learned::DESIGN, sides, &mut checkpoints, skipped, on_step)?;
+        checkpoints.remove()?;
+        LearnedChange::new(from.shape().channels(), &generators)
+    }
+
+    fn key(&self) -> RngKey {
+        RngKey::new(self.seed).purpose("aeg")
+    }
+
+    fn sides(&self, sets: [&dyn Dataset; 2]) -> Result<([ImageBatch; 2], Vec<Skipped>)> {
+        let [a, b] = sets.map(|data| data.shape());
+        if a.channels() != b.channels() {
+            return Err(Error::invalid(format!(
+                "one set has {a} images and the other {b}; both must be grey, or both colour"
+            )));
+        }
+        let [a, b] = [0, 1].map(|side| {
+            crops::sample(
+                sets[side],
+                &Vec::from_iter(0..sets[side].len()),
+                &mut self.key().purpose("crops").index(side).rng(),
+            )
+        });
+        let (a, b) = (a?, b?);
+        Ok(([a.0, b.0], [a.1, b.1].concat()))
+    }
+
+    fn latent(
+        &self,
+        sides: [ImageBatch; 2],
+        (cached, mut checkpoints): (Option<PathBuf>, Checkpoints),
+        skipped: Vec<Skipped>,
+        on_step: &mut dyn FnMut(&AegStep<'_>),
+    ) -> Result<Aeg> {
         if let Some(path) = cached.as_ref().filter(|path| path.exists()) {
             return Aeg::open(path, self.device);
         }
+        let probed =
+            sides[0].select(&Vec::from_iter((0..PROBED).map(|nth| nth * sides[0].len() / PROBED)));
+        let generators =
+            self.generators(networks::DESIGN, sides, &mut checkpoints, skipped, on_step)?;
+        let whitening = images_to_tensor(&probed, raw_device(self.device))
+            .and_then(|crops| whitening(&generators, &crops));
+        let aeg = Aeg::new(
+            probed.shape().channels(),
+            generators,
+            Some(whitening.or_backend()?),
+            self.device,
+        );
+        cached.map_or(Ok(()), |path| aeg.save(path))?;
+        checkpoints.remove()?;
+        Ok(aeg)
+    }
 
-        let size = crops.len() / 2;
-        let halves = [0, size].map(|start| crops.slice(start..start + size));
-        let mut gan = CycleGan::new(networks::DESIGN, halves, self.device, key)?;
+    fn generators(
+        &self,
+        design: Design,
+        sides: [ImageBatch; 2],
+        checkpoints: &mut Checkpoints,
+        mut skipped: Vec<Skipped>,
+        on_step: &mut dyn FnMut(&AegStep<'_>),
+    ) -> Result<Vec<Tensor>> {
+        let steps = self.steps_or(Self::DEFAULT_STEPS)?;
+        let mut gan = CycleGan::new(design, sides, self.device, self.key())?;
         for step in checkpoints.resume(&gan.state())?..steps {
             let cycle_error = gan.step(step, rate(step, steps))?;
             if checkpoints.is_due() {
@@ -113,10 +208,7 @@ impl AegTrainer {
                 skipped: &std::mem::take(&mut skipped),
             });
         }
-        let aeg = Aeg::new(crops.shape().channels(), gan.generators()?, self.device);
-        cached.map_or(Ok(()), |path| aeg.save(path))?;
-        checkpoints.remove()?;
-        Ok(aeg)
+        gan.generators()
     }
 
     /// Trains the published generator, a CycleGAN for each pair of classes, on crops of labelled `data`.

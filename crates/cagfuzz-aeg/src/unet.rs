@@ -2,7 +2,7 @@
 
 use tch::{TchError, Tensor};
 
-use crate::design::Design;
+use crate::design::{Design, Objective};
 use crate::layers::{Convolution, Scale, leaky_relu, prepare, trim};
 
 const DEPTH: usize = 4;
@@ -10,8 +10,14 @@ const STRIDE: i64 = 1 << DEPTH;
 /// Instance norm needs more than one position at the bottom.
 const LEAST_SIDE: i64 = 2 * STRIDE;
 
-pub(crate) const DESIGN: Design =
-    Design { generator_layers, discriminator_layers, gain, translate, score };
+pub(crate) const DESIGN: Design = Design {
+    generator_layers,
+    discriminator_layers,
+    gain,
+    translate: |weights, images, _| translate(weights, images),
+    score,
+    objective: Objective::PUBLISHED,
+};
 
 /// At the published learning rate, a full-sized head takes thousands of steps to unlearn its own noise.
 fn gain(layer: &str) -> f32 {
@@ -49,7 +55,7 @@ fn instance_norm(x: &Tensor) -> Result<Tensor, TchError> {
     x.f_group_norm(x.size4()?.1, None::<Tensor>, None, 1e-3, false)
 }
 
-fn translate(weights: &[Tensor], images: &Tensor) -> Result<Tensor, TchError> {
+pub(crate) fn translate(weights: &[Tensor], images: &Tensor) -> Result<Tensor, TchError> {
     let layers = generator_layers(images.size4()?.1);
     let (mut x, mut skips) = (prepare(images, STRIDE, LEAST_SIDE)?, Vec::new());
     for (depth, (layer, weights)) in layers.iter().zip(weights.as_chunks().0).enumerate() {

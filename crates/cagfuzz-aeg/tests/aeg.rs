@@ -254,3 +254,51 @@ fn an_interrupted_training_of_either_kind_ends_as_an_unbroken_one() -> Result<()
     }
     Ok(())
 }
+
+#[test]
+fn the_general_aeg_serves_grey_and_colour_and_every_gene_channel_moves_pixels_alike() -> Result<()>
+{
+    let aeg = Aeg::general(Device::CPU)?.in_detail().with_limit(1.0)?;
+    for shape in [[1, 28, 28], [1, 70, 9], [3, 5, 9], [3, 64, 80]] {
+        let seeds = waves(shape, 2, 5)?;
+        assert!(seeds.mean_difference(&aeg.round_trip(&seeds)?)? < 0.15, "{shape:?}");
+        assert_ne!(mutants(&aeg, &seeds)?, seeds);
+    }
+    let (seed, mut rng) = (waves([3, 64, 64], 1, 5)?, RngKey::new(3).rng());
+    let genes = aeg.genes(seed.shape());
+    let moved = (0..32).map(|channel| {
+        let genome =
+            (0..genes).map(|gene| if gene % 32 == channel { 2.0 * rng.normal() } else { 0.0 });
+        seed.mean_difference(&aeg.render(&seed, &Matrix::new(genes, genome.collect())?)?)
+    });
+    let mut moved = moved.collect::<Result<Vec<_>>>()?;
+    moved.sort_by(|a, b| a.total_cmp(b));
+    assert!(moved[31] < 1.6 * moved[0], "{moved:?}");
+    Ok(())
+}
+
+#[test]
+fn a_change_is_learned_from_unpaired_images_and_its_severity_is_a_share_of_it() -> Result<()> {
+    let tinted = |images: &ImageBatch, share: f32| {
+        let (pixels, gains) = (images.to_pixels(), [0.8, 0.6, 0.4].into_iter().cycle());
+        let dimmed = pixels
+            .values()
+            .iter()
+            .zip(gains)
+            .map(|(pixel, gain)| pixel * (1.0 - share * (1.0 - gain)));
+        ImageBatch::from_pixels(images.shape(), &Vec::from_iter(dimmed))
+    };
+    let [from, to] = [waves([3, 8, 8], 200, 0)?, tinted(&waves([3, 8, 8], 200, 1)?, 1.0)?]
+        .map(MemoryDataset::unlabelled);
+    let change = AegTrainer::new().steps(800).train_change(&from, &to, &mut |_| {})?;
+    let (change, unseen) =
+        (cagfuzz_transforms::Conditions::default().with(change)?, waves([3, 12, 9], 20, 2)?);
+    for share in [0.5, 1.0] {
+        let (learned, planted) =
+            (change.render(&unseen, &[5.0 * share], RngKey::new(0))?, tinted(&unseen, share)?);
+        let [missed, whole] =
+            [learned.mean_difference(&planted)?, unseen.mean_difference(&planted)?];
+        assert!(missed < whole / 3.0, "{missed} of {whole}");
+    }
+    Ok(())
+}

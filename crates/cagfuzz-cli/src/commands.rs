@@ -186,7 +186,7 @@ fn fuzz() -> Command {
         ),
         switch(
             "prepare-only",
-            "Only train the AEG, profile the model and calibrate the gate, for shards to share",
+            "Only make the witness, profile the model, calibrate the gate and train any AEG, for shards to share",
         ),
         path(
             "prepared",
@@ -326,12 +326,17 @@ fn harden() -> Command {
             "For a .pt2 model, also write safetensors that load_state_dict accepts",
         ),
         flag("steps", "N", "Training steps"),
-        flag("batch", "N", "Images in a step, of which three in eight are mutants"),
+        flag("batch", "N", "Images in a step, of which five in eight are mutants"),
+        repeatable(flag(
+            "freeze",
+            "LAYERS",
+            "Layers to keep as they are, BatchNorm's statistics included, by name or the start of it, as in conv1,layer1",
+        )),
         flag("tries", "N", "Queries spent on finding each mutant"),
         flag(
             "learning-rate",
             "RATE",
-            "The peak of the learning rate [default: 0.002, or 0.0001 with over a million weights]",
+            "The peak of the learning rate [default: 0.005, or 0.0001 with over a million weights]",
         ),
         repeatable(path(
             "findings",
@@ -463,6 +468,12 @@ fn train_aeg() -> Command {
     let own = [
         path("out", "F", "The .safetensors file to write; the contact sheet goes beside it")
             .required(true),
+        path(
+            "to",
+            "B",
+            "Learn the change that makes --data look like these images, as a condition for --learned",
+        ),
+        path("also", "B", "More images to train on, of any size"),
         choice(
             "preset",
             Preset::NAMES,

@@ -63,6 +63,14 @@ pub(crate) fn junit() -> Arg {
     path("junit", "F", "Also write a JUnit XML file, with a test case for each --require")
 }
 
+fn learned() -> Arg {
+    repeatable(path(
+        "learned",
+        "F",
+        "A condition from `cagfuzz aeg train --to`, used alone or with any --conditions; severity 5 is its whole change; repeatable",
+    ))
+}
+
 pub(crate) fn levels() -> Vec<Arg> {
     let flags = [
         repeatable(flag(
@@ -70,6 +78,7 @@ pub(crate) fn levels() -> Vec<Arg> {
             "LIST",
             "Names such as fog, motion_blur and low_light, and the sets camera, weather, geometry, imagenet-c, imagenet-c-extra and all [default: camera,weather,geometry]",
         )),
+        learned(),
         flag("severities", "LIST", "Numbers from 0, which is no change, to 5")
             .allow_hyphen_values(true),
     ];
@@ -153,7 +162,7 @@ fn task() -> Vec<Arg> {
         path(
             "train",
             "T",
-            "Training data, for the witness, the AEG, the gate's threshold and coverage profiles [default: --data, but no witness]",
+            "Training data, for the witness, the gate's threshold and coverage profiles [default: --data, but no witness]",
         ),
         flag("seeds", "N", "The most seeds; only images that the model gets right count"),
         choice("pick", &["stratified", "first"], "Which images become seeds"),
@@ -201,12 +210,12 @@ pub(crate) fn search() -> Vec<Arg> {
             "What makes mutants; deephunter is a baseline [default: aeg,conditions for images of 64 pixels or more, else aeg,transforms]",
         ))
         .value_delimiter(','),
-        path("aeg", "F", "An AEG from `cagfuzz aeg train` [default: train one, and cache it]"),
-        flag("aeg-steps", "N", "The training steps of an AEG that is trained here"),
+        path("aeg", "F", "An AEG from `cagfuzz aeg train` [default: the general one]"),
+        flag("aeg-steps", "N", "Train an AEG on --train for this many steps, such as 1500, and cache it"),
         flag(
             "aeg-limit",
             "RMS",
-            "The bound on the AEG's latent offsets, as an RMS where the latent vectors have 1 [default: 0.15, or 0.3 with --surrogate]",
+            "The bound on the RMS of the AEG's latent offsets, at most 1 [default: 0.15, or 0.3 with --surrogate]",
         ),
         flag(
             "transforms",
@@ -214,6 +223,7 @@ pub(crate) fn search() -> Vec<Arg> {
             "Some of rotate, shift, scale, shear, exposure, brightness, blur (together: standard), noise, jpeg, gamma, colour, perspective, occlusion and contrast, each optionally with a limit, as in standard,rotate=5,jpeg [default: standard]",
         ),
         repeatable(flag("conditions", "LIST", "The conditions to combine, up to three at a time: names and sets, as for `sweep` [default: all but elastic_transform]")),
+        learned(),
         flag("max-severity", "S", "The greatest severity of each condition, up to 5 [default: 1]"),
         switch("black-box", "Take no gradients from the model under test"),
         repeatable(path(

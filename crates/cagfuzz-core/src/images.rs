@@ -55,6 +55,11 @@ impl ImageShape {
         self.channels * self.height * self.width
     }
 
+    /// Whether it has 64 pixels a side or more. Defaults differ between such images and small ones.
+    pub fn is_photograph(self) -> bool {
+        self.height.min(self.width) >= 64
+    }
+
     /// How many such images to handle at a time: 256, or as many as fit in 8 MiB.
     pub fn batch_len(self) -> usize {
         ((8 << 20) / self.values()).clamp(1, 256)

@@ -34,6 +34,7 @@ pub(crate) struct Design {
 pub(crate) struct Measure {
     pub(crate) profile_images: usize,
     pub(crate) attack_images: usize,
+    pub(crate) condition_images: usize,
     pub(crate) clever_images: usize,
     pub(crate) clever_batches: usize,
     pub(crate) clever_samples: usize,
@@ -96,6 +97,7 @@ pub(crate) struct Model {
     output: Option<usize>,
     scores: Option<Parsed<Scores>>,
     pub(crate) epochs: Option<NonZeroUsize>,
+    pub(crate) images: Option<NonZeroUsize>,
     pub(crate) learning_rate: Option<f64>,
 }
 
@@ -211,7 +213,9 @@ impl Measure {
     }
 
     fn check(&self) -> Result<()> {
-        if [self.profile_images, self.attack_images, self.clever_images].contains(&0) {
+        if [self.profile_images, self.attack_images, self.condition_images, self.clever_images]
+            .contains(&0)
+        {
             return Err(Error::invalid("each number of images in `[measure]` must be at least 1"));
         }
         self.estimators().map(drop)
@@ -223,6 +227,7 @@ impl Default for Measure {
         Self {
             profile_images: 10_000,
             attack_images: 500,
+            condition_images: 200,
             clever_images: 10,
             clever_batches: 30,
             clever_samples: 32,
@@ -289,9 +294,11 @@ impl Model {
         if self.file.is_none() && self.arch.is_none() {
             return Err(Error::invalid("every model needs a `file`, or an `arch` to train"));
         }
-        if self.file.is_some() && (self.epochs.is_some() || self.learning_rate.is_some()) {
+        if self.file.is_some()
+            && (self.epochs.is_some() || self.images.is_some() || self.learning_rate.is_some())
+        {
             return Err(Error::invalid(format!(
-                "model `{}` has a `file`, so it is not trained and takes no `epochs` or `learning_rate`",
+                "model `{}` has a `file`, so it is not trained and takes no `epochs`, `images` or `learning_rate`",
                 self.name
             )));
         }

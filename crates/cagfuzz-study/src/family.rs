@@ -15,7 +15,7 @@ use cagfuzz::Terms;
 use cagfuzz::harden::{CurrentModel, Hardener, check_examples, overlap};
 use cagfuzz::passes::check_fit;
 use cagfuzz::spec::{Checking, Fit, Host, Subject};
-use cagfuzz::{Event, OnEvent, Preprocessing};
+use cagfuzz::{Event, OnEvent, Pick, Preprocessing, Subset};
 
 /// What holds for every family of a study.
 #[derive(Clone, Copy)]
@@ -110,6 +110,7 @@ impl<'a> Family<'a> {
         making.set_any("model", self.given.as_ref().map(Model::fingerprint));
         making.set_any("arch", self.model.arch.map(|arch| arch.0));
         making.set_any("epochs", self.model.epochs);
+        making.set_any("images", self.model.images);
         making.set_any("learning_rate", self.model.learning_rate);
         making.set_any("mean", self.model.mean.clone().map(list));
         making.set_any("std", self.model.std.clone().map(list));
@@ -118,6 +119,11 @@ impl<'a> Family<'a> {
         measuring.set("attack", self.data.attack.build()?);
         measuring.set("profile_images", measure.profile_images);
         measuring.set("attack_images", measure.attack_images);
+        let usual = design::Measure::default().condition_images;
+        measuring.set_any(
+            "condition_images",
+            Some(measure.condition_images).filter(|&own| own != usual),
+        );
         measuring.set("clever_images", measure.clever_images);
         measuring.set("clever_batches", measure.clever_batches);
         measuring.set("clever_samples", measure.clever_samples);
@@ -192,10 +198,18 @@ impl<'a> Family<'a> {
         let path = folder.file(&entry, "safetensors");
         if !path.exists() {
             let trainer = self.trainer()?.checkpoint(folder.file(&entry, "checkpoint"));
-            let trained = trainer.train(self.train.as_ref(), &mut |at| {
-                at.skipped.iter().for_each(|image| on_event(Event::Skipped(image)));
-                on_event(Event::Training { step: at.step, steps: at.steps, loss: at.loss });
-            })?;
+            let key = RngKey::new(self.own_seed()).purpose("images");
+            let some = self
+                .model
+                .images
+                .map(|count| Subset::new(self.train.as_ref(), count.get(), Pick::Stratified, key));
+            let trained = trainer.train(
+                some.as_ref().map_or(self.train.as_ref(), |some| some),
+                &mut |at| {
+                    at.skipped.iter().for_each(|image| on_event(Event::Skipped(image)));
+                    on_event(Event::Training { step: at.step, steps: at.steps, loss: at.loss });
+                },
+            )?;
             trained.save(&path)?;
         }
         Loader::new().device(self.study.device).open(path)

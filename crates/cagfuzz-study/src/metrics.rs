@@ -1,4 +1,4 @@
-//! Dong et al.'s 25 metrics of one model. CLEVER has three columns and ALD four, and accuracy is added.
+//! Dong et al.'s 25 metrics of one model. CLEVER has three columns and ALD four, and two accuracies are added.
 
 use std::collections::BTreeMap;
 
@@ -12,12 +12,15 @@ use crate::design::Measure;
 use crate::folder::Entry;
 use cagfuzz::Subset;
 use cagfuzz::passes::{all_logits, check_fit, for_each_batch, for_each_tapped};
-use cagfuzz::{Criteria, Event, OnEvent, Pick, Preprocessing};
+use cagfuzz::{Conditions, Criteria, Event, OnEvent, Pick, Preprocessing, Sweep};
 
 /// The criteria's own defaults are Dong et al.'s settings.
 pub(crate) const COVERAGE: [&str; 8] = ["nc", "kmnc", "nbc", "snac", "tknc", "tknp", "lsc", "dsc"];
 pub(crate) const ROBUSTNESS: [&str; 4] =
     ["lipschitz_log10", "clever_l1", "clever_l2", "clever_linf"];
+/// The measures of robustness that need no estimate: an attack's success, and accuracy under conditions.
+pub(crate) const OUTCOMES: [&str; 2] = ["mr", "conditions"];
+const SEVERITIES: [f32; 2] = [2.0, 4.0];
 const ATTACK: [&str; 13] = [
     "mr", "acac", "actc", "ald_0", "ald_1", "ald_2", "ald_inf", "ass", "psd", "nte", "rgb", "ric",
     "cc",
@@ -25,7 +28,7 @@ const ATTACK: [&str; 13] = [
 const DEFENCE: [&str; 5] = ["cav", "crr", "csr", "ccv", "cos"];
 
 pub(crate) fn columns() -> Vec<&'static str> {
-    [&["accuracy"][..], &COVERAGE, &ROBUSTNESS, &ATTACK, &DEFENCE].concat()
+    [&["accuracy"][..], &COVERAGE, &ROBUSTNESS, &ATTACK, &DEFENCE, &OUTCOMES[1..]].concat()
 }
 
 pub(crate) struct Meter<'a> {
@@ -82,6 +85,7 @@ impl Meter<'_> {
         row.excuse("Lipschitz bound", bounded)?;
         self.clever(model, &mut row, on_event)?;
         self.attack(model, &mut row, on_event)?;
+        self.conditions(model, &mut row, on_event)?;
         Ok(row)
     }
 
@@ -139,6 +143,16 @@ impl Meter<'_> {
             }
             row.counts.insert("clever_good_fits".into(), good_fits);
         }
+        Ok(())
+    }
+
+    fn conditions(&self, model: &Network, row: &mut Row, on_event: &mut OnEvent<'_>) -> Result<()> {
+        let sample = self.sample(self.test, self.measure.condition_images);
+        let sweep = Sweep::new(model, &sample, Conditions::everyday()).severities(&SEVERITIES);
+        let cells = sweep.random_seed(self.random_seed).run(on_event)?.summary().scores.conditions;
+        let mean =
+            cells.iter().map(|cell| cell.accuracy.accuracy).sum::<f64>() / cells.len() as f64;
+        row.set(OUTCOMES[1], mean, cells.first().map_or(0, |cell| cell.accuracy.images));
         Ok(())
     }
 

@@ -55,7 +55,7 @@ fn section(results: &StudyResults, plan: &Plan, dataset: &str) -> Value {
         "families": BTreeSet::from_iter(rows.iter().map(|row| &row.model)).len(),
         "attack": first.and_then(|entry| entry.measuring.get("attack")),
         "fits": [fits("clever_good_fits"), 3 * fits("clever_l2")],
-        "headline": grid(&COVERAGE, &[&ROBUSTNESS[..], &["mr"]].concat()),
+        "headline": grid(&COVERAGE, &[&ROBUSTNESS[..], &metrics::OUTCOMES].concat()),
         "heat": grid(&columns, &columns),
         "points": Value::from_iter(points).to_string(),
     })

@@ -62,11 +62,12 @@ impl StudyResults {
         Ok(results)
     }
 
-    /// The pairs of a coverage criterion and a measure of robustness: the Lipschitz bound, CLEVER or MR.
+    /// The pairs of a coverage criterion and a measure of robustness: the Lipschitz bound, CLEVER, MR or accuracy under conditions.
     pub fn coverage_and_robustness(&self) -> impl Iterator<Item = &Pair> {
         self.pairs.iter().filter(|pair| {
             metrics::COVERAGE.contains(&pair.x.as_str())
-                && (metrics::ROBUSTNESS.contains(&pair.y.as_str()) || pair.y == "mr")
+                && (metrics::ROBUSTNESS.contains(&pair.y.as_str())
+                    || metrics::OUTCOMES.contains(&pair.y.as_str()))
         })
     }
 

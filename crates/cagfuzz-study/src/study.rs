@@ -89,7 +89,13 @@ impl Study {
             for entry in entries {
                 let name = &entry.to_string();
                 on_event(Event::Item { name, done: rows.len(), total });
-                let row = folder.row_or_make(entry, || family.row(entry, &folder, on_event));
+                // A measure's own stage would go on naming the progress of those after it.
+                let steps = &mut |event: Event<'_>| {
+                    if !matches!(event, Event::Stage(_)) {
+                        on_event(event);
+                    }
+                };
+                let row = folder.row_or_make(entry, || family.row(entry, &folder, steps));
                 rows.push(row.map_err(|cause| Error::context(name.to_string(), cause))?);
             }
         }

@@ -1,4 +1,4 @@
-//! A bundled sample to try things on: Fashion-MNIST images, and a LeNet-5 and an AEG trained on that set.
+//! A bundled sample to try things on: Fashion-MNIST images, and a LeNet-5 trained on that set.
 //!
 //! The images are from Zalando Research, under the MIT licence; `assets/README.md` has the notice.
 
@@ -22,7 +22,7 @@ const CLASSES: [&str; 10] = [
 const IMAGES: &[u8] = include_bytes!("../assets/sample-images-idx3-ubyte").split_at(16).1;
 const LABELS: &[u8] = include_bytes!("../assets/sample-labels-idx1-ubyte").split_at(8).1;
 
-/// The first 1,000 test images, which neither network was trained on.
+/// The first 1,000 test images, which the model was not trained on.
 pub fn data() -> Result<MemoryDataset> {
     let images = ImageBatch::new(ImageShape::new(1, 28, 28)?, IMAGES.to_vec())?;
     Ok(MemoryDataset::new(images, LABELS.iter().map(|&label| label.into()).collect())?
@@ -36,7 +36,7 @@ pub fn model(device: Device) -> Result<Network> {
         .parse("the demo's model", include_bytes!("../assets/lenet5.safetensors"))
 }
 
-/// The generator.
+/// The generator, which is [the general one](Aeg::general).
 pub fn aeg(device: Device) -> Result<Aeg> {
-    Aeg::parse("the demo's AEG", include_bytes!("../assets/aeg.safetensors"), device)
+    Aeg::general(device)
 }

@@ -68,6 +68,7 @@ fn what_would_teach_the_test_is_refused_and_no_gain_is_called_none() {
         ("--out better --findings unlabelled-run", "have no labels"),
         ("--out better --state-dict weights.safetensors", "for .pt2 models"),
         ("--out better --learning-rate 1e30", "not finite"),
+        ("--out better --freeze conv1,backbone", "no layer `backbone`"),
         ("--out better --oracle prediction", "learns from labels"),
     ] {
         sandbox.refuses(&harden(flags), cause);

@@ -11,6 +11,7 @@ mod coverage;
 mod files;
 mod fuzz;
 mod harden;
+mod learned;
 mod models;
 mod real_data;
 mod real_robustness;

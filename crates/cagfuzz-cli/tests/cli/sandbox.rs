@@ -24,15 +24,15 @@ impl Sandbox {
     pub(crate) fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
         let assets = Path::new(env!("CARGO_MANIFEST_DIR")).join("../cagfuzz/assets");
-        for name in [
-            "lenet5.safetensors",
-            "aeg.safetensors",
-            "sample-images-idx3-ubyte",
-            "sample-labels-idx1-ubyte",
-        ] {
+        for name in ["lenet5.safetensors", "sample-images-idx3-ubyte", "sample-labels-idx1-ubyte"] {
             fs::copy(assets.join(name), folder.path().join(name.trim_end_matches(".safetensors")))
                 .unwrap();
         }
+        fs::copy(
+            assets.join("../../cagfuzz-aeg/assets/general.safetensors"),
+            folder.path().join("aeg"),
+        )
+        .unwrap();
         let hub = std::env::var_os("HF_HOME")
             .map_or_else(|| dirs::cache_dir().unwrap().join("huggingface"), PathBuf::from);
         Self {

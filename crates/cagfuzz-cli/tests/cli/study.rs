@@ -56,7 +56,7 @@ fn every_value_is_what_its_own_command_gives() {
     let sandbox = sandbox(&five_families());
     let study = sandbox.json("study study.toml --out out");
     let [original, retrained] = [0, 1].map(|row| &study["rows"][row]["values"]);
-    assert_eq!([original, retrained].map(|values| values.as_object().unwrap().len()), [26, 31]);
+    assert_eq!([original, retrained].map(|values| values.as_object().unwrap().len()), [27, 32]);
     let number = |value: &Value| value.as_f64().unwrap();
     let agree =
         |name: &str, own: f64| assert_abs_diff_eq!(number(&retrained[name]), own, epsilon = 1e-4);

@@ -30,9 +30,22 @@ fn an_aeg_trains_on_colour_oblongs_and_draws_its_sheet() {
     assert!(trained["reconstruction_error"].as_f64().unwrap() < 0.15, "{trained}");
     assert!(fs::read(sandbox.path("colour.sheet.png")).unwrap().starts_with(b"\x89PNG"));
 
-    sandbox.refuses(
-        "fuzz --model lenet5 --data photos --aeg colour.safetensors --force --out run",
-        "3 channel(s), but these have 1",
+    let grey = "fuzz --model lenet5 --data sample-images-idx3-ubyte --features lenet5 --similarity 0.5 --generator aeg --seeds 5 --queries 60";
+    assert_eq!(
+        sandbox.json(&format!("{grey} --aeg colour.safetensors --out run"))["tried_seeds"],
+        5
+    );
+    let (default, general) = (
+        sandbox.run(&format!("{grey} --json --out default")),
+        sandbox.json(&format!("{grey} --aeg aeg --out general")),
+    );
+    assert!(
+        !crate::sandbox::stderr(&default).contains("Training")
+            && !sandbox.path("cache/cagfuzz/aeg").exists()
+    );
+    assert_eq!(
+        serde_json::from_slice::<serde_json::Value>(&default.stdout).unwrap()["digest"],
+        general["digest"]
     );
 }
 

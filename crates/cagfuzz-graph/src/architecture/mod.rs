@@ -27,6 +27,8 @@ pub enum Architecture {
     LeNet4,
     /// `lenet5`: two convolutions and two hidden dense layers.
     LeNet5,
+    /// `resnet8`: `resnet20` with one block a stage.
+    ResNet8,
     /// `resnet18`, as torchvision and timm define it.
     ResNet18,
     /// `resnet20`, for small images.
@@ -47,6 +49,8 @@ pub enum Architecture {
     Vgg19,
     /// `vgg11-small`: with BatchNorm and one dense layer, for small images.
     Vgg11Small,
+    /// `vgg11-tiny`: `vgg11-small` with a quarter of the filters.
+    Vgg11Tiny,
     /// `vgg13-small`: with BatchNorm and one dense layer, for small images.
     Vgg13Small,
     /// `vgg16-small`: with BatchNorm and one dense layer, for small images.
@@ -70,10 +74,12 @@ enum Family {
     /// Holds the widths of the hidden dense layers.
     LeNet(&'static [i64]),
     ResNet(resnet::Block, [usize; 4]),
-    ResNet20,
+    /// Holds the blocks in a stage.
+    SmallResNet(usize),
     /// Holds the convolutions in each stage.
     Vgg([usize; 5]),
-    SmallVgg([usize; 5]),
+    /// Holds those, and what the filters are divided by.
+    SmallVgg([usize; 5], i64),
     /// Holds the number of inception blocks.
     GoogLeNet(usize),
     Transformer(transformer::Kind, Transformer),
@@ -85,6 +91,7 @@ impl Architecture {
         Self::LeNet1,
         Self::LeNet4,
         Self::LeNet5,
+        Self::ResNet8,
         Self::ResNet18,
         Self::ResNet20,
         Self::ResNet34,
@@ -94,6 +101,7 @@ impl Architecture {
         Self::Vgg13,
         Self::Vgg16,
         Self::Vgg19,
+        Self::Vgg11Tiny,
         Self::Vgg11Small,
         Self::Vgg13Small,
         Self::Vgg16Small,
@@ -110,7 +118,9 @@ impl Architecture {
             Self::LeNet4 => ("lenet4", Family::LeNet(&[84])),
             Self::LeNet5 => ("lenet5", Family::LeNet(&[120, 84])),
             Self::ResNet18 => ("resnet18", Family::ResNet(Basic, [2, 2, 2, 2])),
-            Self::ResNet20 => ("resnet20", Family::ResNet20),
+            Self::ResNet20 => ("resnet20", Family::SmallResNet(3)),
+            Self::ResNet8 => ("resnet8", Family::SmallResNet(1)),
+            Self::Vgg11Tiny => ("vgg11-tiny", Family::SmallVgg([1, 1, 2, 2, 2], 4)),
             Self::ResNet34 => ("resnet34", Family::ResNet(Basic, [3, 4, 6, 3])),
             Self::ResNet50 => ("resnet50", Family::ResNet(Bottleneck, [3, 4, 6, 3])),
             Self::ResNet101 => ("resnet101", Family::ResNet(Bottleneck, [3, 4, 23, 3])),
@@ -118,10 +128,10 @@ impl Architecture {
             Self::Vgg13 => ("vgg13", Family::Vgg([2, 2, 2, 2, 2])),
             Self::Vgg16 => ("vgg16", Family::Vgg([2, 2, 3, 3, 3])),
             Self::Vgg19 => ("vgg19", Family::Vgg([2, 2, 4, 4, 4])),
-            Self::Vgg11Small => ("vgg11-small", Family::SmallVgg([1, 1, 2, 2, 2])),
-            Self::Vgg13Small => ("vgg13-small", Family::SmallVgg([2, 2, 2, 2, 2])),
-            Self::Vgg16Small => ("vgg16-small", Family::SmallVgg([2, 2, 3, 3, 3])),
-            Self::Vgg19Small => ("vgg19-small", Family::SmallVgg([2, 2, 4, 4, 4])),
+            Self::Vgg11Small => ("vgg11-small", Family::SmallVgg([1, 1, 2, 2, 2], 1)),
+            Self::Vgg13Small => ("vgg13-small", Family::SmallVgg([2, 2, 2, 2, 2], 1)),
+            Self::Vgg16Small => ("vgg16-small", Family::SmallVgg([2, 2, 3, 3, 3], 1)),
+            Self::Vgg19Small => ("vgg19-small", Family::SmallVgg([2, 2, 4, 4, 4], 1)),
             Self::GoogLeNet => ("googlenet", Family::GoogLeNet(9)),
             Self::GoogLeNet12 => ("googlenet12", Family::GoogLeNet(4)),
             Self::GoogLeNet16 => ("googlenet16", Family::GoogLeNet(6)),
@@ -143,7 +153,7 @@ impl Architecture {
             Family::ResNet(..) | Family::Vgg(_) | Family::Transformer(..) => {
                 ImageShape::new(3, 224, 224)
             }
-            Family::ResNet20 | Family::SmallVgg(_) | Family::GoogLeNet(_) => {
+            Family::SmallResNet(_) | Family::SmallVgg(..) | Family::GoogLeNet(_) => {
                 ImageShape::new(3, 32, 32)
             }
         }
@@ -155,10 +165,10 @@ impl Architecture {
         match self.describe().1 {
             Family::LeNet(hidden) => format!("fc{}", hidden.len() + 1),
             Family::ResNet(..) | Family::GoogLeNet(_) => "fc".into(),
-            Family::ResNet20 => "linear".into(),
+            Family::SmallResNet(_) => "linear".into(),
             Family::Vgg(_) if has(&format!("{}.weight", vgg::TIMM_HEAD)) => vgg::TIMM_HEAD.into(),
             Family::Vgg(_) => "classifier.6".into(),
-            Family::SmallVgg(_) | Family::Transformer(..) => "classifier".into(),
+            Family::SmallVgg(..) | Family::Transformer(..) => "classifier".into(),
         }
     }
 
@@ -204,9 +214,9 @@ impl Architecture {
         match self.describe().1 {
             Family::LeNet(hidden) => lenet::build(net, hidden),
             Family::ResNet(block, depths) => resnet::build(net, block, depths),
-            Family::ResNet20 => resnet::build_small(net),
+            Family::SmallResNet(blocks) => resnet::build_small(net, blocks),
             Family::Vgg(depths) => vgg::build(net, depths, head.unwrap_or(vgg::TIMM_HEAD)),
-            Family::SmallVgg(depths) => vgg::build_small(net, depths),
+            Family::SmallVgg(depths, thinning) => vgg::build_small(net, depths, thinning),
             Family::GoogLeNet(blocks) => googlenet::build(net, blocks),
             Family::Transformer(kind, sizes) => {
                 transformer::build(net, kind, sizes, head.is_some())

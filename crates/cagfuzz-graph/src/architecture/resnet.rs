@@ -23,11 +23,11 @@ pub(super) fn build(net: &mut Blueprint, block: Block, depths: [usize; 4]) -> Re
     stages(net, x, block, &depths, projection)
 }
 
-/// The CIFAR form, of 20 layers.
-pub(super) fn build_small(net: &mut Blueprint) -> Result<Id> {
+/// The CIFAR form, of 2 layers and 6 for each of `blocks`.
+pub(super) fn build_small(net: &mut Blueprint, blocks: usize) -> Result<Id> {
     let x = net.conv_norm(["conv1", "bn1"], Graph::INPUT, 16, Window::square(3, 1, 1))?;
     let x = net.relu(x)?;
-    stages(net, x, Block::Basic, &[3, 3, 3], subsampling)
+    stages(net, x, Block::Basic, &[blocks; 3], subsampling)
 }
 
 fn stages(

@@ -51,13 +51,13 @@ fn convolutional_hidden(net: &mut Blueprint, x: Id) -> Result<Id> {
 }
 
 /// The form for small images. Its pools round up, so that 28 pixels last through all five.
-pub(super) fn build_small(net: &mut Blueprint, depths: [usize; 5]) -> Result<Id> {
+pub(super) fn build_small(net: &mut Blueprint, depths: [usize; 5], thinning: i64) -> Result<Id> {
     let mut x = Graph::INPUT;
     let mut position = 0;
     for (depth, filters) in depths.into_iter().zip(WIDTHS) {
         for _ in 0..depth {
             let [conv, norm] = [position, position + 1].map(|at| format!("features.{at}"));
-            x = net.conv_norm([&conv, &norm], x, filters, Window::square(3, 1, 1))?;
+            x = net.conv_norm([&conv, &norm], x, filters / thinning, Window::square(3, 1, 1))?;
             x = net.relu(x)?;
             position += 3;
         }

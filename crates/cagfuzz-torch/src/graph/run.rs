@@ -61,6 +61,9 @@ impl Run for Graph {
                 Op::Unary(Unary::Relu) if may_overwrite(self, node, inputs[0]) => {
                     inputs[0].shallow_clone().f_relu_()?
                 }
+                _ if matches!(mode, Mode::Training(_, frozen) if frozen.contains(&id)) => {
+                    compute(node, &inputs, weights, images.device(), &mut Mode::Inference)?
+                }
                 _ => compute(node, &inputs, weights, images.device(), &mut mode)?,
             };
             visit(id, &output)?;

@@ -46,6 +46,7 @@ pub struct Network {
     resize: Option<String>,
     every_element: bool,
     runtime: Runtime,
+    pub(crate) frozen: Vec<String>,
     pub(crate) takes_bytes: bool,
     pub(crate) origin: Option<Origin>,
     reading: Reading,
@@ -77,6 +78,7 @@ impl Network {
             resize: None,
             every_element: false,
             runtime: Runtime::Quickest,
+            frozen: Vec::new(),
             takes_bytes: false,
             origin: None,
             reading: Reading::LOGITS,
@@ -133,6 +135,14 @@ impl Network {
     #[must_use]
     pub fn on(&self, runtime: Runtime) -> Self {
         Self { runtime, ..self.clone() }
+    }
+
+    /// The same network, whose further training leaves these `layers` as they are, BatchNorm's statistics included.
+    ///
+    /// A name also covers all that lie within it, as `layer1` does `layer1.0.conv1`. A training refuses one that covers no weight.
+    #[must_use]
+    pub fn freezing(&self, layers: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { frozen: layers.into_iter().map(Into::into).collect(), ..self.clone() }
     }
 
     /// The same network with one more warning.

@@ -1,6 +1,9 @@
 //! Tensors with the batch in front of the shape that the graph gives them.
 
+use std::collections::BTreeSet;
+
 use cagfuzz_core::Rng;
+use cagfuzz_graph::graph::Id;
 use cagfuzz_graph::ops::Shape;
 use tch::{TchError, Tensor};
 
@@ -10,8 +13,8 @@ pub(super) type Computed = Result<Tensor, TchError>;
 #[derive(Debug)]
 pub(crate) enum Mode<'a> {
     Inference,
-    /// BatchNorm uses and records the batch's statistics, and dropout draws from this stream.
-    Training(&'a mut Rng),
+    /// Dropout draws from this stream. BatchNorm uses and records the batch's statistics, but for the frozen nodes listed.
+    Training(&'a mut Rng, &'a BTreeSet<Id>),
 }
 
 /// The run-time number of an axis.

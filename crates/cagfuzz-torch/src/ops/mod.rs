@@ -25,7 +25,7 @@ pub(crate) fn run(op: &Op, inputs: &[&Tensor], shape: &[i64], mode: &mut Mode<'_
         Op::Dense => linear::dense(inputs),
         Op::MatMul => x.f_matmul(inputs[1]),
         Op::Attention(scale) => linear::attention(inputs, *scale),
-        Op::Norm(norm) => norm::norm(norm, inputs, matches!(mode, Mode::Training(_))),
+        Op::Norm(norm) => norm::norm(norm, inputs, matches!(mode, Mode::Training(..))),
         Op::Unary(unary) => pointwise::unary(*unary, x),
         Op::Binary(binary) => pointwise::binary(*binary, x, inputs[1]),
         Op::Where => inputs[1].f_where_self(&x.f_ne(0.0)?, inputs[2]),

@@ -52,7 +52,7 @@ pub(super) fn binary(binary: Binary, a: &Tensor, b: &Tensor) -> Computed {
 }
 
 pub(super) fn dropout(x: &Tensor, share: f64, mode: &mut Mode<'_>) -> Computed {
-    let Mode::Training(rng) = mode else {
+    let Mode::Training(rng, _) = mode else {
         return Ok(x.shallow_clone());
     };
     let kept = uniform(&x.size(), 0.5, rng)?.f_to_device(x.device())?.f_ge(share - 0.5)?;
@@ -69,7 +69,9 @@ mod tests {
     #[test]
     fn dropout_zeroes_its_share_and_keeps_the_mean() {
         let ones = Tensor::from_slice(&[1f32; 20_000]);
-        let dropped = dropout(&ones, 0.2, &mut Mode::Training(&mut RngKey::new(0).rng())).unwrap();
+        let dropped =
+            dropout(&ones, 0.2, &mut Mode::Training(&mut RngKey::new(0).rng(), &[].into()))
+                .unwrap();
         assert_abs_diff_eq!(dropped.max().double_value(&[]), 1.25, epsilon = 1e-6);
         assert_abs_diff_eq!(dropped.mean(None).double_value(&[]), 1.0, epsilon = 0.015);
     }

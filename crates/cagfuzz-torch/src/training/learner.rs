@@ -1,6 +1,6 @@
 use std::ops::Range;
 
-use cagfuzz_core::{Error, ImageBatch, Result, RngKey};
+use cagfuzz_core::{Error, ImageBatch, Matrix, Result, RngKey};
 use tch::{Reduction, TchError, Tensor};
 
 use super::diverged;
@@ -19,6 +19,28 @@ use cagfuzz_graph::{Blueprint, Slot, Start};
 /// The images that one thread takes of a batch, where no BatchNorm needs to see all of it.
 const CHUNK: usize = 32;
 const BETA1: f64 = 0.9;
+
+/// What a batch is taught.
+#[derive(Clone, Copy)]
+pub(super) enum Targets<'a> {
+    Labels(&'a [usize]),
+    /// A row for each image.
+    Probabilities(&'a Matrix),
+}
+
+impl Targets<'_> {
+    fn of(self, rows: Range<usize>) -> Result<Tensor, TchError> {
+        match self {
+            Self::Labels(labels) => Tensor::f_from_slice(&Vec::from_iter(
+                labels[rows].iter().map(|&label| label as i64),
+            )),
+            Self::Probabilities(all) => {
+                let values = &all.values()[rows.start * all.columns()..rows.end * all.columns()];
+                Tensor::f_from_slice(values)?.f_view([rows.len() as i64, -1])
+            }
+        }
+    }
+}
 
 /// A graph with weights that are being moved.
 pub(super) struct Learner {
@@ -56,7 +78,8 @@ impl Learner {
         };
         let model = network.layered().map_err(hidden)?;
         let roles =
-            Roles::of(&model.graph, network.parameter_names(), |name| network.stores(name))?;
+            Roles::of(&model.graph, network.parameter_names(), |name| network.stores(name))?
+                .freezing(&model.graph, &network.frozen)?;
         Self::new(
             model.graph.clone(),
             &model.weights.handles(),
@@ -89,9 +112,14 @@ impl Learner {
         })
     }
 
-    /// The number of values that it learns.
+    /// Takes [Muon's steps](Adam::with_muon) from here on.
+    pub(super) fn with_muon(self) -> Self {
+        Self { adam: self.adam.with_muon(), ..self }
+    }
+
+    /// The number of values in its weights, frozen ones included.
     pub(super) fn parameters(&self) -> usize {
-        learned(self.weights.handles()).iter().map(Tensor::numel).sum()
+        self.weights.handles().iter().map(Tensor::numel).sum()
     }
 
     /// One image has no spread for BatchNorm to measure.
@@ -110,13 +138,12 @@ impl Learner {
     pub(super) fn step(
         &mut self,
         images: &ImageBatch,
-        labels: &[usize],
+        targets: Targets<'_>,
         rate: f64,
         key: RngKey,
         number: usize,
     ) -> Result<f32> {
-        let Self { graph, weights, normalization, device, .. } = &*self;
-        let labels: Vec<_> = labels.iter().map(|&label| label as i64).collect();
+        let Self { graph, weights, roles, normalization, device, .. } = &*self;
         let share = |rows: Range<usize>| -> Result<(f64, Vec<Tensor>), TchError> {
             let weights = weights.handles();
             let x = normalized(
@@ -124,12 +151,16 @@ impl Learner {
                 &images_to_tensor(&images.slice(rows.clone()), device.0)?,
             )?;
             let mut rng = key.index(rows.start).rng();
-            let logits =
-                graph.logits(&weights, &x, Mode::Training(&mut rng), &mut |_, _| Ok(()))?;
-            let targets = Tensor::f_from_slice(&labels[rows])?.f_to_device(device.0)?;
+            let logits = graph.logits(
+                &weights,
+                &x,
+                Mode::Training(&mut rng, &roles.frozen),
+                &mut |_, _| Ok(()),
+            )?;
+            let targets = targets.of(rows)?.f_to_device(device.0)?;
             let sum =
                 logits.f_cross_entropy_loss::<Tensor>(&targets, None, Reduction::Sum, -1, 0.0)?;
-            let loss = sum.f_div_scalar(labels.len() as f64)?;
+            let loss = sum.f_div_scalar(images.len() as f64)?;
             let gradients = Tensor::f_run_backward(&[&loss], &learned(weights), false, false)?;
             Ok((loss.f_double_value(&[])?, gradients))
         };

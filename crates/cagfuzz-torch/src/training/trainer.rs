@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use cagfuzz_core::{Dataset, Error, Result, RngKey, Skipped, data_fingerprint};
 
-use super::learner::Learner;
+use super::learner::{Learner, Targets};
 use super::{check_rate, one_cycle};
 use crate::backend::Checkpoints;
 use crate::{Architecture, Device, Network, Normalization};
@@ -127,8 +127,13 @@ impl Trainer {
                     let targets: Vec<_> = loaded.indices().iter().map(|&i| labels[i]).collect();
                     let rate = self.learning_rate * one_cycle(progress.step, steps);
                     let key = key.purpose("dropout").index(progress.step);
-                    progress.loss =
-                        learner.step(loaded.images(), &targets, rate, key, progress.step + 1)?;
+                    progress.loss = learner.step(
+                        loaded.images(),
+                        Targets::Labels(&targets),
+                        rate,
+                        key,
+                        progress.step + 1,
+                    )?;
                     learned = true;
                 }
                 progress.step += 1;

@@ -1,8 +1,8 @@
 use std::path::PathBuf;
 
-use cagfuzz_core::{Error, Fingerprint, ImageBatch, Model, Result, RngKey};
+use cagfuzz_core::{Error, Fingerprint, ImageBatch, Matrix, Model, Result, RngKey};
 
-use super::learner::Learner;
+use super::learner::{Learner, Targets};
 use super::{check_rate, one_cycle};
 use crate::Network;
 use crate::backend::Checkpoints;
@@ -11,7 +11,7 @@ use crate::ops::Op;
 /// With more weights than this, a model is taken to be a large pretrained one, which a high rate would wreck.
 const SMALL_MODEL: usize = 1_000_000;
 
-/// Trains a copy of a network further, a batch at a time, with Adam and a one-cycle learning rate.
+/// Trains a copy of a network further, a batch at a time, with a one-cycle learning rate: with Muon, or if it is large with Adam.
 ///
 /// BatchNorm and dropout run as in training. The result can be [saved](Network::save) in the format that it came in.
 #[doc(hidden)]
@@ -25,10 +25,14 @@ pub struct Tuner {
 }
 
 impl Tuner {
-    /// A training of `steps` steps. The learning rate peaks at 0.002, or at 0.0001 with over a million weights.
+    /// A training of `steps` steps. The learning rate peaks at 0.005, or at 0.0001 with over a million weights.
     pub fn new(network: &Network, steps: usize) -> Result<Self> {
         let learner = Learner::continuing(network)?;
-        let learning_rate = if learner.parameters() > SMALL_MODEL { 1e-4 } else { 2e-3 };
+        let (learning_rate, learner) = if learner.parameters() > SMALL_MODEL {
+            (1e-4, learner)
+        } else {
+            (5e-3, learner.with_muon())
+        };
         let checkpoints = Checkpoints::new(None, network.fingerprint());
         Ok(Self { original: network.clone(), learner, checkpoints, learning_rate, steps, done: 0 })
     }
@@ -47,8 +51,13 @@ impl Tuner {
         batches: Fingerprint,
         images: Fingerprint,
     ) -> Result<Self> {
-        let settings =
-            format!("{} {} {}", self.original.fingerprint(), self.steps, self.learning_rate);
+        let settings = format!(
+            "{} {} {}{}",
+            self.original.fingerprint(),
+            self.steps,
+            self.learning_rate,
+            self.original.frozen.join(",")
+        );
         let checkpoints =
             Checkpoints::new(Some(path.into()), batches.and(settings)).of_images(images);
         Ok(Self { done: checkpoints.resume(&self.learner.state())?, checkpoints, ..self })
@@ -76,14 +85,34 @@ impl Tuner {
 
     /// Learns from one batch, and returns its mean cross-entropy. `key` decides dropout.
     pub fn step(&mut self, images: &ImageBatch, labels: &[usize], key: RngKey) -> Result<f32> {
+        let fits = images.len() == labels.len()
+            && labels.iter().all(|&label| label < self.original.classes());
+        self.learn(images, Targets::Labels(labels), fits, key)
+    }
+
+    /// As [`step`](Self::step), towards a row of `probabilities` for each image.
+    pub fn step_towards(
+        &mut self,
+        images: &ImageBatch,
+        probabilities: &Matrix,
+        key: RngKey,
+    ) -> Result<f32> {
+        let fits = (probabilities.rows(), probabilities.columns())
+            == (images.len(), self.original.classes());
+        self.learn(images, Targets::Probabilities(probabilities), fits, key)
+    }
+
+    fn learn(
+        &mut self,
+        images: &ImageBatch,
+        targets: Targets<'_>,
+        fits: bool,
+        key: RngKey,
+    ) -> Result<f32> {
         let (least, classes) = (self.learner.least_batch(), self.original.classes());
-        if images.shape() != self.original.input_shape()
-            || images.len() != labels.len()
-            || labels.iter().any(|&label| label >= classes)
-        {
+        if images.shape() != self.original.input_shape() || !fits {
             return Err(Error::invalid(format!(
-                "{images:?} and {} labels do not fit a model of {} images and {classes} classes",
-                labels.len(),
+                "{images:?} and their labels do not fit a model of {} images and {classes} classes",
                 self.original.input_shape()
             )));
         }
@@ -95,7 +124,7 @@ impl Tuner {
         }
         let rate = self.learning_rate * one_cycle(self.done, self.steps);
         self.done += 1;
-        self.learner.step(images, labels, rate, key, self.done)
+        self.learner.step(images, targets, rate, key, self.done)
     }
 
     /// Saves where it stands, if it is [resuming](Self::resuming) and some seconds have passed or it has ended.

@@ -41,7 +41,9 @@ fn every_export_learns_and_reads_back_from_one_file_with_the_same_logits() {
         let before = original.logits(&images).unwrap();
         let mut tuner = Tuner::new(&original, 30).unwrap().with_learning_rate(0.01).unwrap();
         let losses = teach(&mut tuner, &original, 30);
-        assert!(losses[29] < 0.97 * losses[0], "{name}: {losses:?}");
+        // Dropout makes single losses jump.
+        let [first, last] = [&losses[..10], &losses[20..]].map(|ten| ten.iter().sum::<f32>());
+        assert!(last < 0.97 * first, "{name}: {losses:?}");
 
         let (tuned, path) = (tuner.network().unwrap(), folder.path().join("out"));
         tuned.save(&path).unwrap();
@@ -85,6 +87,92 @@ fn batch_norm_gathers_statistics_and_the_state_dict_holds_them() {
             "{name}"
         );
     }
+}
+
+/// The names of the tensors that two steps leave as they were, and of the others.
+fn kept_and_moved(original: &Network) -> (Vec<String>, Vec<String>) {
+    let (mut tuner, folder) = (Tuner::new(original, 2).unwrap(), tempfile::tempdir().unwrap());
+    teach(&mut tuner, original, 2);
+    let [before, after] = [original, &tuner.network().unwrap()].map(|network| {
+        let path = folder.path().join("weights");
+        if network.extension() == "pt2" {
+            network.save_state_dict(&path)
+        } else {
+            network.save(&path)
+        }
+        .unwrap();
+        fs::read(path).unwrap()
+    });
+    let [before, after] = [&before, &after].map(|bytes| SafeTensors::deserialize(bytes).unwrap());
+    let names = after.names().into_iter().filter(|name| !name.ends_with("num_batches_tracked"));
+    names
+        .map(String::from)
+        .partition(|name| before.tensor(name).unwrap() == after.tensor(name).unwrap())
+}
+
+#[test]
+fn frozen_layers_keep_their_weights_and_statistics_and_run_as_in_inference() {
+    let original = barely_trained(Architecture::ResNet8, shape(1, 8, 8));
+    let (kept, moved) = kept_and_moved(&original.freezing(["bn1", "layer2"]));
+    let is_named = |name: &String| name.starts_with("bn1.") || name.starts_with("layer2.");
+    assert!(
+        kept.len() == 14 && kept.iter().all(is_named) && !moved.iter().any(is_named),
+        "{kept:?}"
+    );
+
+    let head = original.freezing(["conv1", "bn1", "layer1", "layer2", "layer3"]);
+    let logits = original.logits(&noise(original.input_shape(), 8)).unwrap();
+    let losses = logits
+        .iter()
+        .enumerate()
+        .map(|(row, logits)| -cagfuzz_core::confidence(logits, row % 2).ln());
+    assert_abs_diff_eq!(
+        teach(&mut Tuner::new(&head, 1).unwrap(), &head, 1)[0],
+        losses.sum::<f32>() / 8.0,
+        epsilon = 1e-4
+    );
+
+    assert_refused(
+        Tuner::new(&original.freezing(["layer"]), 1).map(drop),
+        &["no layer `layer`", "layer1, layer2"],
+    );
+    assert_refused(
+        Tuner::new(&original.freezing(["conv1", "bn1", "layer1", "layer2", "layer3", "linear"]), 1)
+            .map(drop),
+        &["every layer"],
+    );
+}
+
+#[test]
+fn an_onnx_layer_is_frozen_by_its_taps_name() {
+    let original = Loader::new().open(fixture("plain/legacy-9.onnx")).unwrap();
+    let (layout, images) = (original.layout().unwrap(), noise(original.input_shape(), 1));
+    let first = &layout.layers()[0];
+    let mut tuner = Tuner::new(&original.freezing([first.name()]), 2).unwrap();
+    teach(&mut tuner, &original, 2);
+    let [before, after] = [original.clone(), tuner.network().unwrap()]
+        .map(|own| own.tapped(&images).unwrap().activations().unwrap().values().to_vec());
+    assert!(before[..first.neurons().end] == after[..first.neurons().end] && before != after);
+}
+
+#[test]
+fn what_was_frozen_at_the_export_stays_so_unless_all_was() {
+    let (archive, folder) =
+        (fs::read(fixture("plain/dynamic.pt2")).unwrap(), tempfile::tempdir().unwrap());
+    let with = |learns: &dyn Fn(&serde_json::Value) -> bool| {
+        let edited = crate::writers::edited(&archive, "weights_config.json", |json| {
+            for weight in json["config"].as_object_mut().unwrap().values_mut() {
+                weight["tensor_meta"]["requires_grad"] =
+                    learns(&weight["tensor_meta"]["sizes"]).into();
+            }
+        });
+        fs::write(folder.path().join("model.pt2"), edited).unwrap();
+        kept_and_moved(&Loader::new().open(folder.path().join("model.pt2")).unwrap())
+    };
+    let (kept, moved) = with(&|sizes| sizes.as_array().unwrap().len() == 2);
+    assert!(kept.iter().any(|name| name.ends_with("running_var")));
+    assert!(!moved.is_empty() && moved.iter().all(|name| name.ends_with("weight")), "{moved:?}");
+    assert!(with(&|_| false).0.iter().all(|name| name.ends_with("bias")));
 }
 
 #[test]

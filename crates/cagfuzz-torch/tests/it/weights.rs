@@ -56,7 +56,7 @@ fn architectures_are_known_by_the_names_they_print() {
     for &architecture in Architecture::ALL {
         assert_eq!(architecture.to_string().parse::<Architecture>().unwrap(), architecture);
     }
-    assert_refused("alexnet".parse::<Architecture>(), &["`alexnet`", "lenet5, resnet18"]);
+    assert_refused("alexnet".parse::<Architecture>(), &["`alexnet`", "lenet5, resnet8"]);
 }
 
 #[test]

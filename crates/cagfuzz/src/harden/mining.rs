@@ -2,7 +2,7 @@
 
 use cagfuzz_core::{
     Candidate, Generator, ImageBatch, Model, Mutants, NO_ANSWER, Outcome, Parents, Recipe, Result,
-    RngKey, Trial, Visit,
+    RngKey, Visit,
 };
 
 use crate::LabelOracle;
@@ -24,8 +24,7 @@ impl Keeper for Hardest {
     ) -> Result<Vec<Outcome>> {
         let keep = |(row, (image, recipe, best)): (usize, &mut (Vec<u8>, Recipe, Candidate))| {
             let margin = examined.judgements[row].margin;
-            // Going on past the first failure would buy little, and cost clean accuracy.
-            let is_harder = self.attempt == 0 || (margin < best.margin && best.margin >= 0.0);
+            let is_harder = self.attempt == 0 || margin < best.margin;
             // Nothing can be learnt from a NaN.
             if !is_harder || examined.readings[row].class == NO_ANSWER {
                 return Outcome::Dull;
@@ -39,29 +38,18 @@ impl Keeper for Hardest {
     }
 }
 
-/// For each seed, the first mutant to fail, or else the nearest to it, among `tries` queries' worth.
+/// For each seed, the mutant with the lowest margin among `tries` queries' worth. `margins` are the seeds' own.
 pub(super) fn hardest(
     generator: &mut dyn Generator,
     model: &dyn Model,
     seeds: &ImageBatch,
-    labels: &[usize],
+    (labels, margins): (&[usize], Vec<f32>),
     tries: usize,
     key: RngKey,
 ) -> Result<ImageBatch> {
     let examiner =
         Examiner { model, oracle: &LabelOracle::default(), clock: &Clock::start(), tapped: false };
     let mutants_each = tries.div_ceil(generator.queries_per_mutant().saturating_add(1));
-    let mut margins = vec![0.0; labels.len()];
-    // With one mutant there is nothing to choose between, so the seeds' margins are not needed.
-    if mutants_each > 1 {
-        let rows = labels.iter().enumerate().map(|(row, &label)| Trial::new(row, label, None));
-        margins = examiner
-            .examine(rows.collect(), seeds)?
-            .judgements
-            .iter()
-            .map(|own| own.margin)
-            .collect();
-    }
     let start = |(row, margin)| {
         (seeds.image(row).to_vec(), Recipe::default(), Candidate::new(row, 0, margin))
     };

@@ -10,12 +10,12 @@ mod trainable;
 use std::path::PathBuf;
 
 use cagfuzz_core::{
-    Dataset, Error, Fingerprint, Generator, ImageBatch, ImageShape, NO_ANSWER, Result, RngKey,
-    State, data_fingerprint,
+    Dataset, Error, Fingerprint, Generator, ImageBatch, ImageShape, Matrix, Model, NO_ANSWER,
+    Result, RngKey, State, answer, confidence, data_fingerprint, margin,
 };
 use cagfuzz_robustness::Attack;
 
-use crate::passes::check_fit;
+use crate::passes::{check_fit, run_model};
 use crate::{Event, OnEvent, Results};
 pub use assessor::{Arm, Assessor, Measured, Standing};
 pub use current::CurrentModel;
@@ -26,16 +26,20 @@ pub use trainable::{Trainable, Training};
 
 /// The most steps whose mutants are sought together, against one state of the weights.
 const ROUND_STEPS: usize = 4;
-/// The mutants' part of a batch. With half, clean accuracy starts to fall.
-const MUTANT_EIGHTHS: usize = 3;
+/// The mutants' eighths of a batch, and the same in plain augmentation, whose mutants are milder.
+const MUTANT_EIGHTHS: [usize; 2] = [5, 6];
 const MAX_BATCH: usize = 1 << 16;
 const MAX_EXAMPLE_BYTES: usize = 1 << 32;
 
-/// Alternates search and training: three eighths of each batch are the hardest mutants that a short search
+/// Alternates search and training: five eighths of each batch are the hardest mutants that a short search
 /// finds against the weights as they stand, and the rest is clean.
 ///
+/// A mutant is taught the answer that the model gives its seed, doubts included. Its label would often be more than
+/// the mutant shows, and cost clean accuracy.
+///
 /// With no generator and no findings it trains on clean images alone, which is the control. With
-/// [`RandomSearch`](crate::RandomSearch) and one [try](Self::tries), it is plain random augmentation.
+/// [`RandomSearch`](crate::RandomSearch) and one [try](Self::tries), it is plain random augmentation:
+/// three quarters of each batch are then mutants, which are taught their labels.
 /// Mutants are not gated here, which would take many times as long as the training: their limits bound them.
 #[must_use]
 pub struct Hardener<'a, M> {
@@ -51,6 +55,14 @@ pub struct Hardener<'a, M> {
     learning_rate: Option<f64>,
     random_seed: u64,
     checkpoint: Option<(PathBuf, String)>,
+}
+
+/// One image to train on.
+struct Example {
+    image: Vec<u8>,
+    label: usize,
+    /// The probabilities that it is taught, unless those are its label's.
+    answer: Option<Vec<f32>>,
 }
 
 /// The steps that a [`Hardener`] takes unless told otherwise.
@@ -116,7 +128,7 @@ impl<'a, M: Trainable> Hardener<'a, M> {
         Self { tries, ..self }
     }
 
-    /// Sets the peak of the learning rate. The default is 0.002, or 0.0001 with over a million weights.
+    /// Sets the peak of the learning rate. The default is 0.005, or 0.0001 with over a million weights.
     pub fn learning_rate(self, learning_rate: f64) -> Self {
         Self { learning_rate: Some(learning_rate), ..self }
     }
@@ -154,7 +166,7 @@ impl<'a, M: Trainable> Hardener<'a, M> {
             self.generators.iter().map(|generator| generator.save()).collect::<Result<Vec<_>>>()?;
 
         let (mutated, key) = (
-            (self.batch * MUTANT_EIGHTHS).div_ceil(8),
+            (self.batch * MUTANT_EIGHTHS[usize::from(self.tries == 1)] / 8).max(1),
             RngKey::new(self.random_seed).purpose("harden"),
         );
         let round_steps = (self.train.shape().batch_len() / mutated).clamp(1, ROUND_STEPS);
@@ -171,11 +183,23 @@ impl<'a, M: Trainable> Hardener<'a, M> {
                     &mut key.purpose("clean").index(step).rng(),
                     on_event,
                 )?;
-                for (image, label) in mutants {
+                let mut targets = Vec::from_iter(
+                    labels.iter().flat_map(|&label| certainly(self.model.classes(), label)),
+                );
+                for Example { image, label, answer } in mutants {
                     images.push(image)?;
                     labels.push(*label);
+                    targets.extend(
+                        answer.clone().unwrap_or_else(|| certainly(self.model.classes(), *label)),
+                    );
                 }
-                let loss = tuner.step(&images, &labels, key.purpose("dropout").index(step))?;
+                let targets = Matrix::new(self.model.classes(), targets)?;
+                let loss = tuner.step_towards(
+                    &images,
+                    &labels,
+                    &targets,
+                    key.purpose("dropout").index(step),
+                )?;
                 on_event(Event::Training { step: tuner.steps_done(), steps: self.steps, loss });
             }
             tuner.checkpoint()?;
@@ -208,7 +232,7 @@ impl<'a, M: Trainable> Hardener<'a, M> {
         Ok(stored)
     }
 
-    /// An image and label to train on in place of each seed. The sources take the rows in turn.
+    /// What to train on in place of each seed. The sources take the rows in turn.
     fn mutants(
         &mut self,
         tuner: &M::Training,
@@ -217,9 +241,10 @@ impl<'a, M: Trainable> Hardener<'a, M> {
         stored: &[(Vec<u8>, usize)],
         fresh: &[State],
         key: RngKey,
-    ) -> Result<Vec<(Vec<u8>, usize)>> {
-        let mut rows: Vec<_> =
-            seeds.iter().map(<[u8]>::to_vec).zip(labels.iter().copied()).collect();
+    ) -> Result<Vec<Example>> {
+        let plain = |image: &[u8], label| Example { image: image.into(), label, answer: None };
+        let mut rows =
+            Vec::from_iter(seeds.iter().zip(labels).map(|(image, &label)| plain(image, label)));
         let (sources, mut rng) =
             (self.generators.len() + usize::from(!stored.is_empty()), key.rng());
         let first = rng.below(sources);
@@ -234,21 +259,33 @@ impl<'a, M: Trainable> Hardener<'a, M> {
             generator.restore(fresh)?;
             let own = rows_of(source);
             if !own.is_empty() {
-                let own_labels = Vec::from_iter(own.iter().map(|&row| labels[row]));
+                let seeds = seeds.select(&own);
+                let mut aims =
+                    (Vec::from_iter(own.iter().map(|&row| labels[row])), vec![0.0; own.len()]);
+                let logits =
+                    (self.tries > 1).then(|| run_model(self.model, &seeds, false)).transpose()?;
+                let answers = logits.iter().flat_map(|own| own.logits().iter()).enumerate();
+                for (at, logits) in answers.filter(|(_, logits)| answer(logits) != NO_ANSWER) {
+                    (aims.0[at], aims.1[at]) = (answer(logits), margin(logits, answer(logits)));
+                    rows[own[at]].answer = Some(softmax(logits));
+                }
                 let hardest = mining::hardest(
                     generator.as_mut(),
                     self.model,
-                    &seeds.select(&own),
-                    &own_labels,
+                    &seeds,
+                    (&aims.0, aims.1),
                     self.tries,
                     key.index(source),
                 )?;
-                own.iter().zip(hardest.iter()).for_each(|(&row, image)| rows[row].0 = image.into());
+                own.iter()
+                    .zip(hardest.iter())
+                    .for_each(|(&row, image)| rows[row].image = image.into());
             }
         }
         if !stored.is_empty() {
             for row in rows_of(sources - 1) {
-                rows[row] = stored[rng.below(stored.len())].clone();
+                let (image, label) = &stored[rng.below(stored.len())];
+                rows[row] = plain(image, *label);
             }
         }
         Ok(rows)
@@ -276,6 +313,16 @@ impl<'a, M: Trainable> Hardener<'a, M> {
             images,
         )
     }
+}
+
+fn certainly(classes: usize, label: usize) -> Vec<f32> {
+    (0..classes).map(|class| f32::from(class == label)).collect()
+}
+
+fn softmax(logits: &[f32]) -> Vec<f32> {
+    let class = answer(logits);
+    let top = confidence(logits, class);
+    logits.iter().map(|logit| top * (logit - logits[class]).exp()).collect()
 }
 
 /// Refuses more examples for [`Hardener::attack`] than fit in memory.

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use cagfuzz_core::{Fingerprint, ImageBatch, Model, Result, RngKey};
+use cagfuzz_core::{Fingerprint, ImageBatch, Matrix, Model, Result, RngKey};
 
 /// A model that can be trained further. A clone shares its weights.
 pub trait Trainable: Model + Clone {
@@ -26,6 +26,17 @@ pub trait Training: Sized {
 
     /// Takes one step, and returns its loss. `key` is its only source of randomness.
     fn step(&mut self, images: &ImageBatch, labels: &[usize], key: RngKey) -> Result<f32>;
+
+    /// As [`step`](Self::step), towards a row of `probabilities` for each image. One that takes only `labels` gains less from hardening.
+    fn step_towards(
+        &mut self,
+        images: &ImageBatch,
+        labels: &[usize],
+        _probabilities: &Matrix,
+        key: RngKey,
+    ) -> Result<f32> {
+        self.step(images, labels, key)
+    }
 
     /// Writes a checkpoint, if one is kept and is due.
     fn checkpoint(&mut self) -> Result<()>;
@@ -66,6 +77,16 @@ mod torch {
 
         fn step(&mut self, images: &ImageBatch, labels: &[usize], key: RngKey) -> Result<f32> {
             self.step(images, labels, key)
+        }
+
+        fn step_towards(
+            &mut self,
+            images: &ImageBatch,
+            _: &[usize],
+            probabilities: &Matrix,
+            key: RngKey,
+        ) -> Result<f32> {
+            self.step_towards(images, probabilities, key)
         }
 
         fn checkpoint(&mut self) -> Result<()> {

@@ -93,6 +93,11 @@ pub(super) fn upgrade(connection: &Connection) -> rusqlite::Result<()> {
         connection.execute(update, [spec.to_string()])?;
     }
     rename_contrast(connection)?;
+    // Its default AEG was another, which it keeps in `prepared/`.
+    connection.execute_batch(
+        "UPDATE facts SET json = json_set(json, '$.settings.aeg', 'the default')
+         WHERE name = 'setup' AND json_valid(json) AND json ->> '$.settings.aeg' = 'trained here, for the default steps'",
+    )?;
     add_checksums(connection)?;
     connection.pragma_update(None, "user_version", FORMAT)?;
     transaction.commit()

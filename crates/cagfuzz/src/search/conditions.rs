@@ -27,6 +27,7 @@ pub struct ConditionSearch {
     conditions: Conditions,
     max_severity: f32,
     learns: bool,
+    any_severity: bool,
     /// For each condition: its tries, and the sum of what they took from the margin, and of the squares of that.
     record: Vec<[f64; 3]>,
 }
@@ -46,13 +47,25 @@ impl ConditionSearch {
             return Err(Error::invalid("name at least one condition"));
         }
         let record = vec![[0.0; 3]; conditions.all().len()];
-        Ok(Self { conditions: conditions.in_physical_order(), max_severity, learns: true, record })
+        Ok(Self {
+            conditions: conditions.in_physical_order(),
+            max_severity,
+            learns: true,
+            any_severity: false,
+            record,
+        })
     }
 
     /// Makes every choice blind, as a control.
     #[must_use]
     pub fn blind(self) -> Self {
         Self { learns: false, ..self }
+    }
+
+    /// Draws each severity evenly up to the greatest, as augmentation does. A search otherwise takes the greatest.
+    #[must_use]
+    pub fn at_any_severity(self) -> Self {
+        Self { any_severity: true, ..self }
     }
 
     /// By Thompson's sampling, among the conditions that `taken` lacks.
@@ -67,7 +80,9 @@ impl ConditionSearch {
             (gain / (tries + 1.0) + f64::from(rng.normal()) * spread / (tries + 1.0).sqrt(), at)
         });
         let (_, best) = hopes.max_by(|a, b| a.0.total_cmp(&b.0))?;
-        Some([best as f32, self.max_severity, rng.below(1 << 24) as f32])
+        let draw = rng.below(1 << 24) as f32;
+        let share = if self.any_severity { rng.uniform(1.0 / STEPS, 1.0) } else { 1.0 };
+        Some([best as f32, share * self.max_severity, draw])
     }
 
     fn recipe(&self, shape: ImageShape, mut doses: Vec<Dose>) -> Recipe {

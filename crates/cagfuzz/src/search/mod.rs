@@ -8,6 +8,7 @@ mod gradient;
 mod random;
 mod simpler;
 mod surrogate;
+mod view;
 
 pub use conditions::ConditionSearch;
 pub use evolution::EvolutionSearch;

@@ -1,8 +1,8 @@
 use std::num::NonZeroUsize;
 use std::path::Path;
 
-use cagfuzz_aeg::{Aeg, AegStep, AegTrainer, PairedAeg};
-use cagfuzz_core::{Dataset, Error, Result};
+use cagfuzz_aeg::{Aeg, AegStep, AegTrainer, LearnedChange, PairedAeg};
+use cagfuzz_core::{Dataset, Error, Result, advice};
 use cagfuzz_torch::Device;
 
 use super::host::{Common, Host};
@@ -23,33 +23,21 @@ impl AnyAeg {
             let aeg = PairedAeg::open(path, device)?;
             return aeg.check_data(data).map(|()| Self::Paired(aeg)).map_err(unfit);
         }
+        if LearnedChange::open(path).is_ok() {
+            return Err(Error::file(path, "is a learned change, not an AEG")
+                .advise(advice!("give it as {}", learned)));
+        }
         let aeg = Aeg::open(path, device)?;
         aeg.check_shape(data.shape()).map(|()| Self::Latent(aeg)).map_err(unfit)
     }
 
     pub(super) fn train(
-        trainer: AegTrainer,
-        steps: Option<NonZeroUsize>,
+        trainer: &AegTrainer,
         preset: Option<Preset>,
         data: &dyn Dataset,
-        common: &Common,
         host: &mut Host<'_>,
     ) -> Result<Self> {
-        let trainer = steps
-            .map(NonZeroUsize::get)
-            .into_iter()
-            .fold(trainer, AegTrainer::steps)
-            .random_seed(common.seed)
-            .device(common.device);
-        host.stage("Training the AEG");
-        let on_step = &mut |at: &AegStep<'_>| {
-            host.skipped(at.skipped);
-            (host.on_event)(Event::Training {
-                step: at.step,
-                steps: at.steps,
-                loss: at.cycle_error as f32,
-            });
-        };
+        let on_step = &mut progress(host);
         match preset {
             None => trainer.train(data, on_step).map(Self::Latent),
             Some(Preset::Paper) => trainer.train_paired(data, on_step).map(Self::Paired),
@@ -61,5 +49,23 @@ impl AnyAeg {
             Self::Latent(aeg) => aeg.save(path),
             Self::Paired(aeg) => aeg.save(path),
         }
+    }
+}
+
+pub(super) fn trainer(steps: Option<NonZeroUsize>, common: &Common) -> AegTrainer {
+    let trainer = AegTrainer::new().random_seed(common.seed).device(common.device);
+    steps.map(NonZeroUsize::get).into_iter().fold(trainer, AegTrainer::steps)
+}
+
+/// Starts a training's stage, and passes its steps on.
+pub(super) fn progress(host: &mut Host<'_>) -> impl FnMut(&AegStep<'_>) {
+    host.stage("Training the AEG");
+    |at| {
+        host.skipped(at.skipped);
+        (host.on_event)(Event::Training {
+            step: at.step,
+            steps: at.steps,
+            loss: at.cycle_error as f32,
+        });
     }
 }

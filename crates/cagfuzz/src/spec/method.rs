@@ -2,15 +2,17 @@
 
 use std::sync::Arc;
 
-use cagfuzz_aeg::{Aeg, AegTrainer, PairedAeg};
+use cagfuzz_aeg::{Aeg, PairedAeg};
 use cagfuzz_core::{
     Advice, Dataset, Error, Fingerprint, Generator, Model, Parametric, Result, Setting, advice,
 };
 use cagfuzz_coverage::{CriterionSpec, Profile};
+use cagfuzz_transforms::Conditions;
 
-use super::any_aeg::AnyAeg;
+use super::any_aeg::{AnyAeg, trainer};
 use super::gate::GateSpec;
 use super::host::Host;
+use super::learned;
 use super::parts::{GeneratorName, OracleName, Preset, SchedulerName, SearchName, TopK};
 use super::search::SearchSpec;
 use super::task::Task;
@@ -25,6 +27,7 @@ pub(super) struct Method {
     pub(super) spec: SearchSpec,
     pub(super) surrogates: Vec<Arc<dyn Model>>,
     aeg: Option<AnyAeg>,
+    conditions: Conditions,
     /// Those that steer, and those that are watched.
     criteria: [Vec<CriterionSpec>; 2],
 }
@@ -53,8 +56,20 @@ impl Method {
         let given = spec.aeg.as_ref().filter(|_| spec.uses(GeneratorName::Aeg));
         let aeg =
             given.map(|path| AnyAeg::open(path, task.data(), task.common.device)).transpose()?;
-        let method =
-            Self { surrogates: task.companions(&spec.surrogate, host)?, aeg, criteria, spec };
+        let conditions = learned::joined(
+            spec.conditions.as_ref(),
+            &spec.learned,
+            Conditions::searched,
+            task.data().shape(),
+        )?
+        .in_physical_order();
+        let method = Self {
+            surrogates: task.companions(&spec.surrogate, host)?,
+            aeg,
+            conditions,
+            criteria,
+            spec,
+        };
         method.surrogates.iter().try_for_each(|own| own.check_gradients())?;
         if method.is_paired() && method.spec.needs_latent_aeg() {
             return Err(advice!("{}, {} and {} steer the default AEG's latent space, and the published AEG has none; give a default one with {}", aeg_limit, surrogate, search, aeg).error());
@@ -68,6 +83,10 @@ impl Method {
     }
 
     pub(super) fn trains_aeg(&self) -> bool {
+        self.lacks_aeg() && (self.spec.aeg_steps.is_some() || self.spec.preset.is_some())
+    }
+
+    pub(super) fn lacks_aeg(&self) -> bool {
         self.spec.uses(GeneratorName::Aeg) && self.spec.aeg.is_none()
     }
 
@@ -86,8 +105,11 @@ impl Method {
             ("surrogates", fingerprints(&self.surrogates)),
         ];
         if spec.uses(GeneratorName::Aeg) {
-            let steps = spec.aeg_steps.map_or("the default".into(), |steps| steps.to_string());
-            let trained = || Ok(format!("trained here, for {steps} steps"));
+            let trained = || {
+                Ok(spec.aeg_steps.map_or("the default".into(), |steps| {
+                    format!("trained here, for {steps} steps")
+                }))
+            };
             settings.push((
                 "aeg",
                 spec.aeg.as_ref().map_or_else(trained, |path| {
@@ -110,8 +132,9 @@ impl Method {
             ));
         }
         if spec.uses(GeneratorName::Conditions) {
-            let (conditions, most) = spec.conditions();
+            let (conditions, most) = (&self.conditions, spec.max_severity());
             let is_blind = spec.search_for(GeneratorName::Conditions) == SearchName::Random;
+            settings.extend(learned::setting(&spec.learned)?);
             settings.push(("conditions", Vec::from_iter(conditions.names()).join(", ")));
             settings.push((
                 "conditions search",
@@ -139,10 +162,13 @@ impl Method {
         (!settings.is_empty()).then(|| host.say(Advice::new(sentence, settings)))
     }
 
+    fn is_by_surrogate(&self) -> bool {
+        !self.surrogates.is_empty()
+            && self.spec.search_for(GeneratorName::Aeg) == SearchName::Gradient
+    }
+
     fn aeg_limit(&self) -> f32 {
-        let by_surrogate = !self.surrogates.is_empty()
-            && self.spec.search_for(GeneratorName::Aeg) == SearchName::Gradient;
-        self.spec.aeg_limit.unwrap_or(if by_surrogate {
+        self.spec.aeg_limit.unwrap_or(if self.is_by_surrogate() {
             Aeg::SURROGATE_LIMIT
         } else {
             Aeg::DEFAULT_LIMIT
@@ -170,37 +196,38 @@ impl Method {
         }
     }
 
-    /// Trains the AEG, if that is needed and `folder` does not hold one.
+    /// Takes the general AEG or trains one, if one is needed. `folder` keeps it, so that a run ends with the one that it began with.
     pub(super) fn prepare_aeg(
         &mut self,
         task: &Task<'_>,
         folder: Option<&RunFolder>,
         host: &mut Host<'_>,
     ) -> Result<()> {
-        if self.trains_aeg() {
+        if self.lacks_aeg() {
             let aeg = match folder {
                 Some(folder) => {
                     let path = folder.prepared("aeg.safetensors", |path| {
-                        self.cached_aeg(task, host)?.save(path)
+                        self.default_aeg(task, host)?.save(path)
                     })?;
                     AnyAeg::open(&path, task.data(), task.common.device)?
                 }
-                None => self.cached_aeg(task, host)?,
+                None => self.default_aeg(task, host)?,
             };
             self.aeg = Some(aeg);
         }
         Ok(())
     }
 
-    fn cached_aeg(&self, task: &Task<'_>, host: &mut Host<'_>) -> Result<AnyAeg> {
+    fn default_aeg(&self, task: &Task<'_>, host: &mut Host<'_>) -> Result<AnyAeg> {
+        if !self.trains_aeg() {
+            return Aeg::general(task.common.device).map(AnyAeg::Latent);
+        }
         let nowhere = || advice!("there is nowhere to cache an AEG: set HOME, or give {}", aeg);
         let cache = dirs::cache_dir().ok_or_else(|| nowhere().error())?.join("cagfuzz/aeg");
         AnyAeg::train(
-            AegTrainer::new().cache(cache),
-            self.spec.aeg_steps,
+            &trainer(self.spec.aeg_steps, task.common).cache(cache),
             self.spec.preset,
             task.train(),
-            task.common,
             host,
         )
     }
@@ -261,20 +288,41 @@ impl Method {
                 Ok(Box::new(PairedAeg::clone(aeg)) as Box<dyn Generator>)
             }
             (GeneratorName::Aeg, Some(AnyAeg::Latent(aeg))) => {
-                self.search(spec.search_for(name), aeg.clone().with_limit(self.aeg_limit())?, model)
+                let aeg = aeg.clone().with_limit(self.aeg_limit())?;
+                self.search(
+                    spec.search_for(name),
+                    if self.is_by_surrogate() { aeg.in_detail() } else { aeg },
+                    model,
+                )
             }
             (GeneratorName::Aeg, None) => Err(Error::invalid("the AEG has not been prepared")),
             (GeneratorName::Transforms, _) => {
                 self.search(spec.search_for(name), spec.transforms(), model)
             }
             (GeneratorName::Conditions, _) => {
-                Ok(Box::new(spec.condition_search()?) as Box<dyn Generator>)
+                Ok(Box::new(spec.condition_search(self.conditions.clone())?) as Box<dyn Generator>)
             }
             (GeneratorName::Deephunter, _) => {
                 Ok(Box::new(DeepHunter::default()) as Box<dyn Generator>)
             }
         };
         spec.generators().into_iter().map(build).collect()
+    }
+
+    /// Its generators as plain augmentation would use them.
+    pub(super) fn augmenters<'a>(
+        &'a self,
+        model: &'a dyn Model,
+    ) -> Result<Vec<Box<dyn Generator + 'a>>> {
+        let spec = self.spec.unguided();
+        let mut generators = self.generators(&spec, model)?;
+        if let Some(place) =
+            spec.generators().iter().position(|&own| own == GeneratorName::Conditions)
+        {
+            generators[place] =
+                Box::new(spec.condition_search(self.conditions.clone())?.at_any_severity());
+        }
+        Ok(generators)
     }
 
     fn search<'a>(

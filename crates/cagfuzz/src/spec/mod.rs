@@ -17,6 +17,7 @@ mod fields;
 mod gate;
 mod host;
 mod jobs;
+mod learned;
 mod method;
 mod model;
 mod parts;

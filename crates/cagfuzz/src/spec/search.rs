@@ -10,7 +10,6 @@ use super::companion::Companion;
 use super::fields::settings;
 use super::parts::{GeneratorName, Guide, Preset, SchedulerName, SearchName, TopK, guide};
 use crate::ConditionSearch;
-use crate::witness::PHOTOGRAPH_SIDE;
 
 settings! {
     /// How to search. What is left open follows from the rest, so that one of these can be laid over another.
@@ -19,9 +18,9 @@ settings! {
         preset: Option<Preset>,
         /// What makes mutants: by default, the AEG, with the conditions for images of 64 pixels or more, and else the transforms.
         generator: Vec<GeneratorName>,
-        /// A trained AEG. Without one, one is trained and cached.
+        /// A trained AEG. By default it is [the general one](Aeg::general).
         aeg: Option<PathBuf>,
-        /// The steps of that training.
+        /// With this, an AEG is trained for so many steps on the training data, and cached.
         aeg_steps: Option<NonZeroUsize>,
         /// The bound on the AEG's latent offsets.
         aeg_limit: Option<f32>,
@@ -29,6 +28,8 @@ settings! {
         transforms: Option<Transforms>,
         /// The conditions to combine: by default, those of [`Conditions::searched`].
         conditions: Option<Conditions>,
+        /// Files of [learned changes](cagfuzz_aeg::LearnedChange), which join any conditions that are named.
+        learned: Vec<PathBuf>,
         /// The greatest severity of each: by default, 1.
         max_severity: Option<f32>,
         /// Whether no gradients are taken from the model under test.
@@ -110,6 +111,7 @@ impl SearchSpec {
             aeg_limit: own.aeg_limit.or(under.aeg_limit),
             transforms: own.transforms.or(under.transforms),
             conditions: own.conditions.or(under.conditions),
+            learned: either(own.learned, under.learned),
             max_severity: own.max_severity.or(under.max_severity),
             black_box: own.black_box || (under.black_box && !asks_for_gradients),
             surrogate: either(own.surrogate, under.surrogate),
@@ -122,7 +124,7 @@ impl SearchSpec {
         };
         self.check_within(&merged)?;
         merged
-            .condition_search()
+            .condition_search(Conditions::searched())
             .map_err(|cause| cause.advise(advice!("correct {}", max_severity)))?;
         Ok(merged)
     }
@@ -154,8 +156,9 @@ impl SearchSpec {
             (
                 self.names_conditions() && !merged.uses(GeneratorName::Conditions),
                 advice!(
-                    "{} and {} would not be used: add conditions to {}",
+                    "{}, {} and {} would not be used: add conditions to {}",
                     conditions,
+                    learned,
                     max_severity,
                     generator
                 ),
@@ -248,28 +251,24 @@ impl SearchSpec {
     }
 
     fn names_conditions(&self) -> bool {
-        self.conditions.is_some() || self.max_severity.is_some()
+        self.conditions.is_some() || !self.learned.is_empty() || self.max_severity.is_some()
     }
 
     /// With the generators that suit images of `shape`, if no setting has chosen any.
     pub(super) fn for_images(mut self, shape: ImageShape) -> Self {
         let is_open = self.generator.is_empty() && self.transforms.is_none();
-        if is_open && shape.height().min(shape.width()) >= PHOTOGRAPH_SIDE {
+        if is_open && shape.is_photograph() {
             self.generator = vec![GeneratorName::Aeg, GeneratorName::Conditions];
         }
         self
     }
 
-    pub(super) fn conditions(&self) -> (Conditions, f32) {
-        (
-            self.conditions.clone().unwrap_or_else(Conditions::searched).in_physical_order(),
-            self.max_severity.unwrap_or(1.0),
-        )
+    pub(super) fn max_severity(&self) -> f32 {
+        self.max_severity.unwrap_or(1.0)
     }
 
-    pub(super) fn condition_search(&self) -> Result<ConditionSearch> {
-        let (conditions, max_severity) = self.conditions();
-        let search = ConditionSearch::new(conditions, max_severity)?;
+    pub(super) fn condition_search(&self, conditions: Conditions) -> Result<ConditionSearch> {
+        let search = ConditionSearch::new(conditions, self.max_severity())?;
         Ok(if self.search_for(GeneratorName::Conditions) == SearchName::Random {
             search.blind()
         } else {

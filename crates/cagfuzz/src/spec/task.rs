@@ -116,6 +116,7 @@ impl<'a> Task<'a> {
     pub(super) fn inputs(&self, search: &SearchSpec) -> Inputs {
         let mut inputs = self.subject.inputs.clone();
         inputs.extend(self.spec.against.iter().chain(&search.surrogate).map(|own| &own.0.file));
+        inputs.extend(&search.learned);
         inputs.extend(search.aeg.as_deref().into_iter().chain(self.spec.gate.features()));
         inputs
     }

@@ -12,8 +12,6 @@ use crate::{Event, OnEvent, Pick, Share, Subset};
 
 /// Part of a cached witness's name. It changes with how one is made.
 const RECIPE: &str = "witness 1";
-/// From this side on, images count as photographs.
-pub(crate) const PHOTOGRAPH_SIDE: usize = 64;
 /// One image in so many is held out, up to a limit for small images and one for photographs.
 const HELD_OUT_ONE_IN: usize = 5;
 const MOST_HELD_OUT: [usize; 2] = [2000, 100];
@@ -45,8 +43,7 @@ impl Witness {
         device: Device,
         on_event: &mut OnEvent<'_>,
     ) -> Result<Self> {
-        let kind =
-            usize::from(train.shape().height().min(train.shape().width()) >= PHOTOGRAPH_SIDE);
+        let kind = usize::from(train.shape().is_photograph());
         let mut counts = BTreeMap::new();
         (0..train.len())
             .filter_map(|index| train.label(index))

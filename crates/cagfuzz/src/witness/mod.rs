@@ -15,8 +15,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::Share;
 use crate::passes::run_model;
-#[cfg(all(feature = "store", feature = "torch"))]
-pub(crate) use making::PHOTOGRAPH_SIDE;
 
 /// The score of an image that shows nothing, or of a label that the witness does not know.
 const NO: f32 = -1.0;

@@ -187,6 +187,8 @@ pub(super) struct TensorMeta {
     pub(super) sizes: Vec<SymInt>,
     pub(super) strides: Vec<SymInt>,
     pub(super) storage_offset: SymInt,
+    #[serde(default)]
+    pub(super) requires_grad: bool,
 }
 
 #[derive(Deserialize)]

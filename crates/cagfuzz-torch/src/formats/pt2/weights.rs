@@ -53,11 +53,14 @@ impl<'a> Weights<'a> {
         Ok(Some(Stored { name, tensor }))
     }
 
-    /// The names of the weights that the model's author trains.
+    /// The names of the weights that the model's author trains. If all are frozen, that was only for the export.
     pub(super) fn parameters(&self) -> BTreeSet<String> {
-        self.payloads
-            .iter()
-            .filter(|(_, payload)| payload.is_param)
+        let all = || self.payloads.iter().filter(|(_, payload)| payload.is_param);
+        let learns =
+            |payload: &Payload| payload.tensor_meta.as_ref().is_some_and(|own| own.requires_grad);
+        let any_learns = all().any(|(_, payload)| learns(payload));
+        all()
+            .filter(|(_, payload)| !any_learns || learns(payload))
             .map(|(name, _)| name.clone())
             .collect()
     }

@@ -224,7 +224,8 @@ impl FuzzSpec {
         setup.warnings.extend(task.untrained(learns, host));
         setup.warnings.extend(method.departures(&self.search, gate, host));
         host.warn(&setup.warnings);
-        if learns {
+        // Stored runs record it with any AEG that was not given.
+        if learns || method.lacks_aeg() {
             setup = setup.data("training data", task.train())?;
         }
         let settings = settings.into_iter().filter(|(_, value)| !value.is_empty());

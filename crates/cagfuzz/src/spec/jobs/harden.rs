@@ -32,6 +32,8 @@ settings! {
         steps: usize = harden::DEFAULT_STEPS,
         /// See [`Hardener::batch`].
         batch: usize = harden::DEFAULT_BATCH,
+        /// See [`Network::freezing`].
+        freeze: Vec<String>,
         /// See [`Hardener::tries`].
         tries: usize = harden::DEFAULT_TRIES,
         /// See [`Hardener::learning_rate`].
@@ -63,7 +65,7 @@ impl HardenSpec {
         required("train", &train).and(required("out", &self.out))?;
         let search = self.search.over(&SearchSpec::default())?.counting_only();
         let task = Task::open(&self.task, common, host)?;
-        let original = task.subject.network()?;
+        let original = &self.trainable(&task)?;
         let current = CurrentModel::new(original);
         let mut warnings = [task.subject.warnings.clone(), current.training_warnings()?].concat();
         self.check_format(original)?;
@@ -120,6 +122,13 @@ impl HardenSpec {
         self.report(&standings, warnings, gate.threshold(), &task, &mut files, host)
     }
 
+    fn trainable(&self, task: &Task<'_>) -> Result<Network> {
+        Ok(task
+            .subject
+            .network()?
+            .freezing(self.freeze.iter().map(|name| name.trim())))
+    }
+
     fn hardener<'a>(
         &self,
         current: &'a CurrentModel<Network>,
@@ -142,7 +151,7 @@ impl HardenSpec {
         files: &Files,
         host: &mut Host<'_>,
     ) -> Result<Network> {
-        let current = CurrentModel::new(task.subject.network()?);
+        let current = CurrentModel::new(&self.trainable(task)?);
         let mut hardener = self.hardener(&current, task);
         if let Some(path) = files.checkpoint(arm) {
             hardener = hardener.checkpoint(path, json!(method.settings()?).to_string());
@@ -156,11 +165,9 @@ impl HardenSpec {
                 };
                 (runs.iter().fold(hardener, Hardener::findings), generators, "Hardening")
             }
-            Arm::Augmented => (
-                hardener.tries(1),
-                method.generators(&method.spec.unguided(), &current)?,
-                "Random augmentation",
-            ),
+            Arm::Augmented => {
+                (hardener.tries(1), method.augmenters(&current)?, "Random augmentation")
+            }
             _ => (hardener, Vec::new(), "Training the control"),
         };
         host.stage(stage);

@@ -31,10 +31,11 @@ settings! {
 
 impl RenderSpec {
     pub(super) fn run(&self, common: &Common, host: &mut Host<'_>) -> Result<Report> {
-        let (conditions, severities) = (&self.levels.conditions, in_order(&self.levels.severities));
-        check_levels(conditions, &severities)?;
         let (out, data) =
             (required("out", &self.out)?, self.data.open(&Fit::new(self.input_shape))?);
+        let (conditions, severities) =
+            (self.levels.conditions(data.shape())?, in_order(&self.levels.severities));
+        check_levels(&conditions, &severities)?;
         host.warn(data.notes());
         let mut manifest =
             claim_image_folder(out, "images.csv", &mut data.paths().into_iter().collect())?;

@@ -1,7 +1,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use cagfuzz_core::{Claim, Inputs, Model, Result, advice, write_bytes};
+use cagfuzz_core::{Claim, ImageShape, Inputs, Model, Result, advice, write_bytes};
 use cagfuzz_transforms::Conditions;
 use serde_json::json;
 
@@ -10,6 +10,7 @@ use crate::spec::companion::Companion;
 use crate::spec::data::DataSpec;
 use crate::spec::fields::settings;
 use crate::spec::host::{Common, Host};
+use crate::spec::learned;
 use crate::spec::model::ModelSpec;
 use crate::spec::report::{Report, table};
 use crate::spec::subject::{Checking, Subject};
@@ -21,10 +22,18 @@ const IMAGES_SHOWN: usize = 3;
 settings! {
     /// Which conditions, at which severities.
     pub struct LevelsSpec {
-        /// Names and sets. One of your own is not written with the spec.
-        conditions: Conditions = Conditions::everyday(),
+        /// Names and sets: by default, [`Conditions::everyday`]. One of your own is not written with the spec.
+        conditions: Option<Conditions>,
+        /// Files of [learned changes](cagfuzz_aeg::LearnedChange), which join any conditions that are named.
+        learned: Vec<PathBuf>,
         /// Each from 0 to 5.
         severities: Vec<f32> = vec![1.0, 2.0, 3.0, 4.0, 5.0],
+    }
+}
+
+impl LevelsSpec {
+    pub(super) fn conditions(&self, shape: ImageShape) -> Result<Conditions> {
+        learned::joined(self.conditions.as_ref(), &self.learned, Conditions::everyday, shape)
     }
 }
 
@@ -63,7 +72,7 @@ impl SweepSpec {
     pub(super) fn run(&self, common: &Common, host: &mut Host<'_>) -> Result<Report> {
         let ready = self.open(common, host)?;
         let (sweep, mut inputs) = (self.sweep(&ready, common)?, self.inputs(&ready));
-        let setup = self.setup(&ready, common, host);
+        let setup = self.setup(&ready, common, host)?;
         let folder =
             self.out.as_ref().map(|out| SweepFolder::open(out, &mut inputs)).transpose()?;
         let junit = claim_junit(self.junit.as_deref(), &mut inputs)?;
@@ -81,14 +90,14 @@ impl SweepSpec {
         if let Some(out) = self.out.as_ref().filter(|out| out.exists()) {
             sweep.start_in(
                 &SweepFolder::open(out, &mut inputs.clone())?,
-                self.setup(&ready, common, host),
+                self.setup(&ready, common, host)?,
             )?;
         }
         Ok(inputs)
     }
 
     fn open(&self, common: &Common, host: &mut Host<'_>) -> Result<Ready> {
-        crate::sweep::check_levels(&self.levels.conditions, &self.levels.severities)?;
+        crate::sweep::check_levels(&Conditions::everyday(), &self.levels.severities)?;
         if self.junit.is_some() && self.require.is_empty() {
             return Err(
                 advice!("{} has a test case for each {}, so give one", junit, require).error()
@@ -122,7 +131,7 @@ impl SweepSpec {
         let sweep = Sweep::new(
             subject.model.as_ref(),
             subject.data.as_ref(),
-            self.levels.conditions.clone(),
+            self.levels.conditions(subject.data.shape())?,
         )
         .named(name(&self.model), self.data.path.display().to_string())
         .severities(&self.levels.severities)
@@ -143,17 +152,19 @@ impl SweepSpec {
 
     fn inputs(&self, ready: &Ready) -> Inputs {
         let mut inputs = ready.subject.inputs.clone();
-        inputs.extend(self.against.iter().map(|own| &own.0.file));
+        inputs.extend(self.against.iter().map(|own| &own.0.file).chain(&self.levels.learned));
         inputs
     }
 
-    fn setup(&self, ready: &Ready, common: &Common, host: &Host<'_>) -> Setup {
+    fn setup(&self, ready: &Ready, common: &Common, host: &Host<'_>) -> Result<Setup> {
         let mut setup = Setup::new()
             .command(&host.command)
             .reading(&self.inputs(ready))
             .preprocessing(ready.subject.preprocessing());
         (setup.spec, setup.warnings) = (common.spec.clone(), ready.subject.warnings.clone());
-        setup
+        Ok(learned::setting(&self.levels.learned)?
+            .into_iter()
+            .fold(setup, |setup, (name, value)| setup.setting(name, value)))
     }
 }
 

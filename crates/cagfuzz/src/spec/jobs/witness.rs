@@ -10,7 +10,6 @@ use crate::spec::host::{Common, Host};
 use crate::spec::report::Report;
 use crate::spec::subject::{Checking, Subject};
 use crate::spec::witness::WitnessSpec;
-use crate::witness::PHOTOGRAPH_SIDE;
 use crate::{Share, Witness};
 
 const DOUBTS_SHOWN: usize = 5;
@@ -92,7 +91,7 @@ impl AskWitnessSpec {
             advice!("give {} to make a witness from, or a model as {}", train, witness).error()
         })?;
         let mut train = self.data.open_other(path, &Fit::default())?;
-        if train.shape().height().min(train.shape().width()) >= PHOTOGRAPH_SIDE {
+        if train.shape().is_photograph() {
             train = self.data.open_other(path, &Fit::new(Some(ImageShape::new(3, 224, 224)?)))?;
         }
         let data = self.data.open(&Fit::default().like(train.as_ref()))?;
