@@ -73,12 +73,13 @@ fn conditions(folder: &Path, work: &Path) -> Result<()> {
     let original = Loader::new()
         .normalization(Normalization::imagenet())
         .open(folder.join("models/cifar-resnet20.pt2"))?;
-    let (current, search) =
-        (CurrentModel::new(&original), ConditionSearch::new(TRAINED_AGAINST.parse()?, 2.0)?);
+    let (current, search) = (
+        CurrentModel::new(&original),
+        ConditionSearch::new(TRAINED_AGAINST.parse()?, 2.0)?.at_any_severity(),
+    );
     let hardener = || Hardener::new(&current, train.as_ref(), test.as_ref()).steps(STEPS);
     let hardened = hardener().generator(search.clone()).run(&mut |_| {})?;
-    let augmented =
-        hardener().generator(search.blind().at_any_severity()).tries(1).run(&mut |_| {})?;
+    let augmented = hardener().generator(search.blind()).tries(1).run(&mut |_| {})?;
     let sweep = Sweep::new(&hardened, test.as_ref(), JUDGED_BY.parse()?).severities(&[3.0]);
     let summary = sweep
         .against("augmented", &augmented)

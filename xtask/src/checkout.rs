@@ -26,7 +26,13 @@ impl Checkout {
     /// A cargo command that uses the libtorch which set-up chose, and no other.
     pub(crate) fn cargo(&self, subcommand: &str) -> Command {
         let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
-        cargo.arg(subcommand).env("LIBTORCH", self.libtorch_link());
+        self.prepare(&mut cargo).arg(subcommand);
+        cargo
+    }
+
+    /// Gives the same environment to a program that runs cargo.
+    pub(crate) fn prepare<'c>(&self, cargo: &'c mut Command) -> &'c mut Command {
+        cargo.env("LIBTORCH", self.libtorch_link());
         for other_choice in ["LIBTORCH_USE_PYTORCH", "LIBTORCH_INCLUDE", "LIBTORCH_LIB"] {
             cargo.env_remove(other_choice);
         }

@@ -101,7 +101,12 @@ impl Trial<'_> {
 
     fn package(&self) -> Result<Source> {
         eprintln!("Packaging the workspace");
-        run(self.cargo("package", &self.clone).args(["--workspace", "--locked"]))?;
+        run(self.cargo("package", &self.clone).args([
+            "--workspace",
+            "--exclude",
+            "cagfuzz-python",
+            "--locked",
+        ]))?;
         let (unpacked, mut packages) = (self.folder.join("unpacked"), Vec::new());
         fs::create_dir(&unpacked)?;
         for entry in fs::read_dir(self.target().join("package"))? {

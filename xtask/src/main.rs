@@ -8,6 +8,7 @@ mod installers;
 mod libtorch;
 mod onnxruntime;
 mod peers;
+mod python;
 mod semver;
 mod setup;
 mod slurm;
@@ -24,12 +25,13 @@ Usage: cargo xtask COMMAND
   setup [--cuda] find or install libtorch and ONNX Runtime, and fetch the gate's weights
   install [ARGS] set up, then install the command with `cargo install ARGS`
   demo [ARGS]    set up, then run `cagfuzz demo ARGS`
-  test [ARGS]    set up, then run `cargo test --workspace ARGS` with the hub offline
+  test [ARGS]    set up, then run `cargo test --workspace ARGS` with the hub offline, and the Python tests
+  python [ARGS]  build the wheel, and run `pytest ARGS` on it with $PYTHON or python3
   check-install  package the last commit, and use it from outside the checkout, as packages and by git
   semver COMMIT  check that nothing public in that commit has been changed or removed
   peers          time the coverage kernels beside dnn-tip, numpy and PyTorch, with $PYTHON or python3
   slurm          start a Slurm of one node on loopback, run the cluster test on it, and stop it
-  assets [DIR]   make the demo's sample and networks again from the Fashion-MNIST files in DIR
+  assets [DIR]   make the demo's sample and model again from the Fashion-MNIST files in DIR
                  (by default, where Debian's dataset-fashion-mnist puts them)";
 
 fn main() -> ExitCode {
@@ -51,8 +53,10 @@ fn main() -> ExitCode {
         ("test", rest) => set_up().and_then(|()| {
             checkout::run(
                 checkout.cargo("test").arg("--workspace").args(rest).env("HF_HUB_OFFLINE", "1"),
-            )
+            )?;
+            python::test(&checkout, &[])
         }),
+        ("python", rest) => set_up().and_then(|()| python::test(&checkout, rest)),
         ("assets", folder @ ([] | [_])) => {
             set_up().and_then(|()| assets::make(&checkout, folder.first()))
         }

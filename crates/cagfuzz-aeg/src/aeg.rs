@@ -11,18 +11,14 @@ use cagfuzz_torch::backend::{
 use serde::{Deserialize, Serialize};
 use tch::{TchError, Tensor};
 
+use crate::genome::{self, Genomes, LATENT_CHANNELS};
 use crate::layers::{generator_parameters, half};
-use crate::networks::{LATENT_CHANNELS, LATENT_STRIDE, Translator, generator_layers};
+use crate::networks::{Translator, generator_layers};
 
 const KIND: &str = "aeg";
 /// Format 1 has no whitening.
 const FORMAT: u32 = 2;
 const WHITENING: &str = "whitening";
-/// A genome has at most this many positions a side, or the second number [in detail](Aeg::in_detail). For larger images it is stretched.
-const GRID_SIDES: [usize; 2] = [16, 64];
-/// With whitening, a random offset of RMS 1 changes pixels by an RMS of the first number, over the
-/// image's values to the power of the second. A larger image gives way to a fainter change.
-const REACH: (f32, f32) = (1.34, 0.31);
 /// A pixel is fully open to change if the values within 2 pixels of it span this much.
 const BUSY: f64 = 0.2;
 
@@ -41,8 +37,7 @@ pub struct Aeg {
     weights: Arc<SharedTensors>,
     whitening: Option<Arc<SharedTensors>>,
     device: Device,
-    limit: f32,
-    grid_side: usize,
+    genomes: Genomes,
     last_batch: Arc<Mutex<Option<Arc<Batch>>>>,
 }
 
@@ -55,9 +50,9 @@ struct Batch {
 
 impl Aeg {
     /// The default bound on the RMS of a latent offset.
-    pub const DEFAULT_LIMIT: f32 = 0.15;
+    pub const DEFAULT_LIMIT: f32 = genome::DEFAULT_LIMIT;
     /// The bound that suits a search by surrogates, whose steps are less direct.
-    pub const SURROGATE_LIMIT: f32 = 0.3;
+    pub const SURROGATE_LIMIT: f32 = genome::SURROGATE_LIMIT;
 
     pub(crate) fn new(
         channels: usize,
@@ -70,15 +65,14 @@ impl Aeg {
             weights: Arc::new(SharedTensors::new(weights)),
             whitening: whitening.map(|own| Arc::new(SharedTensors::new(vec![own]))),
             device,
-            limit: Self::DEFAULT_LIMIT,
-            grid_side: GRID_SIDES[0],
+            genomes: Genomes::default(),
             last_batch: Arc::default(),
         }
     }
 
     /// The one that comes with CAGFuzz, trained on photographs and CIFAR-10. It serves any images.
     pub fn general(device: Device) -> Result<Self> {
-        Self::parse("the general AEG", include_bytes!("../assets/general.safetensors"), device)
+        Self::parse("the general AEG", crate::GENERAL, device)
     }
 
     /// Reads a file that [`save`](Self::save) wrote.
@@ -121,12 +115,7 @@ impl Aeg {
 
     /// Sets the bound on the RMS of a latent offset: above 0 and at most 1.
     pub fn with_limit(self, limit: f32) -> Result<Self> {
-        if !(limit > 0.0 && limit <= 1.0) {
-            return Err(Error::invalid(format!(
-                "the AEG's limit must be above 0 and at most 1, not {limit}"
-            )));
-        }
-        Ok(Self { limit, ..self })
+        Ok(Self { genomes: self.genomes.with_limit(limit)?, ..self })
     }
 
     /// With an offset for every 4 by 4 pixels of images up to 256 a side. Findings then transfer far better, and their recipes are larger.
@@ -134,7 +123,7 @@ impl Aeg {
     /// Without whitening, as in files of format 1, detail gains nothing, and this has no effect.
     #[must_use]
     pub fn in_detail(self) -> Self {
-        Self { grid_side: GRID_SIDES[usize::from(self.whitening.is_some())], ..self }
+        Self { genomes: Genomes { in_detail: self.whitening.is_some(), ..self.genomes }, ..self }
     }
 
     /// Checks that it can serve images of `shape`.
@@ -144,16 +133,14 @@ impl Aeg {
 
     /// A genome's height, width and channels.
     fn grid(&self, shape: ImageShape) -> [i64; 3] {
-        let side = |pixels: usize| pixels.div_ceil(LATENT_STRIDE).min(self.grid_side) as i64;
-        [side(shape.height()), side(shape.width()), LATENT_CHANNELS]
+        self.genomes.grid(shape).map(|side| side as i64)
     }
 
     /// The latent offsets that genomes stand for.
     fn offsets(&self, genomes: &Tensor, shape: ImageShape) -> Result<Tensor, TchError> {
-        let offsets = genomes.f_mul_scalar(f64::from(self.limit))?;
+        let offsets = genomes.f_mul_scalar(f64::from(self.genomes.limit))?;
         let Some(whitening) = &self.whitening else { return Ok(offsets) };
-        let reach = REACH.0 / (shape.values() as f32).powf(REACH.1);
-        let mixing = whitening.handles().remove(0).f_mul_scalar(f64::from(reach))?;
+        let mixing = whitening.handles().remove(0).f_mul_scalar(f64::from(genome::reach(shape)))?;
         offsets.f_permute([0, 2, 3, 1])?.f_matmul(&mixing)?.f_permute([0, 3, 1, 2])
     }
 
@@ -277,29 +264,15 @@ impl Parametric for Aeg {
     }
 
     fn genes(&self, shape: ImageShape) -> usize {
-        self.grid(shape).iter().product::<i64>() as usize
+        self.genomes.grid(shape).iter().product()
     }
 
     fn sample(&self, shape: ImageShape, rng: &mut Rng) -> Vec<f32> {
-        let [height, width, channels] = self.grid(shape).map(|side| side as usize);
-        // Neighbouring positions share an offset, in blocks of a random size: fine noise mostly cancels out.
-        let block = 1 + rng.below(height.max(width).div_ceil(2));
-        let across = width.div_ceil(block);
-        let offsets: Vec<f32> =
-            (0..height.div_ceil(block) * across * channels).map(|_| rng.normal()).collect();
-        let positions =
-            (0..height).flat_map(|y| (0..width).map(move |x| y / block * across + x / block));
-        let mut genome: Vec<f32> =
-            positions.flat_map(|place| &offsets[place * channels..][..channels]).copied().collect();
-        self.project(&mut genome);
-        genome
+        self.genomes.sample(shape, rng)
     }
 
     fn project(&self, genome: &mut [f32]) {
-        let excess = rms(genome).max(1.0);
-        for gene in genome {
-            *gene /= excess;
-        }
+        genome::project(genome);
     }
 
     fn render(&self, seeds: &ImageBatch, genomes: &Matrix) -> Result<ImageBatch> {
@@ -337,11 +310,11 @@ impl Parametric for Aeg {
     }
 
     fn describe(&self, _shape: ImageShape, genome: &[f32]) -> String {
-        format!("latent offset of RMS {:.3}", rms(genome) * self.limit)
+        self.genomes.describe(genome)
     }
 
     fn parameters(&self, _shape: ImageShape, genome: &[f32]) -> Parameters {
-        [("latent_offset_rms".into(), rms(genome) * self.limit)].into()
+        self.genomes.parameters(genome)
     }
 }
 
@@ -370,8 +343,4 @@ pub(crate) fn check_channels(trained_on: usize, shape: ImageShape) -> Result<()>
         "this AEG was trained on images of {trained_on} channel(s), but these have {}; train one on images like these",
         shape.channels()
     )))
-}
-
-fn rms(genome: &[f32]) -> f32 {
-    (genome.iter().map(|gene| gene * gene).sum::<f32>() / genome.len().max(1) as f32).sqrt()
 }

@@ -22,20 +22,44 @@
 //! [`AegTrainer`] trains one on your own data, or learns the change between two sets of images as a [`LearnedChange`].
 //! [`PairedAeg`] is the generator as it was published, kept as a baseline.
 
+#[cfg(feature = "torch")]
 mod aeg;
+#[cfg(feature = "torch")]
 mod crops;
+#[cfg(feature = "torch")]
 mod cycle;
+#[cfg(feature = "torch")]
 mod design;
+mod genome;
+#[cfg(feature = "torch")]
 mod layers;
+#[cfg(feature = "torch")]
 mod learned;
+mod lent;
+#[cfg(feature = "torch")]
 mod losses;
+#[cfg(feature = "torch")]
 mod networks;
+#[cfg(feature = "torch")]
 mod published;
+#[cfg(feature = "torch")]
 mod trainer;
+#[cfg(feature = "torch")]
 mod unet;
+#[cfg(feature = "torch")]
 mod whitening;
 
+#[cfg(feature = "torch")]
 pub use aeg::Aeg;
+#[cfg(feature = "torch")]
 pub use learned::LearnedChange;
+#[cfg(feature = "torch")]
 pub use published::PairedAeg;
+#[cfg(feature = "torch")]
 pub use trainer::{AegStep, AegTrainer};
+
+pub use genome::{DEFAULT_LIMIT, SURROGATE_LIMIT};
+pub use lent::{LentAeg, Networks, Offsets};
+
+/// The general AEG's safetensors file.
+pub static GENERAL: &[u8] = include_bytes!("../assets/general.safetensors");

@@ -6,12 +6,9 @@
 use tch::{Kind, TchError, Tensor};
 
 use crate::design::{Design, Objective};
+use crate::genome::{LATENT_CHANNELS, LATENT_STRIDE};
 use crate::layers::{Convolution, Scale, leaky_relu, prepare, trim};
 
-/// Channels at the bottleneck.
-pub(crate) const LATENT_CHANNELS: i64 = 32;
-/// Pixels along each side of one bottleneck position.
-pub(crate) const LATENT_STRIDE: usize = 4;
 const ENCODER_LAYERS: usize = 4;
 
 pub(crate) const DESIGN: Design = Design {

@@ -7,8 +7,9 @@ use cagfuzz_core::RngKey;
 use cagfuzz_torch::backend::uniform;
 use tch::{Device, Kind, TchError, Tensor};
 
+use crate::genome::LATENT_CHANNELS;
 use crate::layers::half;
-use crate::networks::{LATENT_CHANNELS, Translator};
+use crate::networks::Translator;
 
 /// The size of the offsets that probe the decoder.
 const PROBE: f64 = 0.1;

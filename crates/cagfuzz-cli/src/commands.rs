@@ -326,7 +326,7 @@ fn harden() -> Command {
             "For a .pt2 model, also write safetensors that load_state_dict accepts",
         ),
         flag("steps", "N", "Training steps"),
-        flag("batch", "N", "Images in a step, of which five in eight are mutants"),
+        flag("batch", "N", "Images in a step, of which just over half are mutants"),
         repeatable(flag(
             "freeze",
             "LAYERS",

@@ -40,6 +40,7 @@ mod oracle;
 mod parametric;
 mod rng;
 mod scheduler;
+mod scores;
 mod state;
 mod trials;
 
@@ -68,5 +69,6 @@ pub use oracle::{Aim, Oracle, Reading};
 pub use parametric::{Parameters, Parametric, Part};
 pub use rng::{Rng, RngKey};
 pub use scheduler::{Candidate, Outcome, Scheduler};
+pub use scores::Scores;
 pub use state::State;
 pub use trials::{Judgement, Trial, Trials};

@@ -44,6 +44,32 @@ pub trait Oracle: Send + Sync {
     }
 }
 
+impl<O: Oracle + ?Sized> Oracle for std::sync::Arc<O> {
+    fn name(&self) -> &str {
+        (**self).name()
+    }
+
+    fn uses_labels(&self) -> bool {
+        (**self).uses_labels()
+    }
+
+    fn judge(&self, trials: &Trials) -> Result<Vec<Judgement>> {
+        (**self).judge(trials)
+    }
+
+    fn label(&self, given: Option<usize>, outputs: &[f32]) -> usize {
+        (**self).label(given, outputs)
+    }
+
+    fn read(&self, trial: Trial, outputs: &[f32]) -> Reading {
+        (**self).read(trial, outputs)
+    }
+
+    fn slope(&self, trial: Trial, outputs: &[f32], aim: Aim<'_>) -> (f32, Vec<f32>) {
+        (**self).slope(trial, outputs, aim)
+    }
+}
+
 /// A model's answer for one image.
 #[derive(Debug, Clone, Copy, PartialEq)]
 #[non_exhaustive]

@@ -12,8 +12,6 @@ use crate::selection::spread;
 use crate::source::{Images, Stored};
 use crate::{Resize, depth};
 
-/// Bounds the encoded images that are in memory at once.
-const IMAGES_PER_FETCH: usize = 1024;
 /// How many images are searched for a value that needs all 16 bits, and how many at a time.
 const DEPTH_SAMPLE: usize = 1024;
 const DEPTH_BATCH: usize = 32;
@@ -104,7 +102,7 @@ impl Dataset for LazyDataset {
             return Ok(contents);
         }
         let mut all = Fingerprint::of(format!("{} {} {}", self.shape, self.resize, self.bits()));
-        for positions in self.positions.chunks(IMAGES_PER_FETCH) {
+        for positions in self.positions.chunks(self.images.most_at_once()) {
             let stored = self.images.fetch(positions);
             let each = stored.par_iter().map(|image| match fingerprint(image) {
                 Some(fingerprint) => fingerprint.to_string(),
@@ -124,7 +122,7 @@ impl Dataset for LazyDataset {
             return Err(Error::invalid(format!("there is no image {index} among {}", self.len())));
         }
         let mut loaded = Loaded::new(self.shape);
-        for indices in indices.chunks(IMAGES_PER_FETCH) {
+        for indices in indices.chunks(self.images.most_at_once()) {
             let positions: Vec<_> = indices.iter().map(|&index| self.positions[index]).collect();
             let stored = self.images.fetch(&positions);
             let images = stored.par_iter().map(|stored| {
@@ -156,7 +154,7 @@ pub(crate) fn own_shape(images: &dyn Images, positions: &[usize]) -> Result<Imag
         (positions.iter().find_map(|&position| size_of(position).ok()))
             .ok_or_else(|| format!("none of its images can be read; the first is {reason}"))
     })?;
-    let colour = (positions.chunks(IMAGES_PER_FETCH))
+    let colour = (positions.chunks(images.most_at_once()))
         .any(|positions| images.fetch(positions).par_iter().any(is_colour));
     ImageShape::new(if colour { 3 } else { 1 }, height, width).map_err(|cause| {
         format!("its first image is too large to keep its size ({cause}); set an input size")

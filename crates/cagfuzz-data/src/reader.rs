@@ -1,5 +1,5 @@
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use cagfuzz_core::{Dataset, Error, ImageShape, Result, advice};
 
@@ -7,7 +7,7 @@ use crate::dataset::{LazyDataset, own_shape};
 use crate::forms::Choices;
 use crate::labels::{Labels, Numbering};
 use crate::source::Source;
-use crate::{ClassOrder, Resize, depth, forms, limits, selection};
+use crate::{ClassOrder, Resize, Rows, depth, forms, limits, selection};
 
 /// How many images are decoded on opening, so that a wrong bit depth shows before any work is done.
 const PROBED_IMAGES: usize = 8;
@@ -120,7 +120,32 @@ impl Reader {
     /// But for a few, image files are decoded only by [`Dataset::load`], which reports damaged ones
     /// as skipped. A data set with no images is an error.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Box<dyn Dataset>> {
-        let path = path.as_ref();
+        self.deliver(path.as_ref(), || forms::open(path.as_ref(), &self.choices))
+    }
+
+    /// Delivers images that your program holds, as [`open`](Self::open) would those of a file called `name`.
+    pub fn open_rows(
+        &self,
+        name: impl AsRef<Path>,
+        rows: Arc<dyn Rows>,
+    ) -> Result<Box<dyn Dataset>> {
+        self.deliver(name.as_ref(), || crate::rows::source(name.as_ref(), rows))
+    }
+
+    /// Delivers the images that a manifest's `text` lists, as if that were in a file called `name`.
+    pub fn open_manifest(&self, name: impl AsRef<Path>, text: &str) -> Result<Box<dyn Dataset>> {
+        let name = name.as_ref();
+        self.deliver(name, || {
+            forms::manifest::read(text, name, &self.choices)
+                .map_err(|cause| Error::file(name, cause))
+        })
+    }
+
+    fn deliver(
+        &self,
+        path: &Path,
+        source: impl FnOnce() -> Result<Source>,
+    ) -> Result<Box<dyn Dataset>> {
         let refuse = |cause: String| Error::file(path, cause);
         let limit = self.limit.unwrap_or(usize::MAX);
         if limit == 0 {
@@ -130,7 +155,7 @@ impl Reader {
         if let Some(bits) = bit_depth.filter(|bits| !depth::DEPTHS.contains(bits)) {
             return Err(advice!("{} is not from 8 to 16", bit_depth = bits).error());
         }
-        let Source { mut images, labels, paths, notes } = forms::open(path, &self.choices)?;
+        let Source { mut images, labels, paths, notes } = source()?;
         let count = images.count();
         if count == 0 {
             return Err(Error::file(path, "holds no images"));

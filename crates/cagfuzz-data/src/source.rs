@@ -21,6 +21,11 @@ pub(crate) struct Source {
 pub(crate) trait Images: Send + Sync {
     fn count(&self) -> usize;
 
+    /// Bounds the images that are in memory at once.
+    fn most_at_once(&self) -> usize {
+        1024
+    }
+
     /// Gets ready to fetch the images at these ascending positions.
     fn keep(&mut self, _positions: &[usize]) -> Result<()> {
         Ok(())
@@ -38,6 +43,8 @@ pub(crate) trait Images: Send + Sync {
 pub(crate) enum Stored<'a> {
     File(&'a Path),
     Pixels(ImageShape, &'a [u8]),
+    /// Pixels of any size, with their channels, height and width.
+    Lent([usize; 3], Arc<[u8]>),
     /// An image file inside another file, or why it could not be taken out.
     Encoded {
         name: String,
@@ -49,7 +56,7 @@ impl Stored<'_> {
     pub(crate) fn name(&self) -> String {
         match self {
             Self::File(path) => path.display().to_string(),
-            Self::Pixels(..) => "an array".into(),
+            Self::Pixels(..) | Self::Lent(..) => "an array".into(),
             Self::Encoded { name, .. } => name.clone(),
         }
     }

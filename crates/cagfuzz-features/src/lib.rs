@@ -38,5 +38,5 @@ pub use gate::Gate;
 #[cfg(feature = "runtime")]
 pub use {
     cagfuzz_runtime::{Architecture, Backbone, Runtime},
-    resnet::resnet18,
+    resnet::{input_for as resnet18_input, resnet18, weights as resnet18_weights},
 };

@@ -23,7 +23,8 @@ pub fn resnet18(
     )
 }
 
-pub(crate) fn weights(on_progress: &mut dyn FnMut(u64, Option<u64>)) -> Result<PathBuf> {
+/// The file of its weights, which is downloaded once.
+pub fn weights(on_progress: &mut dyn FnMut(u64, Option<u64>)) -> Result<PathBuf> {
     let (repository, file) = GATE_WEIGHTS;
     Hub::from_env()?.fetch(repository, file, on_progress).map_err(|error| match error {
         Error::Download(_) => Error::context("the gate needs ResNet-18's weights", error)
@@ -32,7 +33,8 @@ pub(crate) fn weights(on_progress: &mut dyn FnMut(u64, Option<u64>)) -> Result<P
     })
 }
 
-pub(crate) fn input_for(shape: ImageShape) -> ImageShape {
+/// Its input for images of `shape`: RGB at their own size, within 64 to 224 a side.
+pub fn input_for(shape: ImageShape) -> ImageShape {
     let [height, width] = [shape.height(), shape.width()].map(|side| side.clamp(64, 224));
     ImageShape::new(3, height, width).expect("sides are within bounds")
 }

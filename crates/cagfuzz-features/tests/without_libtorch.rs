@@ -1,4 +1,4 @@
-//! The default gate with no libtorch. `.ci/run` also runs this where none can be linked.
+//! The default gate with no libtorch.
 
 use approx::assert_abs_diff_eq;
 use cagfuzz_core::{ImageBatch, ImageShape, Result};

@@ -66,11 +66,10 @@ impl Clock {
     pub(crate) fn read(&self) -> TimeSpent {
         let (now, in_networks) = (Instant::now(), network_seconds());
         let (then, before) = self.since.replace((now, in_networks));
-        TimeSpent {
-            total: (now - then).as_secs_f64(),
-            in_networks: in_networks - before,
-            ..self.spent.take()
-        }
+        let spent = self.spent.take();
+        let in_networks =
+            if cfg!(feature = "torch") { in_networks - before } else { spent.model + spent.gate };
+        TimeSpent { total: (now - then).as_secs_f64(), in_networks, ..spent }
     }
 }
 

@@ -13,7 +13,7 @@ pub(crate) fn suite(cases: &[String], failures: usize) -> String {
 }
 
 /// Whether it is a file of ours.
-#[cfg(all(feature = "store", feature = "torch"))]
+#[cfg(all(feature = "store", feature = "runtime"))]
 pub(crate) fn is_junit(path: &std::path::Path) -> bool {
     cagfuzz_data::read_text(path)
         .is_ok_and(|text| text.contains(SUITE) && text.matches("<testsuite ").count() == 1)

@@ -57,13 +57,15 @@ mod comparison;
 mod criteria;
 #[cfg(feature = "demo")]
 pub mod demo;
+#[cfg(all(feature = "store", feature = "runtime"))]
+mod device;
 mod engine;
 mod event;
 mod finding_metrics;
 mod guides;
 pub mod harden;
 mod junit;
-#[cfg(feature = "torch")]
+#[cfg(feature = "runtime")]
 mod model_config;
 mod oracles;
 #[cfg(feature = "store")]
@@ -79,7 +81,7 @@ mod sampling;
 mod search;
 mod shard;
 mod sheet;
-#[cfg(all(feature = "store", feature = "torch"))]
+#[cfg(all(feature = "store", feature = "runtime"))]
 pub mod spec;
 mod statistics;
 #[cfg(feature = "store")]
@@ -90,7 +92,7 @@ pub mod sweep;
 mod witness;
 
 pub use accuracy::{Accuracy, accuracy};
-#[cfg(feature = "torch")]
+#[cfg(feature = "runtime")]
 pub use cagfuzz_aeg as aeg;
 pub use cagfuzz_core::*;
 pub use cagfuzz_corpus::{Ancestor, LeastVisited, LowMargin, Recency, Seed, Uniform};
@@ -112,7 +114,7 @@ pub use criteria::{Criteria, profile};
 pub use event::{Event, OnEvent, Progress};
 pub use finding_metrics::finding_metrics;
 pub use guides::MarginGuide;
-#[cfg(feature = "torch")]
+#[cfg(feature = "runtime")]
 pub use model_config::{HubModel, ModelConfig};
 pub use oracles::{DisagreementOracle, LabelOracle, PredictionOracle};
 #[cfg(feature = "store")]
@@ -129,7 +131,7 @@ pub use sampling::{Pick, Subset, sample_images};
 pub use search::{ConditionSearch, EvolutionSearch, GradientSearch, RandomSearch, SurrogateSearch};
 pub use shard::Shard;
 pub use sheet::ContactSheet;
-#[cfg(all(feature = "store", feature = "torch"))]
+#[cfg(all(feature = "store", feature = "runtime"))]
 pub use spec::Spec;
 pub use statistics::{Estimate, Share};
 pub use survey::Survey;

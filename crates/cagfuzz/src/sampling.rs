@@ -67,7 +67,7 @@ impl<'a> Subset<'a> {
         Self { data, indices }
     }
 
-    #[cfg(all(feature = "store", feature = "torch"))]
+    #[cfg(all(feature = "store", feature = "runtime"))]
     pub(crate) fn into_indices(self) -> Vec<usize> {
         self.indices
     }

@@ -35,8 +35,8 @@ fn a_learned_change_is_a_condition_in_sweep_render_and_fuzz() {
     assert!(!findings.is_empty() && findings.iter().all(|row| row["cause"] == "field"));
 
     sandbox.json(&format!("{train} --steps 2"));
-    sandbox.refuses(&fuzz, "learned changes");
-    sandbox.refuses(&format!("{sweep} --out alone"), "learned changes");
+    sandbox.refuses(&fuzz, "own conditions");
+    sandbox.refuses(&format!("{sweep} --out alone"), "own conditions");
     sandbox.refuses(
         &format!("fuzz {SAMPLE} {QUICK_GATE} --aeg field.safetensors --out other"),
         "--learned",

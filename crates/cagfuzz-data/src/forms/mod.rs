@@ -6,7 +6,7 @@ mod columns;
 mod folder;
 mod headings;
 mod idx;
-mod manifest;
+pub(crate) mod manifest;
 pub(crate) mod npz;
 #[cfg(feature = "parquet")]
 mod parquet;

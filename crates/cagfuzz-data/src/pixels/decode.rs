@@ -53,6 +53,9 @@ pub(crate) fn decode<'a>(stored: &Stored<'a>, bits: u8) -> Result<Decoded<'a>, S
             let (channels, height, width) = (shape.channels(), shape.height(), shape.width());
             Ok((Picture { channels, height, width, bytes: (*bytes).into() }, None))
         }
+        &Stored::Lent([channels, height, width], ref bytes) => {
+            Ok((Picture { channels, height, width, bytes: bytes.to_vec().into() }, None))
+        }
     };
     decoded.map_err(|cause| format!("{}: {cause}", stored.name()))
 }
@@ -63,6 +66,7 @@ pub(crate) fn fingerprint(stored: &Stored<'_>) -> Option<Fingerprint> {
         Stored::File(path) => check_file(path).ok().and_then(|()| Fingerprint::of_file(path).ok()),
         Stored::Encoded { bytes, .. } => bytes.as_ref().ok().map(Fingerprint::of),
         Stored::Pixels(shape, bytes) => Some(Fingerprint::of(bytes).and(shape.to_string())),
+        Stored::Lent(sides, bytes) => Some(Fingerprint::of(bytes).and(format!("{sides:?}"))),
     }
 }
 
@@ -81,6 +85,7 @@ pub(crate) fn is_colour(stored: &Stored<'_>) -> bool {
             bytes.as_ref().is_ok_and(|bytes| header_says_colour(Cursor::new(bytes)))
         }
         Stored::Pixels(shape, _) => shape.channels() == 3,
+        Stored::Lent([channels, ..], _) => *channels == 3,
     }
 }
 

@@ -58,7 +58,12 @@ impl Conditions {
     }
 
     /// With one of your own, whose name no other may have.
-    pub fn with(mut self, condition: impl Condition + 'static) -> Result<Self> {
+    pub fn with(self, condition: impl Condition + 'static) -> Result<Self> {
+        self.with_shared(Arc::new(condition))
+    }
+
+    /// The same, for one that is shared.
+    pub fn with_shared(mut self, condition: Arc<dyn Condition>) -> Result<Self> {
         let name = condition.name();
         let is_taken = name.parse::<Self>().is_ok() || Transform::named(name).is_some();
         if is_taken || ["", "clean"].contains(&name) || self.names().any(|other| other == name) {
@@ -66,7 +71,7 @@ impl Conditions {
                 "`{name}` is taken; give the condition another name"
             )));
         }
-        self.0.push(Arc::new(condition));
+        self.0.push(condition);
         Ok(self)
     }
 
@@ -103,9 +108,7 @@ impl Conditions {
         part: std::ops::Range<usize>,
     ) -> Result<ImageBatch> {
         let (shape, each) = (images.shape(), self.0.len() * severities.len());
-        if let Some(severity) = severities.iter().find(|own| !(0.0..=MAX_SEVERITY).contains(*own)) {
-            return Err(Error::invalid(format!("a severity is from 0 to 5, not {severity}")));
-        } else if part.end > images.len() * each {
+        if part.end > images.len() * each {
             return Err(Error::invalid(format!("there is no changed image {}", part.end - 1)));
         }
         let mut bytes = vec![0; part.len() * shape.values()];
@@ -113,13 +116,31 @@ impl Conditions {
             let (condition, severity) =
                 (&self.0[at % each / severities.len()], severities[at % severities.len()]);
             changed.copy_from_slice(images.image(at / each));
-            if severity == 0.0 {
-                return Ok(());
-            }
-            let key = key.purpose(condition.name()).purpose(&Fingerprint::of(&changed).to_string());
-            condition.apply(shape, changed, severity, key)
+            Self::apply(condition.as_ref(), shape, changed, severity, key)
         })?;
         ImageBatch::new(shape, bytes)
+    }
+
+    /// Changes one image in place, as [`render`](Self::render) would, on the calling thread.
+    pub fn apply(
+        condition: &dyn Condition,
+        shape: ImageShape,
+        image: &mut [u8],
+        severity: f32,
+        key: RngKey,
+    ) -> Result<()> {
+        if !(0.0..=MAX_SEVERITY).contains(&severity) {
+            return Err(Error::invalid(format!("a severity is from 0 to 5, not {severity}")));
+        } else if image.len() != shape.values() {
+            return Err(Error::invalid(format!(
+                "a {shape} image does not have {} values",
+                image.len()
+            )));
+        } else if severity == 0.0 {
+            return Ok(());
+        }
+        let key = key.purpose(condition.name()).purpose(&Fingerprint::of(&image).to_string());
+        condition.apply(shape, image, severity, key)
     }
 
     /// In the order in which they would befall one photograph: moves first, and JPEG last. Your own come before all.

@@ -26,16 +26,16 @@ pub use trainable::{Trainable, Training};
 
 /// The most steps whose mutants are sought together, against one state of the weights.
 const ROUND_STEPS: usize = 4;
-/// The mutants' eighths of a batch, and the same in plain augmentation, whose mutants are milder.
-const MUTANT_EIGHTHS: [usize; 2] = [5, 6];
+/// The mutants' sixteenths of a batch, and the same in plain augmentation, whose mutants are milder.
+const MUTANT_SIXTEENTHS: [usize; 2] = [9, 12];
 const MAX_BATCH: usize = 1 << 16;
 const MAX_EXAMPLE_BYTES: usize = 1 << 32;
 
-/// Alternates search and training: five eighths of each batch are the hardest mutants that a short search
+/// Alternates search and training: just over half of each batch are the hardest mutants that a short search
 /// finds against the weights as they stand, and the rest is clean.
 ///
-/// A mutant is taught the answer that the model gives its seed, doubts included. Its label would often be more than
-/// the mutant shows, and cost clean accuracy.
+/// Where the model gets a seed right, its mutant is taught that answer, doubts included. A certain label would often be
+/// more than the mutant shows, and cost clean accuracy.
 ///
 /// With no generator and no findings it trains on clean images alone, which is the control. With
 /// [`RandomSearch`](crate::RandomSearch) and one [try](Self::tries), it is plain random augmentation:
@@ -166,7 +166,7 @@ impl<'a, M: Trainable> Hardener<'a, M> {
             self.generators.iter().map(|generator| generator.save()).collect::<Result<Vec<_>>>()?;
 
         let (mutated, key) = (
-            (self.batch * MUTANT_EIGHTHS[usize::from(self.tries == 1)] / 8).max(1),
+            (self.batch * MUTANT_SIXTEENTHS[usize::from(self.tries == 1)] / 16).max(1),
             RngKey::new(self.random_seed).purpose("harden"),
         );
         let round_steps = (self.train.shape().batch_len() / mutated).clamp(1, ROUND_STEPS);
@@ -260,20 +260,19 @@ impl<'a, M: Trainable> Hardener<'a, M> {
             let own = rows_of(source);
             if !own.is_empty() {
                 let seeds = seeds.select(&own);
-                let mut aims =
+                let (labels, mut margins) =
                     (Vec::from_iter(own.iter().map(|&row| labels[row])), vec![0.0; own.len()]);
                 let logits =
                     (self.tries > 1).then(|| run_model(self.model, &seeds, false)).transpose()?;
-                let answers = logits.iter().flat_map(|own| own.logits().iter()).enumerate();
-                for (at, logits) in answers.filter(|(_, logits)| answer(logits) != NO_ANSWER) {
-                    (aims.0[at], aims.1[at]) = (answer(logits), margin(logits, answer(logits)));
-                    rows[own[at]].answer = Some(softmax(logits));
+                for (at, logits) in logits.iter().flat_map(|own| own.logits().iter()).enumerate() {
+                    margins[at] = margin(logits, labels[at]);
+                    rows[own[at]].answer = (answer(logits) == labels[at]).then(|| softmax(logits));
                 }
                 let hardest = mining::hardest(
                     generator.as_mut(),
                     self.model,
                     &seeds,
-                    (&aims.0, aims.1),
+                    (&labels, margins),
                     self.tries,
                     key.index(source),
                 )?;

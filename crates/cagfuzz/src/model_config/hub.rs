@@ -3,8 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use cagfuzz_core::{Error, Result};
+use cagfuzz_features::Architecture;
 use cagfuzz_hub::{Hub, Repository};
-use cagfuzz_torch::{Architecture, Loader};
+#[cfg(feature = "torch")]
+use cagfuzz_torch::Loader;
 
 use super::{CONFIG, ModelConfig, PREPROCESSOR, architecture, read};
 
@@ -17,10 +19,13 @@ type OnProgress<'a> = dyn FnMut(u64, Option<u64>) + 'a;
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct HubModel {
-    /// Its cached file, to [open](Loader::open) with `loader`.
+    /// Its cached file, to open with `loader`.
     pub weights: PathBuf,
     /// A loader set to its architecture, input shape and normalisation.
+    #[cfg(feature = "torch")]
     pub loader: Loader,
+    /// Its architecture, unless it is an ONNX file.
+    pub architecture: Option<Architecture>,
     /// What its config files say, if it has any.
     pub config: Option<ModelConfig>,
 }
@@ -84,7 +89,13 @@ impl HubModel {
                 config = ModelConfig::in_folder(folder_of(path))?.or(config);
             }
         }
-        Ok(Self { weights, loader: Loader::new(), config })
+        Ok(Self {
+            weights,
+            #[cfg(feature = "torch")]
+            loader: Loader::new(),
+            architecture: None,
+            config,
+        })
     }
 
     fn built_in(repository: &mut Repository, on_progress: &mut OnProgress<'_>) -> Result<Self> {
@@ -95,12 +106,20 @@ impl HubModel {
             repository.fetch(PREPROCESSOR, &mut |_, _| {})?;
         }
         let config = ModelConfig::in_folder(folder_of(&path))?.unwrap_or_default();
+        #[cfg(feature = "torch")]
         let loader = config
             .input_shape
             .into_iter()
             .fold(Loader::new().architecture(architecture), Loader::input_shape);
+        #[cfg(feature = "torch")]
         let loader = config.normalization.clone().into_iter().fold(loader, Loader::normalization);
-        Ok(Self { weights: repository.fetch(WEIGHTS, on_progress)?, loader, config: Some(config) })
+        Ok(Self {
+            weights: repository.fetch(WEIGHTS, on_progress)?,
+            #[cfg(feature = "torch")]
+            loader,
+            architecture: Some(architecture),
+            config: Some(config),
+        })
     }
 }
 

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use cagfuzz_core::{Error, ImageShape, Normalization, Result};
 use cagfuzz_data::{Resize, are_imagenet_classes, imagenet_classes, read_text};
-use cagfuzz_torch::Architecture;
+use cagfuzz_features::Architecture;
 use serde_json::Value;
 
 pub use hub::HubModel;

@@ -2,7 +2,7 @@
 
 use cagfuzz_core::{Error, ImageShape, Normalization, Result};
 use cagfuzz_data::{Filter, Resize, imagenet_classes};
-use cagfuzz_torch::Architecture;
+use cagfuzz_features::Architecture;
 use serde::Deserialize;
 use serde_json::Value;
 

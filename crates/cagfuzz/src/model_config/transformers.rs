@@ -2,7 +2,7 @@
 
 use cagfuzz_core::{Error, ImageShape, Normalization, Result};
 use cagfuzz_data::{Filter, Resize};
-use cagfuzz_torch::Architecture;
+use cagfuzz_features::Architecture;
 use serde_json::{Value, json};
 
 use super::{ModelConfig, unsupported};

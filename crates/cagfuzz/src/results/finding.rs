@@ -81,7 +81,7 @@ impl Finding {
     }
 
     /// Its pixels before any shrinking.
-    pub(crate) fn as_found(&self) -> &[u8] {
+    pub fn as_found(&self) -> &[u8] {
         self.unshrunk.as_ref().map_or(&self.mutant, |first| &first.mutant)
     }
 

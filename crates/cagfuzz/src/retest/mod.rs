@@ -65,7 +65,7 @@ pub fn replay(results: &Results, model: &dyn Model) -> Result<Replay> {
         "label" => replay_with(results, model, &LabelOracle::default()),
         "prediction" | "disagreement" => replay_with(results, model, &PredictionOracle::default()),
         other => Err(Error::Unsupported(format!(
-            "the run's oracle, `{other}`, is not built in; give it to `replay_with`"
+            "the run's oracle, `{other}`, is not built in, so the replay must be given it too"
         ))),
     }
 }

@@ -62,7 +62,7 @@ impl ConditionSearch {
         Self { learns: false, ..self }
     }
 
-    /// Draws each severity evenly up to the greatest, as augmentation does. A search otherwise takes the greatest.
+    /// Draws each severity evenly up to the greatest, as suits a training. A search otherwise takes the greatest.
     #[must_use]
     pub fn at_any_severity(self) -> Self {
         Self { any_severity: true, ..self }

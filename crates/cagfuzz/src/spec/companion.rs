@@ -3,13 +3,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use cagfuzz_core::{Dataset, Error, Model, Normalization, Result, advice};
-use cagfuzz_torch::{Device, Network};
 use serde_json::Value;
 
 use super::fields::{Parse, read_all, write_all};
 use super::host::Host;
-use super::model::{ModelSpec, with_scores_read};
+use super::model::{ModelSpec, Opened};
 use super::subject::Checking;
+use crate::device::Device;
 
 /// A second model, for the same images and classes. A spec gives its file, or a table of its settings.
 #[derive(Debug, Clone)]
@@ -49,10 +49,7 @@ impl Companion {
         device: Device,
         host: &mut Host<'_>,
     ) -> Result<Arc<dyn Model>> {
-        let model = match self.0.own()? {
-            Some(model) => model,
-            None => Arc::new(self.load(first, data, device, host)?),
-        };
+        let model = self.load(first, data, device, host)?.model;
         if model.classes() != classes {
             let cause =
                 format!("has {} classes, and the model under test {classes}", model.classes());
@@ -74,28 +71,34 @@ impl Companion {
         data: &dyn Dataset,
         device: Device,
         host: &mut Host<'_>,
-    ) -> Result<Network> {
+    ) -> Result<Opened> {
         let (spec, shape) = (&self.0, data.shape());
-        let misfit = |own: &Network| {
+        let misfit = |own: &Opened| {
             Error::file(
                 &spec.file,
-                format!("takes {} images, and the model under test {shape}", own.input_shape()),
+                format!(
+                    "takes {} images, and the model under test {shape}",
+                    own.model.input_shape()
+                ),
             )
         };
         let shaped = ModelSpec { input_shape: spec.input_shape.or(Some(shape)), ..spec.clone() };
-        let (mut network, _) = shaped.load(device, host.on_event).map_err(|cause| {
-            spec.load(device, host.on_event).map_or(cause, |(own, _)| misfit(&own))
+        let mut opened = shaped.open(device, host).map_err(|cause| {
+            let other = spec.open(device, host).ok().filter(|own| own.model.input_shape() != shape);
+            other.map_or(cause, |own| misfit(&own))
         })?;
-        if network.input_shape() != shape {
-            return Err(misfit(&network));
+        if opened.model.input_shape() != shape {
+            return Err(misfit(&opened));
         }
-        if !spec.normalizes() && first.normalizes() && network.pixels() == Normalization::default()
-        {
+        let lacks_one = spec.custom.0.is_none()
+            && !spec.normalizes()
+            && opened.model.pixels() == Normalization::default();
+        if lacks_one && first.normalizes() {
             host.warn([format!(
                 "{self} is given the normalisation of the model under test, having none of its own."
             )]);
-            network = network.with_normalization(first.normalization(network.normalization())?)?;
+            opened = opened.normalized_as(first)?;
         }
-        with_scores_read(&network, data, host.on_event)
+        opened.meeting(data, host.on_event)
     }
 }

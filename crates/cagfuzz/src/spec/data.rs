@@ -5,6 +5,7 @@ use cagfuzz_data::{ClassOrder, Reader, Resize, imagenet_classes, read_class_name
 use serde_json::{Value, json};
 
 use super::fields::{Parse, settings};
+use super::lent::Lent;
 use super::values::{required, text};
 
 settings! {
@@ -68,12 +69,20 @@ pub struct Fit {
     pub names: Vec<String>,
     /// Whether its labels are left out.
     pub unlabelled: bool,
+    pub(super) lent: Lent,
 }
 
 impl Fit {
     /// For images of `shape`, or of their own.
     pub fn new(shape: Option<ImageShape>) -> Self {
         Self { shape, ..Self::default() }
+    }
+
+    fn open(&self, reader: Reader, path: &Path) -> Result<Box<dyn Dataset>> {
+        match self.lent.data.get(path) {
+            Some(open) => open(reader),
+            None => reader.open(path),
+        }
     }
 
     /// Takes what is open from `train`. A test set that lacks a class would otherwise number the rest differently.
@@ -93,15 +102,15 @@ impl DataSpec {
 
     /// Opens it.
     pub fn open(&self, fit: &Fit) -> Result<Box<dyn Dataset>> {
-        self.limit
-            .into_iter()
-            .fold(self.reader(fit), Reader::limit)
-            .open(required("data", &self.path)?)
+        fit.open(
+            self.limit.into_iter().fold(self.reader(fit), Reader::limit),
+            required("data", &self.path)?,
+        )
     }
 
     /// Opens all of another data set in the same way.
     pub fn open_other(&self, path: &Path, fit: &Fit) -> Result<Box<dyn Dataset>> {
-        self.reader(fit).open(path)
+        fit.open(self.reader(fit), path)
     }
 
     /// How its images are resized.

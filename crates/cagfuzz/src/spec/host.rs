@@ -1,10 +1,11 @@
 use std::fmt::Display;
 use std::sync::atomic::AtomicBool;
 
+use crate::device::Device;
 use cagfuzz_core::{Advice, Setting, Skipped, as_keys};
-use cagfuzz_torch::Device;
 
 use super::fields::Settings;
+use super::lent::Lent;
 use crate::{Event, OnEvent};
 
 /// The front end that a job runs for: it hears of progress, and has its own words for settings.
@@ -14,12 +15,13 @@ pub struct Host<'a> {
     pub(super) word: fn(&[Setting]) -> String,
     pub(super) command: String,
     pub(super) stop: Option<&'a AtomicBool>,
+    pub(super) lent: Lent,
 }
 
 impl<'a> Host<'a> {
     /// One that names settings as a spec does, and is never stopped.
     pub fn new(on_event: &'a mut OnEvent<'a>) -> Self {
-        Self { on_event, word: as_keys, command: String::new(), stop: None }
+        Self { on_event, word: as_keys, command: String::new(), stop: None, lent: Lent::default() }
     }
 
     /// Sets how warnings and reports write settings, in backticks if they have values.
@@ -35,6 +37,11 @@ impl<'a> Host<'a> {
     /// Ends a campaign that has a folder after the round during which `stop` is set.
     pub fn stop_when(self, stop: &'a AtomicBool) -> Self {
         Self { stop: Some(stop), ..self }
+    }
+
+    /// Lends the job parts that are in no file.
+    pub fn lending(self, lent: Lent) -> Self {
+        Self { lent, ..self }
     }
 
     pub(super) fn stage(&mut self, name: &str) {

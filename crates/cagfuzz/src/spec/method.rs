@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
-use cagfuzz_aeg::{Aeg, PairedAeg};
+use cagfuzz_aeg::{DEFAULT_LIMIT, LentAeg, Networks, SURROGATE_LIMIT};
 use cagfuzz_core::{
-    Advice, Dataset, Error, Fingerprint, Generator, Model, Parametric, Result, Setting, advice,
+    Advice, Dataset, Error, Fingerprint, Generator, Model, Oracle, Parametric, Result, Setting,
+    advice,
 };
 use cagfuzz_coverage::{CriterionSpec, Profile};
 use cagfuzz_transforms::Conditions;
 
-use super::any_aeg::{AnyAeg, trainer};
+#[cfg(feature = "torch")]
+use super::aeg_file::AnyAeg;
 use super::gate::GateSpec;
 use super::host::Host;
 use super::learned;
@@ -26,7 +28,14 @@ use crate::{
 pub(super) struct Method {
     pub(super) spec: SearchSpec,
     pub(super) surrogates: Vec<Arc<dyn Model>>,
+    #[cfg(feature = "torch")]
     aeg: Option<AnyAeg>,
+    /// The host's, if they are to run the AEG.
+    networks: Option<Arc<dyn Networks>>,
+    /// The host's, if it has one.
+    oracle: Option<Arc<dyn Oracle>>,
+    own_conditions: Option<(&'static str, String)>,
+    own_oracle: Option<(&'static str, String)>,
     conditions: Conditions,
     /// Those that steer, and those that are watched.
     criteria: [Vec<CriterionSpec>; 2],
@@ -35,7 +44,15 @@ pub(super) struct Method {
 impl Method {
     /// This is cheap, so that a mistake is reported before anything is trained.
     pub(super) fn open(spec: SearchSpec, task: &Task<'_>, host: &mut Host<'_>) -> Result<Self> {
-        let mut spec = spec.for_images(task.data().shape());
+        let (shape, lent) = (task.data().shape(), host.lent.clone());
+        let has_gradients = !spec.surrogate.is_empty()
+            || (!spec.black_box && task.model().check_gradients().is_ok());
+        // Without libtorch, the AEG runs on what the host has for the model's gradients.
+        let mut spec = if cfg!(feature = "torch") || has_gradients {
+            spec.for_images(shape)
+        } else {
+            spec.without_default_aeg(shape)
+        };
         if let Err(cause) = task.model().check_gradients() {
             if spec.search == Some(SearchName::Gradient) && spec.surrogate.is_empty() {
                 return Err(cause.advise(advice!(
@@ -53,19 +70,37 @@ impl Method {
         if spec.uses(GeneratorName::Transforms) {
             spec.transforms().check_shape(task.data().shape())?;
         }
-        let given = spec.aeg.as_ref().filter(|_| spec.uses(GeneratorName::Aeg));
-        let aeg =
-            given.map(|path| AnyAeg::open(path, task.data(), task.common.device)).transpose()?;
+        let networks = lent
+            .aeg
+            .clone()
+            .filter(|_| spec.aeg.is_none() && spec.aeg_steps.is_none() && spec.preset.is_none());
+        #[cfg(not(feature = "torch"))]
+        if spec.uses(GeneratorName::Aeg) && networks.is_none() {
+            return Err(crate::device::needs_libtorch("an AEG other than the general one"));
+        }
+        #[cfg(feature = "torch")]
+        let aeg = spec
+            .aeg
+            .as_ref()
+            .filter(|_| spec.uses(GeneratorName::Aeg))
+            .map(|path| AnyAeg::open(path, task.data(), task.common.device));
+        let own_conditions = learned::setting(&spec.learned, shape, &lent)?;
         let conditions = learned::joined(
             spec.conditions.as_ref(),
             &spec.learned,
             Conditions::searched,
-            task.data().shape(),
+            shape,
+            &lent,
         )?
         .in_physical_order();
         let method = Self {
             surrogates: task.companions(&spec.surrogate, host)?,
-            aeg,
+            #[cfg(feature = "torch")]
+            aeg: aeg.transpose()?,
+            networks,
+            own_oracle: lent.oracle_setting(task.model())?,
+            oracle: lent.oracle,
+            own_conditions,
             conditions,
             criteria,
             spec,
@@ -78,8 +113,11 @@ impl Method {
     }
 
     fn is_paired(&self) -> bool {
-        let trains_paired = self.trains_aeg() && self.spec.preset == Some(Preset::Paper);
-        trains_paired || matches!(self.aeg, Some(AnyAeg::Paired(_)))
+        #[cfg(feature = "torch")]
+        if matches!(self.aeg, Some(AnyAeg::Paired(_))) {
+            return true;
+        }
+        self.trains_aeg() && self.spec.preset == Some(Preset::Paper)
     }
 
     pub(super) fn trains_aeg(&self) -> bool {
@@ -104,6 +142,7 @@ impl Method {
             ("criteria", criteria),
             ("surrogates", fingerprints(&self.surrogates)),
         ];
+        settings.extend(self.own_oracle.clone());
         if spec.uses(GeneratorName::Aeg) {
             let trained = || {
                 Ok(spec.aeg_steps.map_or("the default".into(), |steps| {
@@ -134,7 +173,7 @@ impl Method {
         if spec.uses(GeneratorName::Conditions) {
             let (conditions, most) = (&self.conditions, spec.max_severity());
             let is_blind = spec.search_for(GeneratorName::Conditions) == SearchName::Random;
-            settings.extend(learned::setting(&spec.learned)?);
+            settings.extend(self.own_conditions.clone());
             settings.push(("conditions", Vec::from_iter(conditions.names()).join(", ")));
             settings.push((
                 "conditions search",
@@ -169,9 +208,9 @@ impl Method {
 
     fn aeg_limit(&self) -> f32 {
         self.spec.aeg_limit.unwrap_or(if self.is_by_surrogate() {
-            Aeg::SURROGATE_LIMIT
+            SURROGATE_LIMIT
         } else {
-            Aeg::DEFAULT_LIMIT
+            DEFAULT_LIMIT
         })
     }
 
@@ -197,39 +236,30 @@ impl Method {
     }
 
     /// Takes the general AEG or trains one, if one is needed. `folder` keeps it, so that a run ends with the one that it began with.
+    #[cfg_attr(
+        not(feature = "torch"),
+        expect(unused_variables, reason = "only a lent one can be had")
+    )]
     pub(super) fn prepare_aeg(
         &mut self,
         task: &Task<'_>,
         folder: Option<&RunFolder>,
         host: &mut Host<'_>,
     ) -> Result<()> {
-        if self.lacks_aeg() {
-            let aeg = match folder {
-                Some(folder) => {
-                    let path = folder.prepared("aeg.safetensors", |path| {
-                        self.default_aeg(task, host)?.save(path)
-                    })?;
-                    AnyAeg::open(&path, task.data(), task.common.device)?
-                }
-                None => self.default_aeg(task, host)?,
-            };
-            self.aeg = Some(aeg);
+        #[cfg(feature = "torch")]
+        if self.lacks_aeg() && self.networks.is_none() {
+            let make =
+                |host: &mut Host<'_>| AnyAeg::by_default(&self.spec, self.trains_aeg(), task, host);
+            self.aeg = Some(match folder {
+                Some(folder) => AnyAeg::open(
+                    &folder.prepared("aeg.safetensors", |path| make(host)?.save(path))?,
+                    task.data(),
+                    task.common.device,
+                )?,
+                None => make(host)?,
+            });
         }
         Ok(())
-    }
-
-    fn default_aeg(&self, task: &Task<'_>, host: &mut Host<'_>) -> Result<AnyAeg> {
-        if !self.trains_aeg() {
-            return Aeg::general(task.common.device).map(AnyAeg::Latent);
-        }
-        let nowhere = || advice!("there is nowhere to cache an AEG: set HOME, or give {}", aeg);
-        let cache = dirs::cache_dir().ok_or_else(|| nowhere().error())?.join("cagfuzz/aeg");
-        AnyAeg::train(
-            &trainer(self.spec.aeg_steps, task.common).cache(cache),
-            self.spec.preset,
-            task.train(),
-            host,
-        )
     }
 
     /// A campaign against `model`, once the [AEG](Self::prepare_aeg) is there.
@@ -268,6 +298,9 @@ impl Method {
             SchedulerName::Deephunter => campaign.scheduler(LeastVisited::default()),
             SchedulerName::LowMargin => campaign.scheduler(LowMargin::default()),
         };
+        if let Some(oracle) = &self.oracle {
+            return Ok(campaign.oracle(oracle.clone()));
+        }
         Ok(match task.spec.oracle()? {
             OracleName::Label => campaign,
             OracleName::Prediction => campaign.oracle(PredictionOracle::default()),
@@ -283,39 +316,47 @@ impl Method {
         spec: &SearchSpec,
         model: &'a dyn Model,
     ) -> Result<Vec<Box<dyn Generator + 'a>>> {
-        let build = |name| match (name, &self.aeg) {
-            (GeneratorName::Aeg, Some(AnyAeg::Paired(aeg))) => {
-                Ok(Box::new(PairedAeg::clone(aeg)) as Box<dyn Generator>)
-            }
-            (GeneratorName::Aeg, Some(AnyAeg::Latent(aeg))) => {
-                let aeg = aeg.clone().with_limit(self.aeg_limit())?;
-                self.search(
-                    spec.search_for(name),
-                    if self.is_by_surrogate() { aeg.in_detail() } else { aeg },
-                    model,
-                )
-            }
-            (GeneratorName::Aeg, None) => Err(Error::invalid("the AEG has not been prepared")),
-            (GeneratorName::Transforms, _) => {
+        let build = |name| match name {
+            GeneratorName::Aeg => self.aeg_search(spec.search_for(name), model),
+            GeneratorName::Transforms => {
                 self.search(spec.search_for(name), spec.transforms(), model)
             }
-            (GeneratorName::Conditions, _) => {
+            GeneratorName::Conditions => {
                 Ok(Box::new(spec.condition_search(self.conditions.clone())?) as Box<dyn Generator>)
             }
-            (GeneratorName::Deephunter, _) => {
-                Ok(Box::new(DeepHunter::default()) as Box<dyn Generator>)
-            }
+            GeneratorName::Deephunter => Ok(Box::new(DeepHunter::default()) as Box<dyn Generator>),
         };
         spec.generators().into_iter().map(build).collect()
     }
 
-    /// Its generators as plain augmentation would use them.
-    pub(super) fn augmenters<'a>(
+    fn aeg_search<'a>(
         &'a self,
+        how: SearchName,
+        model: &'a dyn Model,
+    ) -> Result<Box<dyn Generator + 'a>> {
+        let (limit, in_detail) = (self.aeg_limit(), self.is_by_surrogate());
+        #[cfg(feature = "torch")]
+        match &self.aeg {
+            Some(AnyAeg::Paired(aeg)) => return Ok(Box::new(aeg.clone())),
+            Some(AnyAeg::Latent(aeg)) => {
+                let aeg = aeg.clone().with_limit(limit)?;
+                return self.search(how, if in_detail { aeg.in_detail() } else { aeg }, model);
+            }
+            None => {}
+        }
+        let networks =
+            self.networks.clone().ok_or_else(|| Error::invalid("the AEG has not been prepared"))?;
+        self.search(how, LentAeg::new(networks, limit, in_detail)?, model)
+    }
+
+    /// Its generators as a training uses them, each searched as `spec` says.
+    #[cfg(feature = "torch")]
+    pub(super) fn for_training<'a>(
+        &'a self,
+        spec: &SearchSpec,
         model: &'a dyn Model,
     ) -> Result<Vec<Box<dyn Generator + 'a>>> {
-        let spec = self.spec.unguided();
-        let mut generators = self.generators(&spec, model)?;
+        let mut generators = self.generators(spec, model)?;
         if let Some(place) =
             spec.generators().iter().position(|&own| own == GeneratorName::Conditions)
         {

@@ -10,16 +10,23 @@
 //! # Ok::<(), cagfuzz::Error>(())
 //! ```
 
-mod any_aeg;
+#[cfg(feature = "torch")]
+mod aeg_file;
 mod companion;
 mod data;
+mod features;
+#[cfg(feature = "torch")]
+mod features_file;
 mod fields;
 mod gate;
 mod host;
 mod jobs;
 mod learned;
+mod lent;
 mod method;
 mod model;
+#[cfg(feature = "torch")]
+mod model_file;
 mod parts;
 mod report;
 mod search;
@@ -36,6 +43,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::OnEvent;
+pub use crate::device::Device;
 pub use companion::Companion;
 pub use data::{Classes, DataSpec, Fit};
 pub use fields::Settings;
@@ -44,6 +52,7 @@ pub use gate::{Features, GateSpec, Similarity};
 use host::Common;
 pub use host::Host;
 pub use jobs::*;
+pub use lent::{Lent, OpenData, OpenModel};
 pub use model::{Custom, ModelSpec};
 pub use parts::{GeneratorName, Guide, OracleName, Preset, SchedulerName, SearchName, TopK};
 pub use report::{Report, table};

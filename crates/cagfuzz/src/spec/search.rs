@@ -1,7 +1,9 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use cagfuzz_aeg::{Aeg, PairedAeg};
+#[cfg(feature = "torch")]
+use cagfuzz_aeg::PairedAeg;
+use cagfuzz_aeg::SURROGATE_LIMIT;
 use cagfuzz_core::{ImageShape, Result, advice};
 use cagfuzz_coverage::CriterionSpec;
 use cagfuzz_transforms::{Conditions, Transforms};
@@ -18,7 +20,7 @@ settings! {
         preset: Option<Preset>,
         /// What makes mutants: by default, the AEG, with the conditions for images of 64 pixels or more, and else the transforms.
         generator: Vec<GeneratorName>,
-        /// A trained AEG. By default it is [the general one](Aeg::general).
+        /// A trained AEG. By default it is the general one.
         aeg: Option<PathBuf>,
         /// With this, an AEG is trained for so many steps on the training data, and cached.
         aeg_steps: Option<NonZeroUsize>,
@@ -28,7 +30,7 @@ settings! {
         transforms: Option<Transforms>,
         /// The conditions to combine: by default, those of [`Conditions::searched`].
         conditions: Option<Conditions>,
-        /// Files of [learned changes](cagfuzz_aeg::LearnedChange), which join any conditions that are named.
+        /// Files of learned changes, which join any conditions that are named.
         learned: Vec<PathBuf>,
         /// The greatest severity of each: by default, 1.
         max_severity: Option<f32>,
@@ -58,7 +60,7 @@ impl SearchSpec {
         // The control keeps the limit that surrogates bring, so that only the guidance differs.
         let by_surrogate = !self.surrogate.is_empty()
             && self.search_for(GeneratorName::Aeg) == SearchName::Gradient;
-        let aeg_limit = self.aeg_limit.or(by_surrogate.then_some(Aeg::SURROGATE_LIMIT));
+        let aeg_limit = self.aeg_limit.or(by_surrogate.then_some(SURROGATE_LIMIT));
         Self {
             guide: vec![Guide::None],
             search,
@@ -70,6 +72,7 @@ impl SearchSpec {
     }
 
     /// The same search, without what only serves to describe its findings.
+    #[cfg(feature = "torch")]
     pub(super) fn counting_only(self) -> Self {
         Self { watch: vec![Guide::None], no_shrink: true, ..self }
     }
@@ -85,6 +88,11 @@ impl SearchSpec {
     pub(super) fn over(&self, base: &Self) -> Result<Self> {
         let under = match self.preset {
             None => base.clone(),
+            #[cfg(not(feature = "torch"))]
+            Some(Preset::Paper) => {
+                return Err(crate::device::needs_libtorch("the published method"));
+            }
+            #[cfg(feature = "torch")]
             Some(Preset::Paper) => Self {
                 generator: vec![GeneratorName::Aeg],
                 black_box: true,
@@ -259,6 +267,16 @@ impl SearchSpec {
         let is_open = self.generator.is_empty() && self.transforms.is_none();
         if is_open && shape.is_photograph() {
             self.generator = vec![GeneratorName::Aeg, GeneratorName::Conditions];
+        }
+        self
+    }
+
+    /// Without the AEG, unless a setting asks for it.
+    pub(super) fn without_default_aeg(mut self, shape: ImageShape) -> Self {
+        let asks = self.aeg.is_some() || self.aeg_steps.is_some() || self.aeg_limit.is_some();
+        if self.generator.is_empty() && !asks {
+            self.generator = self.clone().for_images(shape).generators();
+            self.generator.retain(|&own| own != GeneratorName::Aeg);
         }
         self
     }

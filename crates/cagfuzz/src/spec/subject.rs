@@ -5,12 +5,14 @@ use std::sync::Arc;
 
 use cagfuzz_core::{Dataset, Error, Inputs, Model, Result, advice};
 use cagfuzz_data::Resize;
-use cagfuzz_torch::{Device, Network};
+#[cfg(feature = "torch")]
+use cagfuzz_torch::Network;
 
 use super::data::{DataSpec, Fit};
 use super::host::Host;
-use super::model::{ModelSpec, with_scores_read};
+use super::model::{ModelSpec, Opened};
 use crate::check::{JUDGED_IMAGES, NO_LABELS, Numbering, check_numbered};
+use crate::device::Device;
 use crate::{Check, Preprocessing, Share};
 
 /// What becomes of a set-up that fails its [check](crate::check).
@@ -80,6 +82,7 @@ pub struct Subject {
     pub inputs: Inputs,
     /// Its accuracy on the images that its check took, if they have labels.
     pub clean: Option<Share>,
+    #[cfg(feature = "torch")]
     network: Option<Network>,
     numbering: Numbering,
 }
@@ -143,6 +146,7 @@ impl Subject {
     }
 
     /// The model as libtorch runs it, for what needs its weights or its graph.
+    #[cfg(feature = "torch")]
     pub fn network(&self) -> Result<&Network> {
         self.network
             .as_ref()
@@ -163,9 +167,7 @@ impl Subject {
 /// A model that has not met its data yet.
 struct Loaded<'a> {
     spec: &'a ModelSpec,
-    model: Arc<dyn Model>,
-    network: Option<Network>,
-    resize: Option<Resize>,
+    opened: Opened,
     warning: Option<String>,
 }
 
@@ -177,25 +179,23 @@ impl<'a> Loaded<'a> {
         host: &mut Host<'_>,
     ) -> Result<Self> {
         host.stage("Checking the set-up");
-        if let Some(model) = spec.own()? {
-            return Ok(Self { spec, model, network: None, resize: None, warning: None });
-        }
-        let ((network, resize), warning) = match spec.load(device, host.on_event) {
+        let (opened, warning) = match spec.open(device, host) {
             Err(error) if matches!(error.root(), Error::UnknownInputShape(_)) => {
-                let shape = data.open(&Fit { unlabelled: true, ..Fit::default() })?.shape();
+                let shape = data
+                    .open(&Fit { unlabelled: true, lent: host.lent.clone(), ..Fit::default() })?
+                    .shape();
                 let way_out = host.say(advice!("{} sets another", input_shape));
                 let warning = format!(
                     "The model does not record its input size, so the data's {shape} is used. {way_out}"
                 );
                 (
-                    ModelSpec { input_shape: Some(shape), ..spec.clone() }
-                        .load(device, host.on_event)?,
+                    ModelSpec { input_shape: Some(shape), ..spec.clone() }.open(device, host)?,
                     Some(warning),
                 )
             }
             loaded => (loaded?, None),
         };
-        Ok(Self { spec, model: Arc::new(network.clone()), network: Some(network), resize, warning })
+        Ok(Self { spec, opened, warning })
     }
 
     fn meet(
@@ -205,19 +205,17 @@ impl<'a> Loaded<'a> {
         unlabelled: bool,
         host: &mut Host<'_>,
     ) -> Result<Subject> {
-        let (shape, names) = (Some(self.model.input_shape()), self.model.class_names().to_vec());
-        let fit = Fit { shape, resize: self.resize, names, unlabelled };
+        let (shape, names) =
+            (Some(self.opened.model.input_shape()), self.opened.model.class_names().to_vec());
+        let fit =
+            Fit { shape, resize: self.opened.resize, names, unlabelled, lent: host.lent.clone() };
         let train = train.map(|path| spec.open_other(path, &fit)).transpose()?;
         let fit = train.as_deref().into_iter().fold(fit, Fit::like);
         let data = spec.open(&fit)?;
         let sets = || train.iter().chain([&data]);
-        let network = self
-            .network
-            .as_ref()
-            .map(|own| with_scores_read(own, data.as_ref(), host.on_event))
-            .transpose()?;
+        let opened = self.opened.meeting(data.as_ref(), host.on_event)?;
         Ok(Subject {
-            model: network.clone().map_or(self.model.clone(), |network| Arc::new(network)),
+            model: opened.model,
             warnings: self
                 .warning
                 .iter()
@@ -232,7 +230,8 @@ impl<'a> Loaded<'a> {
                 lists: dirs::cache_dir().map(|cache| cache.join("cagfuzz/classes")),
             },
             clean: None,
-            network,
+            #[cfg(feature = "torch")]
+            network: opened.network,
             data,
             train,
         })

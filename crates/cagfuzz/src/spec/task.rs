@@ -3,9 +3,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::features::Extractor;
+use crate::device::Device;
 use cagfuzz_core::{Dataset, Inputs, Model, Result, advice};
-use cagfuzz_features::{DeepFeatures, Gate};
-use cagfuzz_torch::Device;
+use cagfuzz_features::Gate;
 
 use super::companion::Companion;
 use super::data::DataSpec;
@@ -144,14 +145,14 @@ impl<'a> Task<'a> {
         &self,
         preset: Option<Preset>,
         host: &mut Host<'_>,
-    ) -> Result<DeepFeatures> {
+    ) -> Result<Extractor> {
         self.spec.gate.extractor(preset, self.model().input_shape(), self.common.device, host)
     }
 
     pub(super) fn gate(
         &self,
         preset: Option<Preset>,
-        extractor: DeepFeatures,
+        extractor: Extractor,
         folder: Option<&RunFolder>,
         host: &mut Host<'_>,
     ) -> Result<Gate> {

@@ -4,11 +4,11 @@ use std::num::{NonZeroU8, NonZeroU16, NonZeroU32, NonZeroUsize};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use cagfuzz_core::{Error, ImageShape, Result};
+use cagfuzz_core::{Error, ImageShape, Result, Scores};
 use cagfuzz_coverage::CriterionSpec;
 use cagfuzz_data::{Channels, ClassOrder, Resize};
+use cagfuzz_features::Architecture;
 use cagfuzz_robustness::{Method, Norm, parse_fraction};
-use cagfuzz_torch::{Architecture, Scores};
 use cagfuzz_transforms::{Conditions, Transforms};
 use serde_json::{Value, json};
 
@@ -142,11 +142,10 @@ impl Parse for PathBuf {
             Ok(path) => path.into(),
             Err(_) => text(value)?.into(),
         };
-        Ok(if path.as_os_str().as_encoded_bytes().starts_with(b"hf:") {
-            path
-        } else {
-            folder.join(path)
-        })
+        let is_name = ["hf:", super::Lent::PREFIX]
+            .iter()
+            .any(|start| path.as_os_str().as_encoded_bytes().starts_with(start.as_bytes()));
+        Ok(if is_name { path } else { folder.join(path) })
     }
 
     fn value(&self) -> Value {

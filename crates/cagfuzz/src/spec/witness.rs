@@ -1,7 +1,7 @@
 use std::path::Path;
 
+use crate::device::Device;
 use cagfuzz_core::{Dataset, Error, Result, advice};
-use cagfuzz_torch::Device;
 use serde_json::Value;
 
 use super::companion::Companion;

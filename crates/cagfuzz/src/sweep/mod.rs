@@ -34,7 +34,7 @@ use record::Plan;
 pub use record::Swept;
 pub(crate) use requirement::parse_share;
 pub use requirement::{Requirement, Ruling};
-pub(crate) use runner::key;
+pub use runner::key;
 pub use slices::Slice;
 pub use summary::{Cell, Harm, Scores, Summary};
 

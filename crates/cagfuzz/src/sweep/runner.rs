@@ -19,8 +19,8 @@ const MAX_BLOCK: usize = 8;
 /// Is given the sweep so far, and the indices of the rows that are new.
 pub(super) type Checkpoint<'a> = dyn FnMut(&Swept, &[usize]) -> Result<()> + 'a;
 
-/// The key that conditions are rendered with, which `render` shares.
-pub(crate) fn key(random_seed: u64) -> RngKey {
+/// The key that a sweep with this seed renders its conditions with.
+pub fn key(random_seed: u64) -> RngKey {
     RngKey::new(random_seed).purpose("conditions")
 }
 

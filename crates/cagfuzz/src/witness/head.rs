@@ -1,6 +1,6 @@
 //! The witness for photographs: a ridge regression on DINOv2's features.
 
-use cagfuzz_core::{Error, ImageBatch, Matrix, Result, RngKey};
+use cagfuzz_core::{Error, FeatureExtractor, ImageBatch, Matrix, Result, RngKey};
 use nalgebra::DMatrix;
 use serde::{Deserialize, Serialize};
 
@@ -19,8 +19,8 @@ pub(super) fn make(lesson: &Lesson<'_>, on_event: &mut OnEvent<'_>) -> Result<Wi
     let hub = HubModel::fetch(BACKBONE, &mut |received, total| {
         on_event(Event::Downloading { received, total })
     })?;
-    let backbone = hub.loader.device(lesson.device).for_features().open(hub.weights)?;
-    let features = move |images: &ImageBatch| backbone.features(images, None);
+    let backbone = backbone(hub, lesson)?;
+    let features = move |images: &ImageBatch| backbone.extract(images);
     let head = cached(&lesson.folder.join("head.json"), || {
         let (data, mut rng) = (lesson.data, RngKey::new(0).purpose("junk").rng());
         let indices =
@@ -46,6 +46,26 @@ pub(super) fn make(lesson: &Lesson<'_>, on_event: &mut OnEvent<'_>) -> Result<Wi
             features(images)?.iter().flat_map(|row| head.scores(row)).collect(),
         )
     }))
+}
+
+#[cfg(feature = "torch")]
+fn backbone(hub: HubModel, lesson: &Lesson<'_>) -> Result<impl FeatureExtractor + use<>> {
+    hub.loader.device(lesson.device).for_features().open(hub.weights).map(crate::DeepFeatures::new)
+}
+
+#[cfg(not(feature = "torch"))]
+fn backbone(hub: HubModel, _: &Lesson<'_>) -> Result<impl FeatureExtractor + use<>> {
+    let config = hub.config.unwrap_or_default();
+    let (architecture, input) = hub
+        .architecture
+        .zip(config.input_shape)
+        .ok_or_else(|| Error::invalid("DINOv2's config is not whole"))?;
+    cagfuzz_features::Backbone::open(
+        hub.weights,
+        architecture,
+        input,
+        config.normalization.unwrap_or_default(),
+    )
 }
 
 /// It works on each row's direction from the centre of the training rows.

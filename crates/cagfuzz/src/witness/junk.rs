@@ -21,7 +21,7 @@ pub(super) fn shows_nothing(shape: ImageShape, image: &[u8]) -> bool {
 }
 
 /// Destroys `image`, for a witness to learn "none of them" from: it shuffles its tiles, or drowns it in noise.
-#[cfg(all(feature = "store", feature = "torch"))]
+#[cfg(all(feature = "store", feature = "runtime"))]
 pub(super) fn destroy(shape: ImageShape, image: &mut [u8], rng: &mut cagfuzz_core::Rng) {
     let (original, tiles) = (image.to_vec(), 4 + rng.below(5));
     if rng.below(4) == 0 {

@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use cagfuzz_core::{Dataset, Result, RngKey, data_fingerprint};
-use cagfuzz_torch::Device;
 
-use super::{Witness, ensemble, head};
+#[cfg(feature = "torch")]
+use super::ensemble;
+use super::{Witness, head};
+use crate::device::Device;
 use crate::passes::for_each_batch;
 use crate::{Event, OnEvent, Pick, Share, Subset};
 
@@ -28,6 +30,7 @@ pub(super) struct Lesson<'a> {
     /// Labelled images, in an order that takes from each class in turn.
     pub(super) indices: &'a [usize],
     pub(super) classes: usize,
+    #[cfg_attr(not(feature = "torch"), expect(dead_code, reason = "there is only one"))]
     pub(super) device: Device,
     /// Its own folder in the cache.
     pub(super) folder: &'a Path,
@@ -74,7 +77,18 @@ impl Witness {
         ));
         on_event(Event::Stage("Making a witness"));
         let lesson = Lesson { data: train, indices, classes, device, folder: &folder };
-        let mut witness = [ensemble::make, head::make][kind](&lesson, on_event)?;
+        let mut witness = match kind {
+            #[cfg(feature = "torch")]
+            0 => ensemble::make(&lesson, on_event)?,
+            #[cfg(not(feature = "torch"))]
+            0 => {
+                return Ok(Self::absent(format!(
+                    "{}; a stronger model can serve as one",
+                    crate::device::needs_libtorch("training one for small images")
+                )));
+            }
+            _ => head::make(&lesson, on_event)?,
+        };
         let accuracy = cached(&folder.join("accuracy.json"), || {
             witness.accuracy_on(train, held_out, on_event)
         })?;

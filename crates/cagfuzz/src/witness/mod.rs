@@ -2,10 +2,10 @@
 
 #[cfg(all(feature = "store", feature = "torch"))]
 mod ensemble;
-#[cfg(all(feature = "store", feature = "torch"))]
+#[cfg(all(feature = "store", feature = "runtime"))]
 mod head;
 mod junk;
-#[cfg(all(feature = "store", feature = "torch"))]
+#[cfg(all(feature = "store", feature = "runtime"))]
 mod making;
 
 use std::sync::Arc;

@@ -25,7 +25,7 @@ pub(super) fn open(path: &Path, choices: &Choices) -> Result<Source> {
     read(&read_text(path)?, path, choices).map_err(|cause| Error::file(path, cause))
 }
 
-fn read(text: &str, path: &Path, choices: &Choices) -> Result<Source> {
+pub(crate) fn read(text: &str, path: &Path, choices: &Choices) -> Result<Source> {
     let mut finder = Finder::new(path, choices.image_folder.as_deref())?;
     let (layout, mut body) = if jsonl::is_json(text) {
         let (header, body) = jsonl::read(text).map_err(Error::invalid)?;

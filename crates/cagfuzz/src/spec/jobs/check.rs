@@ -81,8 +81,11 @@ impl CheckSpec {
         }
         lines.push(format!("Preprocessing: {preprocessing}."));
         lines.push("It must be as in training. A good accuracy does not show that it is.".into());
-        (json["preprocessing"], json["scores"]) =
-            (json!(preprocessing), json!(subject.network().ok().map(|own| own.scores())));
+        json["preprocessing"] = json!(preprocessing);
+        #[cfg(feature = "torch")]
+        {
+            json["scores"] = json!(subject.network().ok().map(|own| own.scores()));
+        }
         let remedy = check
             .remedy
             .as_ref()

@@ -2,7 +2,9 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use cagfuzz_core::{Advice, Claim, Error, Inputs, Result, Sample, advice};
+use std::sync::Arc;
+
+use cagfuzz_core::{Advice, Claim, Error, Inputs, Model, Result, Sample, advice};
 use cagfuzz_coverage::CriterionSpec;
 use cagfuzz_data::{ActivationReader, Channels};
 
@@ -157,11 +159,9 @@ impl CoverageSpec {
             common.device,
             host,
         )?;
-        let every = self
-            .every_element
-            .then(|| subject.network().map(|own| own.with_every_element()))
-            .transpose()?;
-        let model = every.as_ref().map_or(subject.model.as_ref(), |own| own);
+        let model =
+            if self.every_element { with_every_element(&subject)? } else { subject.model.clone() };
+        let model = model.as_ref();
         let (images, train, preprocessing) =
             (&subject.data, &subject.train, subject.preprocessing());
         let out = self.claim(subject.inputs.clone())?;
@@ -217,4 +217,14 @@ fn check_training<'a>(
     let missing =
         |spec| Error::invalid(format!("{spec} needs the model's training data")).advise(advice);
     needy.map(|spec| given.ok_or_else(|| missing(spec))).transpose()
+}
+
+#[cfg(feature = "torch")]
+fn with_every_element(subject: &Subject) -> Result<Arc<dyn Model>> {
+    Ok(Arc::new(subject.network()?.with_every_element()))
+}
+
+#[cfg(not(feature = "torch"))]
+fn with_every_element(_: &Subject) -> Result<Arc<dyn Model>> {
+    Err(crate::device::needs_libtorch("taking every element as a neuron"))
 }

@@ -2,10 +2,10 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use cagfuzz_core::{Inputs, Result, advice};
-use cagfuzz_features::DeepFeatures;
 use serde_json::json;
 
 use super::summary;
+use crate::spec::features::Extractor;
 use crate::spec::fields::settings;
 use crate::spec::host::{Common, Host};
 use crate::spec::method::{Method, fingerprints};
@@ -46,7 +46,7 @@ settings! {
 struct Ready<'a> {
     task: Task<'a>,
     method: Method,
-    extractor: DeepFeatures,
+    extractor: Extractor,
     /// Unless it is still to be made.
     witness: Option<Witness>,
 }
@@ -204,7 +204,7 @@ impl FuzzSpec {
         let mut settings = vec![
             ("model", task.model().fingerprint().to_string()),
             ("random seed", task.common.seed.to_string()),
-            ("features", extractor.fingerprint().to_string()),
+            ("features", extractor.fingerprint.to_string()),
             ("similarity", gate.similarity(preset).to_string()),
             ("against", fingerprints(&task.against)),
         ];

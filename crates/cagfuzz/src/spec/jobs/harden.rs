@@ -123,10 +123,7 @@ impl HardenSpec {
     }
 
     fn trainable(&self, task: &Task<'_>) -> Result<Network> {
-        Ok(task
-            .subject
-            .network()?
-            .freezing(self.freeze.iter().map(|name| name.trim())))
+        Ok(task.subject.network()?.freezing(self.freeze.iter().map(|name| name.trim())))
     }
 
     fn hardener<'a>(
@@ -161,13 +158,15 @@ impl HardenSpec {
                 let generators = if self.no_search {
                     Vec::new()
                 } else {
-                    method.generators(&method.spec, &current)?
+                    method.for_training(&method.spec, &current)?
                 };
                 (runs.iter().fold(hardener, Hardener::findings), generators, "Hardening")
             }
-            Arm::Augmented => {
-                (hardener.tries(1), method.augmenters(&current)?, "Random augmentation")
-            }
+            Arm::Augmented => (
+                hardener.tries(1),
+                method.for_training(&method.spec.unguided(), &current)?,
+                "Random augmentation",
+            ),
             _ => (hardener, Vec::new(), "Training the control"),
         };
         host.stage(stage);

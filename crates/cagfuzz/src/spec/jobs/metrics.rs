@@ -1,7 +1,7 @@
 //! The metrics of a run, and the tables of metrics that other jobs report too.
 
 use cagfuzz_core::Result;
-use cagfuzz_robustness::{AttackMetrics, DefenceMetrics, Mean};
+use cagfuzz_robustness::{AttackMetrics, Mean};
 use serde_json::json;
 
 use super::tested::StoredRun;
@@ -60,7 +60,8 @@ pub(super) fn attack_table(metrics: &AttackMetrics) -> Vec<String> {
     ])
 }
 
-pub(super) fn defence_table(metrics: &DefenceMetrics) -> Vec<String> {
+#[cfg(feature = "torch")]
+pub(super) fn defence_table(metrics: &cagfuzz_robustness::DefenceMetrics) -> Vec<String> {
     means_table(&[
         ("CRR   wrong before, right now", metrics.crr),
         ("CSR   right before, wrong now", metrics.csr),

@@ -9,17 +9,22 @@ mod coverage_report;
 #[cfg(feature = "demo")]
 mod demo;
 mod fuzz;
+#[cfg(feature = "torch")]
 mod harden;
+#[cfg(feature = "torch")]
 mod harden_files;
 mod metrics;
 mod render;
 mod replay;
+#[cfg(feature = "torch")]
 mod robustness;
 mod stored;
 mod summary;
 mod sweep;
 mod tested;
+#[cfg(feature = "torch")]
 mod train;
+#[cfg(feature = "torch")]
 mod train_aeg;
 mod transfer;
 mod witness;
@@ -37,15 +42,19 @@ pub use coverage::{CoverageSpec, NamedCriterion};
 #[cfg(feature = "demo")]
 pub use demo::DemoSpec;
 pub use fuzz::FuzzSpec;
+#[cfg(feature = "torch")]
 pub use harden::HardenSpec;
 pub use metrics::MetricsSpec;
 pub use render::RenderSpec;
 pub use replay::ReplaySpec;
+#[cfg(feature = "torch")]
 pub use robustness::RobustnessSpec;
 pub use stored::{MergeSpec, ReportSpec};
 pub use sweep::{LevelsSpec, SweepSpec};
 pub use tested::StoredRun;
+#[cfg(feature = "torch")]
 pub use train::TrainSpec;
+#[cfg(feature = "torch")]
 pub use train_aeg::TrainAegSpec;
 pub use transfer::TransferSpec;
 pub use witness::AskWitnessSpec;
@@ -96,6 +105,7 @@ jobs! {
     #[cfg(feature = "demo")]
     "demo" => Demo(DemoSpec),
     "compare" => Compare(CompareSpec),
+#[cfg(feature = "torch")]
     "harden" => Harden(HardenSpec),
     "report" => Report(ReportSpec),
     "merge" => Merge(MergeSpec),
@@ -104,10 +114,13 @@ jobs! {
     "witness" => Witness(AskWitnessSpec),
     "metrics" => Metrics(MetricsSpec),
     "attack" => Attack(AttackSpec),
+#[cfg(feature = "torch")]
     "robustness" => Robustness(RobustnessSpec),
     "coverage" => Coverage(CoverageSpec),
     "correlate" => Correlate(CorrelateSpec),
+#[cfg(feature = "torch")]
     "train" => Train(TrainSpec),
+#[cfg(feature = "torch")]
     "aeg train" => TrainAeg(TrainAegSpec),
 }
 

@@ -34,7 +34,7 @@ impl RenderSpec {
         let (out, data) =
             (required("out", &self.out)?, self.data.open(&Fit::new(self.input_shape))?);
         let (conditions, severities) =
-            (self.levels.conditions(data.shape())?, in_order(&self.levels.severities));
+            (self.levels.conditions(data.shape(), host)?, in_order(&self.levels.severities));
         check_levels(&conditions, &severities)?;
         host.warn(data.notes());
         let mut manifest =

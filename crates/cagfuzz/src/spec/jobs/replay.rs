@@ -38,7 +38,10 @@ impl ReplaySpec {
         let model =
             self.run.open(self.model.as_ref(), &run, Checking::unless(self.force), common, host)?;
         let results = run.1;
-        let replay = crate::replay(&results, model.as_ref())?;
+        let replay = match &host.lent.oracle {
+            Some(oracle) => crate::replay_with(&results, model.as_ref(), oracle.as_ref()),
+            None => crate::replay(&results, model.as_ref()),
+        }?;
         if let Some(junit) = &mut junit {
             junit.write(|path| write_bytes(path, replay.junit(&results)))?;
         }
@@ -52,7 +55,7 @@ impl ReplaySpec {
             rows().filter(|(_, (finding, now))| now.seed_predicted != finding.seed.label()).count();
         let findings = results.findings().len();
         if self.model.is_none() && !replay.same_model {
-            host.warn(["The model's file has changed since the run."]);
+            host.warn(["The model's file has changed since the run, or only one of the run and this replay is from Python."]);
         }
         if !results.summary().finished {
             host.warn(["The run has not finished, so these are its findings so far."]);

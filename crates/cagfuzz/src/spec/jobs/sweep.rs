@@ -24,7 +24,7 @@ settings! {
     pub struct LevelsSpec {
         /// Names and sets: by default, [`Conditions::everyday`]. One of your own is not written with the spec.
         conditions: Option<Conditions>,
-        /// Files of [learned changes](cagfuzz_aeg::LearnedChange), which join any conditions that are named.
+        /// Files of learned changes, which join any conditions that are named.
         learned: Vec<PathBuf>,
         /// Each from 0 to 5.
         severities: Vec<f32> = vec![1.0, 2.0, 3.0, 4.0, 5.0],
@@ -32,8 +32,14 @@ settings! {
 }
 
 impl LevelsSpec {
-    pub(super) fn conditions(&self, shape: ImageShape) -> Result<Conditions> {
-        learned::joined(self.conditions.as_ref(), &self.learned, Conditions::everyday, shape)
+    pub(super) fn conditions(&self, shape: ImageShape, host: &Host<'_>) -> Result<Conditions> {
+        learned::joined(
+            self.conditions.as_ref(),
+            &self.learned,
+            Conditions::everyday,
+            shape,
+            &host.lent,
+        )
     }
 }
 
@@ -66,6 +72,7 @@ settings! {
 struct Ready {
     subject: Subject,
     rivals: Vec<Arc<dyn Model>>,
+    conditions: Conditions,
 }
 
 impl SweepSpec {
@@ -112,15 +119,20 @@ impl SweepSpec {
         }
         let checking = Checking::unless(self.force);
         let subject = Subject::open(&self.model, &self.data, None, checking, common.device, host)?;
+        let conditions = self.levels.conditions(subject.data.shape(), host)?;
         let first = (&self.model, subject.model.classes());
         let open =
             |own: &Companion| own.open(first, subject.data.as_ref(), checking, common.device, host);
-        Ok(Ready { rivals: self.against.iter().map(open).collect::<Result<_>>()?, subject })
+        Ok(Ready {
+            rivals: self.against.iter().map(open).collect::<Result<_>>()?,
+            subject,
+            conditions,
+        })
     }
 
     fn sweep<'a>(
         &self,
-        Ready { subject, rivals }: &'a Ready,
+        Ready { subject, rivals, conditions }: &'a Ready,
         common: &Common,
     ) -> Result<Sweep<'a>> {
         let name = |own: &ModelSpec| {
@@ -128,15 +140,11 @@ impl SweepSpec {
                 .filter(|name| !name.is_empty())
                 .unwrap_or("a custom model".into())
         };
-        let sweep = Sweep::new(
-            subject.model.as_ref(),
-            subject.data.as_ref(),
-            self.levels.conditions(subject.data.shape())?,
-        )
-        .named(name(&self.model), self.data.path.display().to_string())
-        .severities(&self.levels.severities)
-        .random_seed(common.seed)
-        .shard(self.shard.unwrap_or(Shard::WHOLE));
+        let sweep = Sweep::new(subject.model.as_ref(), subject.data.as_ref(), conditions.clone())
+            .named(name(&self.model), self.data.path.display().to_string())
+            .severities(&self.levels.severities)
+            .random_seed(common.seed)
+            .shard(self.shard.unwrap_or(Shard::WHOLE));
         let sweep = self
             .against
             .iter()
@@ -162,7 +170,7 @@ impl SweepSpec {
             .reading(&self.inputs(ready))
             .preprocessing(ready.subject.preprocessing());
         (setup.spec, setup.warnings) = (common.spec.clone(), ready.subject.warnings.clone());
-        Ok(learned::setting(&self.levels.learned)?
+        Ok(learned::setting(&self.levels.learned, ready.subject.data.shape(), &host.lent)?
             .into_iter()
             .fold(setup, |setup, (name, value)| setup.setting(name, value)))
     }

@@ -3,12 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use cagfuzz_core::{Error, Model, Result, advice};
-use cagfuzz_torch::{Architecture, Scores};
+use cagfuzz_core::{Error, Model, Result, Scores, advice};
+use cagfuzz_features::Architecture;
 
 use crate::spec::companion::Companion;
 use crate::spec::fields::{Field, settings};
 use crate::spec::host::{Common, Host};
+use crate::spec::lent::Lent;
 use crate::spec::model::ModelSpec;
 use crate::spec::subject::Checking;
 use crate::spec::values::required;
@@ -58,7 +59,9 @@ impl StoredRun {
             None if setup.spec().get("job").is_some_and(|job| job == "demo") => {
                 ModelSpec::custom(crate::demo::model(common.device)?)
             }
-            None if tested.file == Path::new("") => {
+            None if tested.file == Path::new("")
+                || tested.file.to_string_lossy().starts_with(Lent::PREFIX) =>
+            {
                 return Err(Error::file(&self.run, "does not say where its model is")
                     .advise(advice!("give {}", model)));
             }

@@ -10,7 +10,7 @@ use cagfuzz_transforms::Conditions;
 use serde_json::json;
 
 use super::harden_files::claim_checkpoint;
-use crate::spec::any_aeg::{AnyAeg, progress, trainer};
+use crate::spec::aeg_file::{AnyAeg, progress, trainer};
 use crate::spec::data::{DataSpec, Fit};
 use crate::spec::fields::settings;
 use crate::spec::host::{Common, Host};
@@ -149,8 +149,7 @@ fn show_aeg(aeg: &AnyAeg, data: &dyn Dataset, key: RngKey, host: &mut Host<'_>) 
             )
         }
     };
-    let measure =
-        ("reconstruction_error", "A round trip", sample.mean_difference(&returned)?.into());
+    let measure = ("reconstruction_error", "A round trip", sample.mean_difference(&returned)?);
     Ok(Shown { columns: [vec![seeds], mutants].concat(), legend, measure })
 }
 
@@ -166,7 +165,7 @@ fn show_change(
     let [half, whole] = [2.5, 5.0].map(|severity| change.render(&seeds, &[severity], key));
     let whole = whole?;
     Ok(Shown {
-        measure: ("mean_change", "At severity 5 it", seeds.mean_difference(&whole)?.into()),
+        measure: ("mean_change", "At severity 5 it", seeds.mean_difference(&whole)?),
         columns: vec![seeds, half?, whole, aims?],
         legend: "severity 2.5, severity 5, an image of the other set".into(),
     })

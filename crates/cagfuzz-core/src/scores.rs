@@ -1,19 +1,19 @@
 use std::fmt;
 use std::str::FromStr;
 
-use cagfuzz_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
-/// What the numbers that a model gives are. A [`Network`](crate::Network) turns any of them into logits.
+use crate::{Error, Result};
+
+/// What the numbers that a model gives are. Opening a model turns any of them into logits.
 ///
 /// ```
-/// # use cagfuzz_torch::Scores;
+/// # use cagfuzz_core::Scores;
 /// assert_eq!("log-probabilities".parse::<Scores>()?, Scores::LogProbabilities);
 /// # Ok::<(), cagfuzz_core::Error>(())
 /// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
 pub enum Scores {
     /// `logits`: a logit for each class, or one for class 1 against 0 for class 0.
     Logits,

@@ -7,6 +7,8 @@ use cagfuzz_torch::Device;
 
 use super::host::{Common, Host};
 use super::parts::Preset;
+use super::search::SearchSpec;
+use super::task::Task;
 use crate::Event;
 
 /// An AEG of either kind.
@@ -42,6 +44,26 @@ impl AnyAeg {
             None => trainer.train(data, on_step).map(Self::Latent),
             Some(Preset::Paper) => trainer.train_paired(data, on_step).map(Self::Paired),
         }
+    }
+
+    /// The general one, or one that it `trains` and caches.
+    pub(super) fn by_default(
+        spec: &SearchSpec,
+        trains: bool,
+        task: &Task<'_>,
+        host: &mut Host<'_>,
+    ) -> Result<Self> {
+        if !trains {
+            return Aeg::general(task.common.device).map(Self::Latent);
+        }
+        let nowhere = || advice!("there is nowhere to cache an AEG: set HOME, or give {}", aeg);
+        let cache = dirs::cache_dir().ok_or_else(|| nowhere().error())?.join("cagfuzz/aeg");
+        Self::train(
+            &trainer(spec.aeg_steps, task.common).cache(cache),
+            spec.preset,
+            task.train(),
+            host,
+        )
     }
 
     pub(super) fn save(&self, path: &Path) -> Result<()> {
