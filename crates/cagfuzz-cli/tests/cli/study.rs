@@ -82,11 +82,14 @@ fn every_value_is_what_its_own_command_gives() {
         let name = spec.split(':').next().unwrap();
         agree(name, number(&own["covered"]) / own["total"].as_f64().unwrap_or(1.0));
     }
+    let swept = sandbox.json(&format!("sweep {subject} --severities 2,4 --out swept"));
+    let cells = swept["conditions"].as_array().unwrap();
+    agree("conditions", cells.iter().map(|cell| number(&cell["accuracy"])).sum::<f64>() / 42.0);
     assert!(number(&retrained["mr"]) < number(&original["mr"]) - 0.05, "{original} {retrained}");
 
     let table = sandbox.json("correlate out/models.csv --by dataset --related model");
     let pairs = study["pairs"].as_array().unwrap();
-    assert_eq!(pairs.len(), 31 * 30 / 2);
+    assert_eq!(pairs.len(), 32 * 31 / 2);
     assert!(pairs.iter().any(|pair| pair["kendall_interval"].is_array()));
     let mut stored = csv::Reader::from_path(sandbox.path("out/correlations.csv")).unwrap();
     for ((own, other), line) in
