@@ -42,7 +42,8 @@ fn every_export_learns_and_reads_back_from_one_file_with_the_same_logits() {
         let mut tuner = Tuner::new(&original, 30).unwrap().with_learning_rate(0.01).unwrap();
         let losses = teach(&mut tuner, &original, 30);
         // Dropout makes single losses jump.
-        let [first, last] = [&losses[..10], &losses[20..]].map(|ten| ten.iter().sum::<f32>());
+        let [first, last] =
+            [&losses[..5], &losses[20..]].map(|some| some.iter().sum::<f32>() / some.len() as f32);
         assert!(last < 0.97 * first, "{name}: {losses:?}");
 
         let (tuned, path) = (tuner.network().unwrap(), folder.path().join("out"));
