@@ -55,6 +55,7 @@ pub struct Share {
 }
 
 impl Share {
+    #[cfg(feature = "store")]
     pub(crate) fn of(correct: usize, images: usize) -> Self {
         Self {
             images,

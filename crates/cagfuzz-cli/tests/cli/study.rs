@@ -210,7 +210,7 @@ fn the_page_plots_every_model_against_the_chosen_metric() {
     let seen = look(&sandbox, "out/study.html", PROBE, 1200);
     assert_eq!(
         ["all", "cells", "retrained", "plots"].map(|key| count(&seen, key)),
-        [4, 31 * 31, 2, 30]
+        [4, 32 * 32, 2, 31]
     );
     assert!(count(&seen, "colours") > 4, "{seen}");
 }

@@ -71,6 +71,7 @@ impl Finding {
     }
 
     /// The witness's verdict in a word, or nothing.
+    #[cfg(feature = "store")]
     pub(crate) fn verdict(&self) -> &'static str {
         self.witness.map_or("", |yes| if yes { "confirmed" } else { "doubted" })
     }
