@@ -241,6 +241,9 @@ def normalized(pixels: Floats, normalization: dict[str, Any]) -> Floats:
         )
         rows -= np.tile(mean, rows.shape[1] // len(mean))
         rows /= np.tile(std, rows.shape[1] // len(std))
+    if pixels.shape[3] == 1:
+        # Transposed, its strides would tell torch that its channel is last.
+        return pixels.reshape(len(pixels), 1, *pixels.shape[1:3])
     return pixels.transpose(0, 3, 1, 2)
 
 
