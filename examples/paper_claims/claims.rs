@@ -5,7 +5,7 @@ use cagfuzz::coverage::{NeuronCoverage, Scale, Tracker};
 use cagfuzz::harden::{CurrentModel, Hardener};
 use cagfuzz::torch::Network;
 use cagfuzz::{
-    Campaign, Dataset, DeepHunter, EvolutionSearch, Gate, GradientSearch, LeastVisited,
+    Campaign, Dataset, DeepHunter, EvolutionSearch, Gate, GradientSearch, ImageBatch, LeastVisited,
     MarginGuide, Model, Recency, Result, Results, Transforms,
 };
 
@@ -56,11 +56,10 @@ pub(crate) fn report(
     );
 
     println!(
-        "| set-up | NC, from the seeds alone | NC | seeds broken | confirmed | gate rejected | accuracy after retraining |"
+        "| set-up | NC, from the seeds alone | NC | seeds broken | findings confirmed | gate rejected | accuracy after retraining |"
     );
     let row = |set_up| {
-        let results =
-            fuzz(set_up, bench.test.as_ref())?.witness(bench.witness.clone()).run(&mut |_| {})?;
+        let results = fuzz(set_up, bench.test.as_ref())?.run(&mut |_| {})?;
         let retrained = if set_up == SetUp::Default {
             let searching = hardener().generator(GradientSearch::new(bench.aeg.clone(), &current));
             Some(
@@ -88,7 +87,7 @@ pub(crate) fn report(
             neurons.unwrap_or_default(),
             summary.broken_seeds,
             summary.seeds,
-            summary.confirmed_seeds
+            confirmed(bench, &results)?
         );
         Ok::<_, cagfuzz::Error>(results)
     };
@@ -97,6 +96,26 @@ pub(crate) fn report(
         .into_iter()
         .try_for_each(|set_up| row(set_up).map(drop))?;
     Ok(published)
+}
+
+/// The witness's verdict on findings from all through a campaign, of those whose seeds it gets right.
+fn confirmed(bench: &Bench<'_>, results: &Results) -> Result<String> {
+    let (all, [mut seeds, mut mutants]) =
+        (results.findings(), [(); 2].map(|()| ImageBatch::empty(results.shape())));
+    let mut labels = Vec::new();
+    for finding in all.iter().step_by(all.len().div_ceil(bench.size.judged.get()).max(1)) {
+        seeds.push(finding.seed.image())?;
+        mutants.push(&finding.mutant)?;
+        labels.push(finding.seed.label());
+    }
+    let scores = bench
+        .witness
+        .scores(&seeds, &labels)?
+        .into_iter()
+        .zip(bench.witness.scores(&mutants, &labels)?);
+    let verdicts =
+        Vec::from_iter(scores.filter(|&(seed, _)| seed > 0.0).map(|(_, mutant)| mutant > 0.0));
+    Ok(format!("{} of {}", verdicts.iter().filter(|&&yes| yes).count(), verdicts.len()))
 }
 
 fn campaign<'a>(

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use cagfuzz::aeg::{Aeg, AegTrainer, PairedAeg};
 use cagfuzz::data::Reader;
 use cagfuzz::torch::{Architecture, Device, Loader, Network, Normalization, Trainer};
-use cagfuzz::{Dataset, DeepFeatures, Gate, Result, Witness};
+use cagfuzz::{Dataset, DeepFeatures, Gate, ImageShape, Result, Witness};
 use clap::Parser;
 
 /// The defaults take two cores some hours, most of it for the published CycleGANs. Their training resumes, and is kept.
@@ -33,6 +33,9 @@ struct Size {
     seeds: usize,
     #[arg(long, default_value_t = 4000)]
     queries: usize,
+    /// The most findings of one campaign that the witness is asked about
+    #[arg(long, default_value = "2000")]
+    judged: std::num::NonZeroUsize,
     /// For training the models
     #[arg(long, default_value_t = 2)]
     epochs: usize,
@@ -58,6 +61,7 @@ struct Bench<'a> {
 
 impl<'a> Bench<'a> {
     fn new(size: &'a Size, train: &Path, test: &Path, eps: f32) -> Result<Self> {
+        let enlarged = Reader::new().shape(ImageShape::new(3, 64, 64)?).open(train)?;
         let (train, test) = (Reader::new().open(train)?, Reader::new().open(test)?);
         let (trainer, mut errors) =
             (AegTrainer::new().cache(&size.cache).steps(size.paired_steps), [(0.0, 0); 10]);
@@ -72,7 +76,9 @@ impl<'a> Bench<'a> {
                 errors.map(|(sum, steps)| sum / f64::from(steps))
             );
         }
-        let witness = Witness::made_from(train.as_ref(), &size.cache, Device::CPU, &mut |_| {})?;
+        // Small networks are too weak a witness for CIFAR-10. Enlarged, it gets the one for photographs.
+        let lessons = if train.shape().channels() == 3 { &enlarged } else { &train };
+        let witness = Witness::made_from(lessons.as_ref(), &size.cache, Device::CPU, &mut |_| {})?;
         println!("{}", witness.testimony());
         Ok(Self { size, train, test, aeg: Aeg::general(Device::CPU)?, paired, witness, eps })
     }

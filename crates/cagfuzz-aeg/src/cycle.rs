@@ -37,7 +37,7 @@ impl CycleGan {
         let (channels, mut rng) =
             (sides[0].shape().channels() as i64, key.purpose("weights").rng());
         let mut pair = |layers: Vec<Convolution>| {
-            Pair::new(&layers, design.gain, raw_device(device), &mut rng).or_backend()
+            Pair::new(&layers, design, raw_device(device), &mut rng).or_backend()
         };
         let generators = pair((design.generator_layers)(channels))?;
         let judges = pair((design.discriminator_layers)(channels))?;
@@ -93,13 +93,14 @@ struct Pair {
 impl Pair {
     fn new(
         layers: &[Convolution],
-        gain: fn(&str) -> f32,
+        Design { gain, lay_out, .. }: Design,
         device: tch::Device,
         rng: &mut Rng,
     ) -> Result<Self, TchError> {
         let mut weights = Vec::new();
         for layer in layers.iter().chain(layers) {
-            for tensor in layer.initial(gain(layer.0), rng)? {
+            let [kernel, bias] = layer.initial(gain(layer.0), rng)?;
+            for tensor in [lay_out(&kernel)?, bias] {
                 weights.push(tensor.f_to_device(device)?.f_set_requires_grad(true)?);
             }
         }
@@ -128,9 +129,15 @@ impl Pass {
         key: RngKey,
         device: tch::Device,
     ) -> Result<Self, TchError> {
-        let (generators, judges) = (generators.handles(), judges.handles());
+        let working = |weights: &[Tensor]| {
+            let copy = |own: &Tensor| {
+                own.f_detach()?.f_to_kind((design.precision)(device))?.f_set_requires_grad(true)
+            };
+            weights.iter().map(copy).collect::<Result<Vec<_>, _>>()
+        };
+        let (generators, judge) =
+            (working(&generators.handles())?, &working(half(&judges.handles(), direction))?);
         let ways = [direction, 1 - direction];
-        let judge = half(&judges, direction);
         let [home, abroad] = ways.map(|side| images_to_tensor(&batches[side], device));
         let [there, back] = ways.map(|way| half(&generators, way));
         let losses =

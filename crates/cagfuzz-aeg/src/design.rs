@@ -11,6 +11,10 @@ pub(crate) struct Design {
     pub(crate) discriminator_layers: fn(i64) -> Vec<Convolution>,
     /// The size of a layer's first weights, by its name, where 1 keeps the variance of its input.
     pub(crate) gain: fn(&str) -> f32,
+    /// Puts a kernel in the order in memory that its networks are quickest with.
+    pub(crate) lay_out: fn(&Tensor) -> Result<Tensor, TchError>,
+    /// What a training's passes are computed in. Weights, losses and the optimiser have 32 bits in any case.
+    pub(crate) precision: fn(tch::Device) -> tch::Kind,
     /// The key is for any noise that it draws.
     pub(crate) translate: fn(&[Tensor], &Tensor, RngKey) -> Result<Tensor, TchError>,
     /// A score for each patch: near 1 for a real one, near 0 for a generated one.

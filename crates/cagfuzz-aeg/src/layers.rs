@@ -60,7 +60,7 @@ impl Convolution {
 
 /// tch's own leaky ReLU has a fixed slope of 0.01.
 pub(crate) fn leaky_relu(x: &Tensor) -> Result<Tensor, TchError> {
-    x.f_prelu(&Tensor::f_from_slice(&[LEAK])?.f_to_device(x.device())?)
+    x.f_prelu(&Tensor::f_from_slice(&[LEAK])?.f_to_device(x.device())?.f_to_kind(x.f_kind()?)?)
 }
 
 /// Centres `[0, 1]` pixels on 0, and repeats the last row and column until each side is a

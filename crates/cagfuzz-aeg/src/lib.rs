@@ -41,6 +41,8 @@ mod losses;
 #[cfg(feature = "torch")]
 mod networks;
 #[cfg(feature = "torch")]
+mod products;
+#[cfg(feature = "torch")]
 mod published;
 #[cfg(feature = "torch")]
 mod trainer;

@@ -15,6 +15,8 @@ pub(crate) const DESIGN: Design = Design {
     generator_layers,
     discriminator_layers,
     gain: |_| 1.0,
+    lay_out: Tensor::f_contiguous,
+    precision: |_| tch::Kind::Float,
     translate: |weights, images, _| Translator(weights).translate(images),
     score: |weights, images| {
         run(

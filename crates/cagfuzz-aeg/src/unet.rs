@@ -1,9 +1,10 @@
 //! The networks of the published CycleGAN: U-Net generators and patch discriminators, with instance norm.
 
-use tch::{TchError, Tensor};
+use tch::{Device, Kind, TchError, Tensor};
 
 use crate::design::{Design, Objective};
 use crate::layers::{Convolution, Scale, leaky_relu, prepare, trim};
+use crate::products::{by_pixel, convolve, convolve_doubled};
 
 const DEPTH: usize = 4;
 const STRIDE: i64 = 1 << DEPTH;
@@ -14,6 +15,8 @@ pub(crate) const DESIGN: Design = Design {
     generator_layers,
     discriminator_layers,
     gain,
+    lay_out: by_pixel,
+    precision,
     translate: |weights, images, _| translate(weights, images),
     score,
     objective: Objective::PUBLISHED,
@@ -26,6 +29,15 @@ fn gain(layer: &str) -> f32 {
         "head" => 0.05,
         _ => 1.0,
     }
+}
+
+/// A processor that multiplies 16-bit floats takes half the time with them.
+fn precision(device: Device) -> Kind {
+    #[cfg(target_arch = "x86_64")]
+    if device == Device::Cpu && is_x86_feature_detected!("avx512bf16") {
+        return Kind::BFloat16;
+    }
+    Kind::Float
 }
 
 fn generator_layers(channels: i64) -> Vec<Convolution> {
@@ -52,28 +64,32 @@ fn discriminator_layers(channels: i64) -> Vec<Convolution> {
 }
 
 fn instance_norm(x: &Tensor) -> Result<Tensor, TchError> {
-    x.f_group_norm(x.size4()?.1, None::<Tensor>, None, 1e-3, false)
+    // libtorch's group norm is slow on pixels that are laid out channel last.
+    let mean = |x: &Tensor| x.f_mean_dim([2, 3].as_slice(), true, None);
+    let centred = x.f_sub(&mean(x)?)?;
+    centred.f_mul(&mean(&centred.f_mul(&centred)?)?.f_add_scalar(1e-3)?.f_rsqrt()?)
+}
+
+fn input(weights: &[Tensor], images: &Tensor) -> Result<Tensor, TchError> {
+    prepare(images, STRIDE, LEAST_SIDE)?.f_to_kind(weights[0].f_kind()?)
 }
 
 pub(crate) fn translate(weights: &[Tensor], images: &Tensor) -> Result<Tensor, TchError> {
     let layers = generator_layers(images.size4()?.1);
-    let (mut x, mut skips) = (prepare(images, STRIDE, LEAST_SIDE)?, Vec::new());
+    let (mut x, mut skips) = (input(weights, images)?, Vec::new());
     for (depth, (layer, weights)) in layers.iter().zip(weights.as_chunks().0).enumerate() {
         x = if depth == 0 {
             // Normalised here too, the image's brightness would be lost to every later layer.
-            leaky_relu(&layer.apply(weights, &x)?)?
+            leaky_relu(&convolve(*layer, weights, &x)?)?
         } else if depth < DEPTH {
-            let output = instance_norm(&leaky_relu(&layer.apply(weights, &x)?)?)?;
+            let output = instance_norm(&leaky_relu(&convolve(*layer, weights, &x)?)?)?;
             skips.push(x);
             output
         } else if let Some(skip) = skips.pop() {
-            Tensor::f_cat(&[instance_norm(&layer.apply(weights, &x)?.f_relu()?)?, skip], 1)?
+            Tensor::f_cat(&[instance_norm(&convolve(*layer, weights, &x)?.f_relu()?)?, skip], 1)?
         } else {
-            // A transposed convolution would leave a chequered pattern.
-            let (_, _, height, width) = x.size4()?;
-            layer
-                .apply(weights, &x.f_upsample_nearest2d([2 * height, 2 * width], None, None)?)?
-                .f_tanh()?
+            // A free transposed convolution would leave a chequered pattern.
+            convolve_doubled(*layer, weights, &x)?.f_to_kind(Kind::Float)?.f_tanh()?
         };
     }
     trim(&x, images)?.f_add_scalar(1.0)?.f_mul_scalar(0.5)
@@ -81,14 +97,52 @@ pub(crate) fn translate(weights: &[Tensor], images: &Tensor) -> Result<Tensor, T
 
 fn score(weights: &[Tensor], images: &Tensor) -> Result<Tensor, TchError> {
     let layers = discriminator_layers(images.size4()?.1);
-    let mut x = prepare(images, STRIDE, LEAST_SIDE)?;
+    let mut x = input(weights, images)?;
     for (depth, (layer, weights)) in layers.iter().zip(weights.as_chunks().0).enumerate() {
-        x = layer.apply(weights, &x)?;
+        x = convolve(*layer, weights, &x)?;
         x = match depth {
             0 => leaky_relu(&x)?,
             DEPTH => x,
             _ => instance_norm(&leaky_relu(&x)?)?,
         };
     }
-    Ok(x)
+    x.f_to_kind(Kind::Float)
+}
+
+#[cfg(test)]
+mod tests {
+    use cagfuzz_core::RngKey;
+    use cagfuzz_torch::backend::uniform;
+
+    use super::*;
+    use crate::losses::Losses;
+
+    #[test]
+    fn gradients_in_16_bits_point_where_those_in_32_do() {
+        let rng = &mut RngKey::new(0).rng();
+        let [generator, judge] = [generator_layers(1), discriminator_layers(1)].map(|layers| {
+            Vec::from_iter(layers.iter().flat_map(|own| own.initial(gain(own.0), rng).unwrap()))
+        });
+        let images = uniform(&[2, 1, 28, 28], 0.5, rng).unwrap() + 0.5;
+        let [exact, rounded] = [Kind::Float, Kind::BFloat16].map(|kind| {
+            let [generator, judge] = [&generator, &judge].map(|all| {
+                Vec::from_iter(
+                    all.iter().map(|own| own.to_kind(kind).detach().set_requires_grad(true)),
+                )
+            });
+            let losses = Losses::new(
+                DESIGN,
+                [&generator, &generator, &judge],
+                &images,
+                &images,
+                RngKey::new(0),
+            );
+            let gradients =
+                Tensor::run_backward(&[losses.unwrap().generators], &generator, false, false);
+            Tensor::cat(&Vec::from_iter(gradients.iter().map(|own| own.flatten(0, -1))), 0)
+                .to_kind(Kind::Float)
+        });
+        // Far less noise than the choice of a batch brings.
+        assert!(Tensor::cosine_similarity(&exact, &rounded, 0, 1e-12).double_value(&[]) > 0.98);
+    }
 }

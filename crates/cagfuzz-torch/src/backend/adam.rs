@@ -3,6 +3,7 @@ use tch::{TchError, Tensor};
 const BETA2: f64 = 0.999;
 const EPSILON: f64 = 1e-8;
 const MUON_DECAY: f64 = 0.1;
+const CACHED_VALUES: usize = 1 << 15;
 /// The odd polynomial that each Newton-Schulz step applies to the singular values.
 const QUINTIC: [f64; 3] = [3.4445, -4.775, 2.0315];
 
@@ -55,20 +56,35 @@ impl Adam {
         for ((parameter, gradient), (mean, square)) in
             parameters.iter().zip(gradients).zip(&mut self.moments)
         {
-            let _ = mean.f_lerp_(gradient, 1.0 - self.beta1)?;
             if self.muon && parameter.dim() >= 2 {
+                let _ = mean.f_lerp_(gradient, 1.0 - self.beta1)?;
                 let ahead = mean.f_lerp(gradient, 1.0 - self.beta1)?;
                 let change = orthogonal(&ahead)?.f_add(&parameter.f_mul_scalar(MUON_DECAY)?)?;
                 let _ = parameter.shallow_clone().f_sub_(&change.f_mul_scalar(rate)?)?;
                 continue;
             }
-            let _ = square.f_lerp_(&gradient.f_square()?, 1.0 - BETA2)?;
-            let spread = square.f_sqrt()?.f_div_scalar_(square_bias)?.f_add_scalar_(EPSILON)?;
-            let change = mean.f_mul_scalar(-step_size)?;
-            let _ = parameter.shallow_clone().f_addcdiv_(&change, &spread)?;
+            let [parameter, gradient, mean, square] =
+                [parameter, gradient, mean, square].map(in_parts);
+            for (((mut parameter, gradient), mut mean), mut square) in
+                parameter?.into_iter().zip(gradient?).zip(mean?).zip(square?)
+            {
+                let gradient = gradient.f_to_kind(mean.f_kind()?)?;
+                let _ = mean.f_lerp_(&gradient, 1.0 - self.beta1)?;
+                let _ = square.f_lerp_(&gradient.f_square()?, 1.0 - BETA2)?;
+                let spread = square.f_sqrt()?.f_div_scalar_(square_bias)?.f_add_scalar_(EPSILON)?;
+                let _ = parameter.f_addcdiv_(&mean.f_mul_scalar(-step_size)?, &spread)?;
+            }
         }
         Ok(())
     }
+}
+
+/// Views of it that stay in a processor's cache through all of a step's passes.
+fn in_parts(tensor: &Tensor) -> Result<Vec<Tensor>, TchError> {
+    if tensor.device().is_cuda() || tensor.numel() <= CACHED_VALUES {
+        return Ok(vec![tensor.shallow_clone()]);
+    }
+    tensor.f_chunk(tensor.numel().div_ceil(CACHED_VALUES) as i64, 0)
 }
 
 /// `update` as a matrix with a row for each unit, with singular values that are about equal, and an RMS like that of Adam's steps.
@@ -113,7 +129,7 @@ mod tests {
 
     #[test]
     fn follows_the_same_path_as_libtorchs_adam() {
-        let start = Tensor::from_slice(&[1.5f32, -0.7, 0.02]);
+        let start = Tensor::from_slice(&[1.5f32, -0.7, 0.02]).repeat([CACHED_VALUES as i64, 1]);
         let loss = |x: &Tensor| (x.pow_tensor_scalar(4) + x).sum(None);
         let store = nn::VarStore::new(tch::Device::Cpu);
         let theirs = store.root().var_copy("x", &start);
