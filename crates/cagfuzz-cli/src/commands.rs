@@ -14,7 +14,7 @@ pub(crate) fn all() -> Command {
         .about("Print a script that completes commands and flags in a shell")
         .arg(shell.value_parser(value_parser!(clap_complete::Shell)));
     Command::new("cagfuzz")
-        .about("Finds the conditions under which an image classifier fails")
+        .about("Finds the conditions under which an image classifier or a detector fails")
         .version(env!("CARGO_PKG_VERSION"))
         // The last of a repeated flag wins, so that a remedy can be pasted at the end of a command.
         .args_override_self(true)

@@ -55,7 +55,7 @@ pub(crate) fn require() -> Arg {
     repeatable(flag(
         "require",
         "RULE",
-        "Exit 1 unless the model meets this: 'clean>=90%', 'fog@2>=80%', 'weather@1>=70%', or no-worse than --against; repeatable",
+        "Exit 1 unless the model meets this: 'clean>=90%', 'fog@2>=80%', 'weather@1>=70%', or no-worse than --against. For a detector the figure is mAP, or as in 'map50:clean>=60%'; repeatable",
     ))
 }
 
@@ -107,7 +107,24 @@ pub(crate) fn model() -> Vec<Arg> {
         "M",
         "A .pt2, .onnx, TorchScript or .safetensors file, or hf:OWNER/NAME[@REVISION]",
     );
-    [under("Model", [file.required(true), input_shape()]), model_details()].concat()
+    let of_detectors = [
+        flag(
+            "boxes",
+            "FORMAT",
+            "A box's four numbers: xyxy, xywh, cxcywh or yxyx, with ,relative if they run from 0 to 1 [default: as the model's kind has them]",
+        ),
+        flag(
+            "confidence",
+            "SCORE",
+            "The least score with which an object is found; mAP does not depend on it [default: 0.5]",
+        ),
+    ];
+    [
+        under("Model", [file.required(true), input_shape()]),
+        model_details(),
+        under("Detector", of_detectors),
+    ]
+    .concat()
 }
 
 /// What a model's file may leave open, but for its input shape.
@@ -139,7 +156,7 @@ pub(crate) fn normalization() -> Vec<Arg> {
 
 pub(crate) fn data() -> Vec<Arg> {
     let flags = [
-        path("data", "D", "Class folders, a folder of unlabelled images, a CSV, TSV or JSON Lines manifest, an IDX images file, CIFAR batches, .npz, .npy or Parquet").required(true),
+        path("data", "D", "Class folders, a folder of unlabelled images, a CSV, TSV or JSON Lines manifest, an IDX images file, CIFAR batches, .npz, .npy or Parquet. For a detector, COCO's JSON or YOLO's data.yaml").required(true),
         flag("limit", "N", "Keep N images of --data: the first, or some of every class if it is sorted by class"),
         path("classes", "NAMES", "The model's class names, in the order of its outputs: a file, a list such as cat,dog, or imagenet"),
         flag("class-order", "ORDER", "Number the classes that are present from 0: numeric (by value) or text (as torchvision does)"),
@@ -147,7 +164,7 @@ pub(crate) fn data() -> Vec<Arg> {
         flag("label-column", "NAME", "The column or array that holds the labels; FIRST..LAST for one-hot columns, or none"),
         path("image-folder", "DIR", "The folder that the paths or ids in a manifest start from"),
         flag("bit-depth", "N", "How many bits are in use in 16-bit images and arrays, such as 12"),
-        flag("resize", "HOW", "How images of another size are made to fit: crop or stretch, either with an =FRACTION to keep, then optionally ,bilinear or ,bicubic [default: crop, or what the model's file or config says]"),
+        flag("resize", "HOW", "How images of another size are made to fit: crop or stretch, either with an =FRACTION to keep, or letterbox or pad, then optionally ,bilinear or ,bicubic [default: crop, or what the model's file or config says]"),
     ];
     under("Data", flags)
 }
@@ -164,12 +181,16 @@ fn task() -> Vec<Arg> {
             "T",
             "Training data, for the witness, the gate's threshold and coverage profiles [default: --data, but no witness]",
         ),
-        flag("seeds", "N", "The most seeds; only images that the model gets right count"),
+        flag(
+            "seeds",
+            "N",
+            "The most seeds; only images that the model gets right count [default: 1000, or 50 objects for a detector]",
+        ),
         choice("pick", &["stratified", "first"], "Which images become seeds"),
         flag(
             "queries",
             "N",
-            "The most passes of one image through the model, forward or backward [default: 20000, or no limit with --time]",
+            "The most passes of one image through the model, forward or backward [default: 20000, 1000 for a detector, or no limit with --time]",
         ),
         flag(
             "time",

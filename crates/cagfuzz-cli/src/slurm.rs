@@ -77,9 +77,9 @@ fn take_for_merge(spec: &mut Spec, shards: usize) -> Result<(Option<PathBuf>, Ve
         _ if shards > Shard::MAX_COUNT => {
             Err(Error::invalid(format!("give at most {} --shards", Shard::MAX_COUNT)))
         }
-        spec::Job::Fuzz(fuzz) if shards > fuzz.task.seeds.get() => Err(Error::invalid(format!(
+        spec::Job::Fuzz(fuzz) if shards > fuzz.task.most_seeds() => Err(Error::invalid(format!(
             "{shards} shards are more than the {} seeds",
-            fuzz.task.seeds
+            fuzz.task.most_seeds()
         ))),
         spec::Job::Fuzz(fuzz)
             if fuzz.shard.is_none() && !fuzz.prepare_only && fuzz.prepared.is_none() =>

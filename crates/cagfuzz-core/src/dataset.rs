@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Fingerprint, ImageBatch, ImageShape, Result};
+use crate::{Error, Fingerprint, ImageBatch, ImageShape, Result, Truth};
 
 /// Numbered images of one shape, usually with labels, which may be read only when asked for.
 pub trait Dataset: Send + Sync {
@@ -23,6 +23,16 @@ pub trait Dataset: Send + Sync {
 
     /// The name of a class, if it has one.
     fn class_name(&self, _class: usize) -> Option<&str> {
+        None
+    }
+
+    /// If its images are labelled with boxes: every class, by its number.
+    fn box_classes(&self) -> Option<&BTreeMap<usize, String>> {
+        None
+    }
+
+    /// The objects in an image, if it is labelled with boxes.
+    fn truth(&self, _index: usize) -> Option<Truth> {
         None
     }
 

@@ -3,8 +3,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Candidate, Error, ImageBatch, ImageShape, Oracle, Outcome, Parameters, Result, RngKey, State,
-    Trial,
+    Candidate, Error, ImageBatch, ImageShape, Motion, Oracle, Outcome, Parameters, Result, RngKey,
+    State, Trial,
 };
 
 /// Makes mutants of seeds.
@@ -43,6 +43,11 @@ pub trait Generator: Send + Sync {
         Parameters::new()
     }
 
+    /// What a recipe does to the places in its `seed`, which a detector's boxes must follow. One that does not say cannot test a detector.
+    fn motions(&self, _shape: ImageShape, _seed: &[u8], _recipe: &Recipe) -> Option<Vec<Motion>> {
+        None
+    }
+
     /// The greatest severity that it searches, if its recipes have one. That is then their parameter `severity`.
     fn max_severity(&self) -> Option<f32> {
         None
@@ -79,6 +84,10 @@ impl<G: Generator + ?Sized> Generator for Box<G> {
 
     fn parameters(&self, shape: ImageShape, recipe: &Recipe) -> Parameters {
         (**self).parameters(shape, recipe)
+    }
+
+    fn motions(&self, shape: ImageShape, seed: &[u8], recipe: &Recipe) -> Option<Vec<Motion>> {
+        (**self).motions(shape, seed, recipe)
     }
 
     fn max_severity(&self) -> Option<f32> {

@@ -60,9 +60,9 @@ impl ImageShape {
         self.height.min(self.width) >= 64
     }
 
-    /// How many such images to handle at a time: 256, or as many as fit in 8 MiB.
+    /// How many such images to handle at a time: 256, or as many as fit in 8 MiB. Up to 64 MiB are taken to have 8, for the threads to share.
     pub fn batch_len(self) -> usize {
-        ((8 << 20) / self.values()).clamp(1, 256)
+        ((8 << 20) / self.values()).clamp(((64 << 20) / self.values()).clamp(1, 8), 256)
     }
 }
 

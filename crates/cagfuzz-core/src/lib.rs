@@ -23,6 +23,7 @@
 
 mod activations;
 mod advice;
+mod boxes;
 mod cells;
 mod coverage;
 mod dataset;
@@ -46,6 +47,7 @@ mod trials;
 
 pub use activations::{Activations, Layer, Layout};
 pub use advice::{Advice, Setting, Wording, as_keys};
+pub use boxes::{Detection, Motion, NOTHING, Object, Rect, Sight, Truth, Window};
 pub use cells::{CellSet, Criterion, OnCells};
 pub use coverage::Coverage;
 pub use dataset::{Dataset, Loaded, MemoryDataset, Sample, Skipped};

@@ -20,6 +20,11 @@ pub trait Model: Send + Sync {
     /// One row of logits an image.
     fn logits(&self, images: &ImageBatch) -> Result<Matrix>;
 
+    /// If it is a detector, the least score that counts. Its rows then hold [`Detection`](crate::Detection)s, and not logits.
+    fn least_score(&self) -> Option<f32> {
+        None
+    }
+
     /// Its tapped layers, or an error that says why it has none.
     fn layout(&self) -> Result<Layout> {
         Err(black_box())

@@ -1,4 +1,4 @@
-use crate::{Error, ImageBatch, Outputs, Result, answer, margin};
+use crate::{Error, ImageBatch, Outputs, Result, Sight, Truth, answer, margin};
 
 /// Where one row of [`Trials`] came from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -26,19 +26,37 @@ pub struct Trials {
     images: ImageBatch,
     outputs: Outputs,
     margins: Vec<f32>,
+    truths: Vec<Truth>,
 }
 
 impl Trials {
     /// Checks that the three agree on the number of rows, and that every label has a logit.
     pub fn new(rows: Vec<Trial>, images: ImageBatch, outputs: Outputs) -> Result<Self> {
+        Self::with_truths(rows, images, outputs, Vec::new())
+    }
+
+    /// The same, with the objects in each row if the model is a detector.
+    #[doc(hidden)]
+    pub fn with_truths(
+        rows: Vec<Trial>,
+        images: ImageBatch,
+        outputs: Outputs,
+        truths: Vec<Truth>,
+    ) -> Result<Self> {
         let logits = outputs.logits();
-        if images.len() != rows.len() || logits.rows() != rows.len() {
+        if images.len() != rows.len()
+            || ![0, rows.len()].contains(&truths.len())
+            || logits.rows() != rows.len()
+        {
             return Err(Error::invalid(format!(
                 "{} trials came with {} images and {} rows of logits",
                 rows.len(),
                 images.len(),
                 logits.rows()
             )));
+        }
+        if !truths.is_empty() {
+            return Ok(Self { margins: vec![0.0; rows.len()], rows, images, outputs, truths });
         }
         if let Some(trial) = rows.iter().find(|trial| trial.label >= logits.columns()) {
             return Err(Error::invalid(format!(
@@ -53,7 +71,7 @@ impl Trials {
             .zip(logits.iter())
             .map(|(trial, logits)| margin(logits, trial.label))
             .collect();
-        Ok(Self { rows, images, outputs, margins })
+        Ok(Self { rows, images, outputs, margins, truths })
     }
 
     /// Puts an oracle's margins in place of the labels'.
@@ -87,6 +105,11 @@ impl Trials {
         &self.outputs
     }
 
+    /// The objects as they lie in each row. There are none unless the model is a detector.
+    pub fn truths(&self) -> &[Truth] {
+        &self.truths
+    }
+
     /// How far a row is from failing: its label's [`margin`], until an oracle has [judged](Self::judged).
     /// Panics if there is no such row.
     pub fn margin(&self, row: usize) -> f32 {
@@ -106,6 +129,7 @@ impl Trials {
             images: self.images.select(rows),
             outputs: self.outputs.select(rows),
             margins: rows.iter().map(|&row| self.margins[row]).collect(),
+            truths: rows.iter().filter_map(|&row| self.truths.get(row).cloned()).collect(),
         }
     }
 }
@@ -120,6 +144,8 @@ pub struct Judgement {
     pub right: bool,
     /// The classes that other models gave it, if the oracle asked any.
     pub others: Vec<usize>,
+    /// What a detector made of it.
+    pub sight: Option<Sight>,
 }
 
 impl Judgement {
@@ -129,7 +155,7 @@ impl Judgement {
 
     /// An image that is `margin` from failing, and right unless that is below 0.
     pub fn new(margin: f32) -> Self {
-        Self { margin, right: margin >= 0.0, others: Vec::new() }
+        Self { margin, right: margin >= 0.0, others: Vec::new(), sight: None }
     }
 
     /// Settles whether the answer is right, as a tie needs.
@@ -142,6 +168,12 @@ impl Judgement {
     #[must_use]
     pub fn with_others(self, others: Vec<usize>) -> Self {
         Self { others, ..self }
+    }
+
+    /// Adds what a detector made of it. The gate then looks at its focus alone.
+    #[must_use]
+    pub fn with_sight(self, sight: Sight) -> Self {
+        Self { sight: Some(sight), ..self }
     }
 
     /// Whether its margin is below 0 by more than [`CLEARANCE`](Self::CLEARANCE).

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use cagfuzz_core::Sample;
+use cagfuzz_core::{Sample, Sight};
 
 /// An image that the model gets right, which mutants descend from. Cloning shares the pixels.
 #[derive(Debug, Clone)]
@@ -11,6 +11,7 @@ pub struct Seed {
     margin: f32,
     confidence: Option<f32>,
     sample: Arc<Sample>,
+    sight: Option<Arc<Sight>>,
 }
 
 impl Seed {
@@ -23,6 +24,7 @@ impl Seed {
             margin,
             confidence: None,
             sample: Sample::at(index).into(),
+            sight: None,
         }
     }
 
@@ -35,6 +37,17 @@ impl Seed {
     /// What the user knows it by.
     pub fn sample(&self) -> &Sample {
         &self.sample
+    }
+
+    /// Adds its objects, and what a detector made of them.
+    #[must_use]
+    pub fn with_sight(self, sight: Sight) -> Self {
+        Self { sight: Some(sight.into()), ..self }
+    }
+
+    /// Its objects and what a detector made of them, if the model is one.
+    pub fn sight(&self) -> Option<&Sight> {
+        self.sight.as_deref()
     }
 
     /// Adds the probability that the model gave its class.

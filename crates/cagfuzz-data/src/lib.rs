@@ -40,6 +40,7 @@ mod table;
 mod text;
 
 pub use class_names::read_class_names;
+pub use forms::boxes::{holds_boxes, yolo_class_names};
 pub use forms::npz::activations::{ActivationReader, Channels};
 pub use labels::{ClassOrder, are_imagenet_classes, imagenet_classes};
 pub use measurements::Table;

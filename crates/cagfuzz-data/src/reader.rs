@@ -5,6 +5,7 @@ use cagfuzz_core::{Dataset, Error, ImageShape, Result, advice};
 
 use crate::dataset::{LazyDataset, own_shape};
 use crate::forms::Choices;
+use crate::forms::boxes::{Annotations, holds_boxes};
 use crate::labels::{Labels, Numbering};
 use crate::source::Source;
 use crate::{ClassOrder, Resize, Rows, depth, forms, limits, selection};
@@ -20,7 +21,7 @@ pub struct Reader {
     limit: Option<usize>,
     numbering: Numbering,
     choices: Choices,
-    resize: Resize,
+    resize: Option<Resize>,
     unlabelled: bool,
 }
 
@@ -102,7 +103,7 @@ impl Reader {
 
     /// Says how images of another size are brought to the delivered one.
     pub fn resize(mut self, resize: Resize) -> Self {
-        self.resize = resize;
+        self.resize = Some(resize);
         self
     }
 
@@ -115,12 +116,32 @@ impl Reader {
     /// - a NumPy `.npz` archive, or one array of it, as in `mnist.npz:x_test`;
     /// - an `.npy` file of images, with its labels beside it;
     /// - a Parquet file as Hugging Face stores image sets;
-    /// - several such files, as in `data_batch_*.bin`.
+    /// - several such files, as in `data_batch_*.bin`;
+    /// - COCO's JSON or YOLO's YAML. Such images have [boxes](Dataset::truth) in the data's own class numbers, and no labels.
     ///
     /// But for a few, image files are decoded only by [`Dataset::load`], which reports damaged ones
     /// as skipped. A data set with no images is an error.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Box<dyn Dataset>> {
-        self.deliver(path.as_ref(), || forms::open(path.as_ref(), &self.choices))
+        let path = path.as_ref();
+        if !holds_boxes(path) {
+            return self.deliver(path, || forms::open(path, &self.choices));
+        }
+        let resize = self.resize.unwrap_or(if self.shape.is_some() {
+            Resize::letterbox()
+        } else {
+            Resize::pad()
+        });
+        let annotations = Annotations::read(
+            path,
+            self.choices.image_folder.as_deref(),
+            self.limit.unwrap_or(usize::MAX),
+        )?;
+        annotations.placed(path, (self.shape, resize), |shape, source| {
+            Self { numbering: Numbering::default(), ..self.clone() }
+                .shape(shape)
+                .resize(resize)
+                .deliver(path, || Ok(source))
+        })
     }
 
     /// Delivers images that your program holds, as [`open`](Self::open) would those of a file called `name`.
@@ -178,7 +199,7 @@ impl Reader {
             positions,
             classes,
             shape,
-            resize: self.resize,
+            resize: self.resize.unwrap_or_default(),
             bit_depth: bit_depth.map_or_else(OnceLock::new, OnceLock::from),
             findings,
             paths,

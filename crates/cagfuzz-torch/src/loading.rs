@@ -1,15 +1,14 @@
 //! Opening a model: the [`Loader`]'s settings, applied to a file or a module.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use cagfuzz_core::{Error, ImageBatch, Model, Result, RngKey};
+use cagfuzz_runtime::onnx::files::read;
 use tch::nn::{ModuleT, VarStore};
 
 use crate::backend::use_threads;
 use crate::network::warning::WITHOUT_ONNX;
-use crate::{Loader, Network, formats, limits};
+use crate::{Loader, Network, formats};
 
 impl Loader {
     /// Reads the model at `path`: a `torch.export` archive, ONNX, TorchScript or safetensors.
@@ -77,20 +76,4 @@ fn tried(network: Network) -> Result<Network> {
         }
     }
     Err(Error::invalid("gives a NaN or infinity on every test image; check its weights"))
-}
-
-pub(crate) fn read(path: &Path) -> Result<Vec<u8>> {
-    let unreadable = |cause| Error::unreadable(path, cause);
-    let metadata = path.metadata().map_err(unreadable)?;
-    if !metadata.is_file() {
-        return Err(Error::file(path, "is not a file; name the model's own file"));
-    }
-    if metadata.len() > limits::FILE_BYTES {
-        let limit = limits::FILE_BYTES >> 30;
-        return Err(Error::file(path, format!("is over the limit of {limit} GiB for a model")));
-    }
-    let mut bytes = Vec::with_capacity(metadata.len() as usize);
-    let file = File::open(path).map_err(unreadable)?;
-    file.take(metadata.len()).read_to_end(&mut bytes).map_err(unreadable)?;
-    Ok(bytes)
 }

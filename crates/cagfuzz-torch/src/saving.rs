@@ -88,7 +88,7 @@ impl Network {
         let stored = model.graph.weights().filter(|(name, _)| self.stores(name));
         let changes: Changes<'_> = stored.map(|(name, index)| (name, &weights[index])).collect();
         let bytes = export
-            .rewrite(&crate::loading::read(path)?, path.parent(), &changes)
+            .rewrite(&cagfuzz_runtime::onnx::files::read(path)?, path.parent(), &changes)
             .map_err(|cause| Error::file(path, cause))?;
         let loader = loader.clone().scores(self.scores());
         if !loader.parse(out, &bytes)?.layered().and_then(|written| same_weights(model, written))? {

@@ -1,4 +1,4 @@
-use cagfuzz_core::{Fingerprint, ImageShape, Result, RngKey};
+use cagfuzz_core::{Fingerprint, ImageShape, Motion, Rect, Result, RngKey};
 
 use crate::bilinear::{Bordered, mirror};
 use crate::{Transform, jpeg};
@@ -136,6 +136,23 @@ impl Change {
             let blurred = (left[i] + 2.0 * middle[i] + right[i]) / 16.0;
             *value = here[i] + self.blur * (blurred - here[i]);
         }
+    }
+
+    /// What [`warp`](Self::warp) does to places, for a change that has a patch or a move but not both.
+    pub(crate) fn motion(&self, shape: ImageShape) -> Motion {
+        if self.patch.side > 0.0 {
+            return Motion::Cover(Rect::around(self.patch.centre, [self.patch.side; 2]));
+        }
+        let middle = [shape.width(), shape.height()].map(|side| side as f32 / 2.0);
+        let slope = [0, 1].map(|axis| self.tilt[axis] / (middle[axis] - 0.5).max(0.5));
+        let ((sin, cos), shrink) = (self.degrees.to_radians().sin_cos(), 1.0 / (1.0 + self.growth));
+        Motion::undoing(&[
+            Motion::shift([0, 1].map(|axis| -middle[axis] - self.shift[axis])),
+            [[cos, sin, 0.0], [-sin, cos, 0.0], [0.0, 0.0, 1.0]],
+            [[shrink, -self.shear * shrink, 0.0], [0.0, shrink, 0.0], [0.0, 0.0, 1.0]],
+            [[1.0, 0.0, 0.0], [0.0, 1.0, 0.0], [-slope[0], -slope[1], 1.0]],
+            Motion::shift(middle),
+        ])
     }
 
     /// Tilts, scales, shears, rotates and shifts, by undoing those in reverse for each output pixel.

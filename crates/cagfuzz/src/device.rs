@@ -34,3 +34,14 @@ pub(crate) fn needs_libtorch(what: &str) -> cagfuzz_core::Error {
         "{what} needs libtorch, which the `cagfuzz` command has and this build lacks"
     ))
 }
+
+/// Its number, if it is a GPU.
+#[cfg(feature = "torch")]
+pub(crate) fn gpu(device: Device) -> Option<usize> {
+    device.to_string().strip_prefix("cuda:")?.parse().ok()
+}
+
+#[cfg(not(feature = "torch"))]
+pub(crate) fn gpu(_: Device) -> Option<usize> {
+    None
+}

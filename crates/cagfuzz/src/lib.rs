@@ -57,6 +57,7 @@ mod comparison;
 mod criteria;
 #[cfg(feature = "demo")]
 pub mod demo;
+pub mod detection;
 #[cfg(all(feature = "store", feature = "runtime"))]
 mod device;
 mod engine;
@@ -121,8 +122,8 @@ pub use oracles::{DisagreementOracle, LabelOracle, PredictionOracle};
 pub use page::page;
 pub use preprocessing::Preprocessing;
 pub use results::{
-    Cause, Confusion, Everyday, Finding, GeneratorSummary, GuideSummary, Results, Summary,
-    Survival, Tested, Unshrunk,
+    Cause, Confusion, Everyday, Failures, Finding, GeneratorSummary, GuideSummary, Results,
+    Summary, Survival, Tested, Unshrunk,
 };
 pub use retest::{Replay, Retested, Transfer, replay, replay_with, transfer};
 #[cfg(feature = "store")]

@@ -1,7 +1,8 @@
 //! Running a model over a data set, a batch at a time, with what it gives checked.
 
 use cagfuzz_core::{
-    Activations, Dataset, Error, ImageBatch, Loaded, Matrix, Model, Outputs, Result, advice,
+    Activations, Dataset, Detection, Error, ImageBatch, Loaded, Matrix, Model, Outputs, Result,
+    advice,
 };
 
 use crate::{Event, OnEvent};
@@ -45,6 +46,15 @@ pub(crate) fn check_shape(model: &dyn Model, data: &dyn Dataset) -> Result<()> {
 /// Refuses data of another shape than the model takes, or with a label that it has no logit for.
 pub fn check_fit(model: &dyn Model, data: &dyn Dataset) -> Result<()> {
     check_shape(model, data)?;
+    match (model.least_score(), data.box_classes()) {
+        (Some(_), Some(_)) => return Ok(()),
+        (None, None) => {}
+        _ => {
+            return Err(Error::invalid(
+                "a detector needs data with boxes, and only a detector takes such data",
+            ));
+        }
+    }
     match (0..data.len()).filter_map(|index| data.label(index)).max() {
         Some(label) if label >= model.classes() => Err(Error::invalid(format!(
             "the data has a class {label}, but the model's classes are 0 to {}",
@@ -63,13 +73,13 @@ pub(crate) fn run_model(model: &dyn Model, images: &ImageBatch, tapped: bool) ->
     let outputs =
         if tapped { model.tapped(images)? } else { Outputs::new(model.logits(images)?, None)? };
     let logits = outputs.logits();
-    if (logits.rows(), logits.columns()) != (images.len(), model.classes()) {
+    let columns = model.least_score().map_or(model.classes(), |_| Detection::ROW);
+    if (logits.rows(), logits.columns()) != (images.len(), columns) {
         return Err(Error::invalid(format!(
-            "the model gave {} rows of {} logits for {} images and {} classes",
+            "the model gave {} rows of {} logits for {} images and {columns} classes",
             logits.rows(),
             logits.columns(),
-            images.len(),
-            model.classes()
+            images.len()
         )));
     }
     Ok(outputs)

@@ -132,7 +132,7 @@ fn doubt_about_names(
 }
 
 /// The images at any depth. Links are followed, but never into a folder already seen.
-fn images_under(class_folder: &Path, root: &Path) -> Result<Vec<PathBuf>> {
+pub(super) fn images_under(class_folder: &Path, root: &Path) -> Result<Vec<PathBuf>> {
     let real = |folder: &Path| fs::canonicalize(folder).map_err(unreadable(folder));
     let mut seen = HashSet::from([real(root)?]);
     let mut pending = vec![class_folder.to_owned()];

@@ -1,5 +1,6 @@
 //! The forms that a data set can be stored in.
 
+pub(crate) mod boxes;
 mod choices;
 mod cifar;
 mod columns;

@@ -89,6 +89,23 @@ pub(crate) fn is_colour(stored: &Stored<'_>) -> bool {
     }
 }
 
+/// The width and height of the upright image, from its header alone.
+pub(crate) fn size_of(path: &Path) -> Result<[usize; 2], String> {
+    let read = || {
+        let mut input = BufReader::new(File::open(path).map_err(crate::files::explain)?);
+        let mut decoder = decoder(&mut input)?;
+        let mut size = <[u32; 2]>::from(decoder.dimensions()).map(|side| side as usize);
+        // In EXIF's numbers, those that lay it on its side.
+        if decoder.orientation().is_ok_and(|own| own.to_exif() > 4) {
+            size.reverse();
+        }
+        Ok(size)
+    };
+    check_file(path)
+        .and_then(|()| contained(read)?)
+        .map_err(|cause| format!("{}: {cause}", path.display()))
+}
+
 /// Reading a pipe or a device might never end.
 fn check_file(path: &Path) -> Result<(), String> {
     let metadata = fs::metadata(path).map_err(|cause| format!("cannot be read: {cause}"))?;

@@ -6,6 +6,8 @@ mod picture;
 mod png;
 mod resize;
 
-pub(crate) use decode::{decode, fingerprint, has_image_extension, is_colour, starts_like_image};
+pub(crate) use decode::{
+    decode, fingerprint, has_image_extension, is_colour, size_of, starts_like_image,
+};
 pub use png::write_png;
 pub use resize::{Filter, Resize};

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::str::FromStr;
 
-use cagfuzz_core::{Error, ImageShape, Result};
+use cagfuzz_core::{Error, ImageShape, Result, Window, advice};
 use fast_image_resize::images::{TypedImage, TypedImageRef};
 use fast_image_resize::pixels::{U8, U8x3};
 use fast_image_resize::{FilterType, PixelTrait, ResizeAlg, ResizeOptions, Resizer};
@@ -25,7 +25,7 @@ pub enum Filter {
 /// How an image of another size is brought to the wanted one. One of that size is left alone.
 ///
 /// The default is the largest centre crop, with [`Filter::Bilinear`]. As text, it is `crop`,
-/// `crop=FRACTION`, `stretch` or `stretch=FRACTION`, and `bilinear` or `bicubic`, with a comma between:
+/// `crop=FRACTION`, `stretch`, `stretch=FRACTION`, `letterbox`, `letterbox=SIDE` or `pad`, and `bilinear` or `bicubic`, with a comma between:
 ///
 /// ```
 /// use cagfuzz_data::{Filter, Resize};
@@ -40,11 +40,23 @@ pub struct Resize {
     fraction: f64,
     stretches: bool,
     filter: Filter,
+    bars: Option<Bars>,
+}
+
+/// How large a whole picture is made, before grey bars fill up the rest.
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Bars {
+    /// As large as fits, and with no antialiasing, as YOLO has it.
+    Fitting,
+    /// To this shorter side if that fits, as DETR has it.
+    Shorter(u16),
+    /// Its own size if that fits.
+    Own,
 }
 
 impl Default for Resize {
     fn default() -> Self {
-        Self { fraction: 1.0, stretches: false, filter: Filter::default() }
+        Self { fraction: 1.0, stretches: false, filter: Filter::default(), bars: None }
     }
 }
 
@@ -70,6 +82,64 @@ impl Resize {
         Self { stretches: true, ..self }
     }
 
+    /// Keeps the whole image and its proportions: makes it as large as fits, between grey bars.
+    pub fn letterbox() -> Self {
+        Self { bars: Some(Bars::Fitting), ..Self::default() }
+    }
+
+    /// The same, with its shorter side at most `side`.
+    pub fn letterbox_at(side: u16) -> Self {
+        Self { bars: Some(Bars::Shorter(side)), ..Self::default() }
+    }
+
+    /// The same, but it is never enlarged.
+    pub fn pad() -> Self {
+        Self { bars: Some(Bars::Own), ..Self::default() }
+    }
+
+    /// Where a whole picture of this width and height comes to lie in `frame`. A crop is refused.
+    pub fn window(self, [width, height]: [usize; 2], frame: ImageShape) -> Result<Window> {
+        let fitting =
+            (frame.width() as f64 / width as f64).min(frame.height() as f64 / height as f64);
+        let rounded = |scale: f64| {
+            [height, width].map(|side| (side as f64 * scale).round_ties_even() as usize)
+        };
+        let [height, width] = match self.bars {
+            Some(Bars::Shorter(side)) if f64::from(side) <= fitting * width.min(height) as f64 => {
+                [height, width].map(|own| own * usize::from(side) / width.min(height))
+            }
+            Some(Bars::Own) => rounded(fitting.min(1.0)),
+            Some(_) => rounded(fitting),
+            None if self.stretches && self.fraction == 1.0 => [frame.height(), frame.width()],
+            None => {
+                return Err(advice!(
+                    "a crop would cut objects off; give {} or {}",
+                    resize = "letterbox",
+                    resize = "stretch"
+                )
+                .error());
+            }
+        };
+        Ok(Window::centred(frame, height, width))
+    }
+
+    /// One image of shape `from`, brought to the shape `to`.
+    pub fn apply(self, from: ImageShape, image: &[u8], to: ImageShape) -> Result<Vec<u8>> {
+        if image.len() != from.values() {
+            return Err(Error::invalid(format!(
+                "a {from} image does not have {} values",
+                image.len()
+            )));
+        }
+        let picture = Picture {
+            channels: from.channels(),
+            height: from.height(),
+            width: from.width(),
+            bytes: image.into(),
+        };
+        self.fit(picture, to).map(Cow::into_owned).map_err(Error::invalid)
+    }
+
     /// Interpolates with this filter.
     pub fn filter(self, filter: Filter) -> Self {
         Self { filter, ..self }
@@ -81,6 +151,21 @@ impl Resize {
         picture: Picture<'_>,
         shape: ImageShape,
     ) -> Result<Cow<'_, [u8]>, String> {
+        if self.bars.is_none() {
+            return self.fill(picture, shape);
+        }
+        let window = self
+            .window([picture.width, picture.height], shape)
+            .map_err(|cause| cause.to_string())?;
+        let mut bytes = vec![Window::BAR; shape.values()];
+        window.paste(
+            &Self { stretches: true, fraction: 1.0, ..self }.fill(picture, window.shape)?,
+            &mut bytes,
+        );
+        Ok(bytes.into())
+    }
+
+    fn fill(self, picture: Picture<'_>, shape: ImageShape) -> Result<Cow<'_, [u8]>, String> {
         // Grey is widened last, so that only one channel is resized.
         let channels = picture.channels.min(shape.channels());
         let mut picture = picture.with_channels(channels);
@@ -109,7 +194,11 @@ impl Resize {
             Filter::Bicubic => FilterType::CatmullRom,
         };
         let options = ResizeOptions::new()
-            .resize_alg(ResizeAlg::Convolution(kernel))
+            .resize_alg(if self.bars == Some(Bars::Fitting) {
+                ResizeAlg::Interpolation(kernel)
+            } else {
+                ResizeAlg::Convolution(kernel)
+            })
             .crop(left, top, width, height);
         let (from_width, from_height) = (picture.width as u32, picture.height as u32);
         let from = TypedImageRef::<Pixel>::from_buffer(from_width, from_height, &picture.bytes)?;
@@ -155,7 +244,7 @@ impl FromStr for Resize {
     fn from_str(text: &str) -> Result<Self> {
         let unknown = || {
             Error::invalid(format!(
-                "`{text}` is not a way to resize; give `crop`, `crop=FRACTION` or `stretch`, \
+                "`{text}` is not a way to resize; give `crop`, `crop=FRACTION`, `stretch`, `letterbox` or `pad`, \
                  and `bilinear` or `bicubic`, as in `crop=0.875,bicubic`"
             ))
         };
@@ -166,6 +255,12 @@ impl FromStr for Resize {
                 "bicubic" => filter.replace(Filter::Bicubic).is_some(),
                 "stretch" => geometry.replace(Self::stretch()).is_some(),
                 "crop" => geometry.replace(Self::default()).is_some(),
+                "letterbox" => geometry.replace(Self::letterbox()).is_some(),
+                "pad" => geometry.replace(Self::pad()).is_some(),
+                _ if word.starts_with("letterbox=") => {
+                    let side = word["letterbox=".len()..].parse().ok().filter(|&side| side > 0);
+                    geometry.replace(Self::letterbox_at(side.ok_or_else(unknown)?)).is_some()
+                }
                 _ => {
                     let (kind @ ("crop" | "stretch"), fraction) =
                         word.split_once('=').ok_or_else(unknown)?
@@ -191,10 +286,13 @@ impl fmt::Display for Resize {
             Filter::Bilinear => "bilinear",
             Filter::Bicubic => "bicubic",
         };
-        match (self.stretches, self.fraction) {
-            (true, 1.0) => write!(f, "stretch,{filter}"),
-            (true, fraction) => write!(f, "stretch={fraction},{filter}"),
-            (false, fraction) => write!(f, "crop={fraction},{filter}"),
+        match (self.bars, self.stretches, self.fraction) {
+            (Some(Bars::Fitting), ..) => write!(f, "letterbox,{filter}"),
+            (Some(Bars::Shorter(side)), ..) => write!(f, "letterbox={side},{filter}"),
+            (Some(Bars::Own), ..) => write!(f, "pad,{filter}"),
+            (_, true, 1.0) => write!(f, "stretch,{filter}"),
+            (_, true, fraction) => write!(f, "stretch={fraction},{filter}"),
+            (_, false, fraction) => write!(f, "crop={fraction},{filter}"),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! ONNX Runtime, for files as they are and for our own graphs.
 
 mod exported;
+pub mod files;
 mod library;
 mod lowering;
 pub mod proto;

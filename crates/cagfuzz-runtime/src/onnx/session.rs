@@ -14,12 +14,17 @@ use ort::value::{DynValue, Tensor, TensorElementType, TensorRef};
 
 use super::library::{self, backend};
 
-/// A model with one input.
+/// The second input of DETR's exports, which says what is picture and what is padding.
+const MASK: &str = "pixel_mask";
+
+/// A model of images, with no other input but a mask.
 pub struct Session {
     session: ort::session::Session,
-    /// The input's name, and then those of the outputs.
+    /// The names of the inputs, and then those of the outputs.
     names: Vec<CString>,
     element: Option<TensorElementType>,
+    /// The sides of its mask, if it takes one. Open ones are below 0.
+    mask: Option<Vec<i64>>,
     /// Only the CPU's provider is relied on to take several calls at once.
     turns: Option<Mutex<()>>,
 }
@@ -31,6 +36,8 @@ pub struct Output {
     pub shape: Vec<i64>,
     /// Its values, if it is a tensor of floats.
     pub values: Option<Vec<f32>>,
+    /// Its values, if it is a tensor of 64-bit whole numbers.
+    pub numbers: Option<Vec<i64>>,
 }
 
 impl Session {
@@ -58,20 +65,27 @@ impl Session {
                 .map_err(backend)?;
         }
         let session = builder.commit_from_memory(model).map_err(backend)?;
-        let [input] = session.inputs() else {
-            return Err(Error::invalid(format!(
-                "takes {} tensors, where a classifier takes one",
-                session.inputs().len()
-            )));
+        let (input, mask) = match session.inputs() {
+            [input] => (input, None),
+            [input, mask] if mask.name() == MASK => {
+                (input, mask.dtype().tensor_shape().map(|sides| sides.to_vec()))
+            }
+            all => {
+                return Err(Error::invalid(format!(
+                    "takes {} tensors, where only images are given",
+                    all.len()
+                )));
+            }
         };
         let names =
-            [input].into_iter().chain(session.outputs()).map(|own| CString::new(own.name()));
+            session.inputs().iter().chain(session.outputs()).map(|own| CString::new(own.name()));
         let names = names
             .collect::<Result<_, _>>()
             .map_err(|cause| Error::context("has a damaged name", cause))?;
         Ok(Self {
             names,
             element: input.dtype().tensor_type(),
+            mask,
             turns: gpu.map(|_| Mutex::new(())),
             session,
         })
@@ -87,41 +101,56 @@ impl Session {
         fn converted<T>(values: &[f32], convert: impl Fn(f32) -> T) -> Vec<T> {
             values.iter().copied().map(convert).collect()
         }
-        let shape = shape.to_vec();
+        let all_picture = |stated: &Vec<i64>| {
+            let own = [0, 2, 3].map(|axis| shape.get(axis).copied().unwrap_or(1));
+            let sides = Vec::from_iter(
+                stated.iter().zip(own).map(|(&stated, own)| if stated > 0 { stated } else { own }),
+            );
+            let ones = vec![1i64; sides.iter().product::<i64>() as usize];
+            Tensor::from_array((sides, ones))
+        };
+        let mask = self.mask.as_ref().map(all_picture).transpose().map_err(backend)?;
+        let (shape, mask) = (shape.to_vec(), mask.as_ref());
         let outputs = match self.element {
             Some(TensorElementType::Uint8) => {
                 Tensor::from_array((shape, converted(values, |value| value.round() as u8)))
-                    .and_then(|input| self.call(&input))
+                    .and_then(|input| self.call(&input, mask))
             }
             Some(TensorElementType::Float16) => {
                 Tensor::from_array((shape, converted(values, f16::from_f32)))
-                    .and_then(|input| self.call(&input))
+                    .and_then(|input| self.call(&input, mask))
             }
             Some(TensorElementType::Float64) => {
                 Tensor::from_array((shape, converted(values, f64::from)))
-                    .and_then(|input| self.call(&input))
+                    .and_then(|input| self.call(&input, mask))
             }
-            _ => TensorRef::from_array_view((shape, values)).and_then(|input| self.call(&*input)),
+            _ => TensorRef::from_array_view((shape, values))
+                .and_then(|input| self.call(&*input, mask)),
         };
         Ok(outputs.map_err(backend)?.iter().map(read).collect())
     }
 
-    fn call(&self, input: &impl AsPointer<Sys = ort::sys::OrtValue>) -> ort::Result<Vec<DynValue>> {
+    fn call(
+        &self,
+        input: &impl AsPointer<Sys = ort::sys::OrtValue>,
+        mask: Option<&Tensor<i64>>,
+    ) -> ort::Result<Vec<DynValue>> {
         let _turn =
             self.turns.as_ref().map(|turns| turns.lock().unwrap_or_else(PoisonError::into_inner));
         let names = Vec::from_iter(self.names.iter().map(|name| name.as_ptr()));
-        let mut outputs = vec![null_mut(); names.len() - 1];
+        let inputs = Vec::from_iter([input.ptr()].into_iter().chain(mask.map(|mask| mask.ptr())));
+        let mut outputs = vec![null_mut(); self.session.outputs().len()];
         // SAFETY: ONNX Runtime guarantees that threads may call `Run` on one session at once. The names and
-        // the input outlive the call, there is a place for each output, and each is then given one owner.
+        // the inputs outlive the call, there is a place for each output, and each is then given one owner.
         unsafe {
             let (session, run) = (self.session.ptr().cast_mut(), ort::api().Run);
             let status = run(
                 session,
                 null(),
                 names.as_ptr(),
-                &input.ptr(),
-                1,
-                names[1..].as_ptr(),
+                inputs.as_ptr(),
+                inputs.len(),
+                names[names.len() - outputs.len()..].as_ptr(),
                 outputs.len(),
                 outputs.as_mut_ptr(),
             );
@@ -148,5 +177,6 @@ fn read(value: &DynValue) -> Output {
     Output {
         shape: value.dtype().tensor_shape().map(|shape| shape.to_vec()).unwrap_or_default(),
         values: values.ok(),
+        numbers: value.try_extract_tensor::<i64>().ok().map(|(_, all)| all.to_vec()),
     }
 }

@@ -112,6 +112,7 @@ impl Writer {
     pub(super) fn finish(mut self) -> Vec<u8> {
         self.0.name = "model".into();
         let opsets = vec![Opset { domain: String::new(), version: OPSET }];
-        proto::Model { version: FORMAT, graph: Some(self.0), opsets }.encode_to_vec()
+        proto::Model { version: FORMAT, graph: Some(self.0), opsets, metadata: Vec::new() }
+            .encode_to_vec()
     }
 }

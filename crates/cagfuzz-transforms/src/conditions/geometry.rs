@@ -13,43 +13,43 @@ const ELASTIC_SIGMA: f32 = 2.24;
 /// How far a pixel then moves, for each unit of alpha.
 pub(super) const ELASTIC_RMS: f32 = ELASTIC_NOISE / (2.507 * ELASTIC_SIGMA);
 
-fn make(scene: &mut Scene<'_>, change: Change) -> Result<()> {
+pub(super) fn make(scene: &mut Scene<'_>, change: Change) -> Result<()> {
     let original = scene.image.to_vec();
     Change { mirrored: true, ..change }.apply(scene.shape, &original, scene.image)
 }
 
-pub(super) fn rotation(scene: &mut Scene<'_>, degrees: &[f32]) -> Result<()> {
+pub(super) fn rotation(scene: &mut Scene<'_>, degrees: &[f32]) -> Change {
     let degrees = scene.sign() * degrees[0];
-    make(scene, Change { degrees, ..Change::default() })
+    Change { degrees, ..Change::default() }
 }
 
-pub(super) fn shift(scene: &mut Scene<'_>, length: &[f32]) -> Result<()> {
+pub(super) fn shift(scene: &mut Scene<'_>, length: &[f32]) -> Change {
     let shift = scene.direction().map(|part| part * length[0] * scene.scale());
-    make(scene, Change { shift, ..Change::default() })
+    Change { shift, ..Change::default() }
 }
 
-pub(super) fn zoom(scene: &mut Scene<'_>, growth: &[f32]) -> Result<()> {
+pub(super) fn zoom(scene: &mut Scene<'_>, growth: &[f32]) -> Change {
     let growth = (1.0 + growth[0]).powf(scene.sign()) - 1.0;
-    make(scene, Change { growth, ..Change::default() })
+    Change { growth, ..Change::default() }
 }
 
-pub(super) fn shear(scene: &mut Scene<'_>, degrees: &[f32]) -> Result<()> {
+pub(super) fn shear(scene: &mut Scene<'_>, degrees: &[f32]) -> Change {
     let shear = scene.sign() * degrees[0].to_radians().tan();
-    make(scene, Change { shear, ..Change::default() })
+    Change { shear, ..Change::default() }
 }
 
 /// A tilt of the subject, through a lens whose focal length is the image's side.
-pub(super) fn perspective(scene: &mut Scene<'_>, degrees: &[f32]) -> Result<()> {
+pub(super) fn perspective(scene: &mut Scene<'_>, degrees: &[f32]) -> Change {
     let tilt = scene.direction().map(|part| part * degrees[0].to_radians().tan() / 2.0);
-    make(scene, Change { tilt, ..Change::default() })
+    Change { tilt, ..Change::default() }
 }
 
 /// A grey square, wholly in the frame if it fits.
-pub(super) fn occlusion(scene: &mut Scene<'_>, share: &[f32]) -> Result<()> {
+pub(super) fn occlusion(scene: &mut Scene<'_>, share: &[f32]) -> Change {
     let sides = scene.size().map(|side| side as f32);
     let side = (share[0] * sides[0] * sides[1]).sqrt();
     let centre = sides.map(|room| scene.rng.uniform(side / 2.0, room - side / 2.0));
-    make(scene, Change { patch: Patch { side, centre, shade: 127.0 }, ..Change::default() })
+    Change { patch: Patch { side, centre, shade: 127.0 }, ..Change::default() }
 }
 
 pub(super) fn elastic(scene: &mut Scene<'_>, alpha: &[f32]) -> Result<()> {

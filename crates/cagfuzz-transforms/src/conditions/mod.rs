@@ -1,6 +1,7 @@
 //! Named changes with a severity: what they are to their users.
 
 mod blur;
+mod boxed;
 mod catalogue;
 mod compression;
 mod field;
@@ -17,7 +18,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use cagfuzz_core::{Error, Fingerprint, ImageBatch, ImageShape, Result, RngKey};
+use cagfuzz_core::{Error, Fingerprint, ImageBatch, ImageShape, Motion, Result, RngKey};
 use rayon::prelude::*;
 
 use crate::Transform;
@@ -34,6 +35,17 @@ pub trait Condition: Send + Sync {
 
     /// Changes `image` in place. The severity is above 0, and any random numbers must come from `key`.
     fn apply(&self, shape: ImageShape, image: &mut [u8], severity: f32, key: RngKey) -> Result<()>;
+
+    /// How [`apply`](Self::apply) with the same arguments moves or hides things, if it does. A detector's boxes follow that.
+    fn motion(
+        &self,
+        _shape: ImageShape,
+        _image: &[u8],
+        _severity: f32,
+        _key: RngKey,
+    ) -> Option<Motion> {
+        None
+    }
 
     /// What a severity comes to in its own unit, such as `12 degrees`.
     fn amount(&self, _shape: ImageShape, severity: f32) -> String {
@@ -113,10 +125,9 @@ impl Conditions {
         }
         let mut bytes = vec![0; part.len() * shape.values()];
         bytes.par_chunks_mut(shape.values()).zip(part).try_for_each(|(changed, at)| {
-            let (condition, severity) =
-                (&self.0[at % each / severities.len()], severities[at % severities.len()]);
-            changed.copy_from_slice(images.image(at / each));
-            Self::apply(condition.as_ref(), shape, changed, severity, key)
+            let (image, condition, severity) = self.version(images, severities, at);
+            changed.copy_from_slice(image);
+            Self::apply(condition, shape, changed, severity, key)
         })?;
         ImageBatch::new(shape, bytes)
     }
@@ -139,8 +150,49 @@ impl Conditions {
         } else if severity == 0.0 {
             return Ok(());
         }
-        let key = key.purpose(condition.name()).purpose(&Fingerprint::of(&image).to_string());
+        let key = own_key(condition, image, key);
         condition.apply(shape, image, severity, key)
+    }
+
+    /// The motion in one of the images that [`render`](Self::render) gives, by its position.
+    pub fn motion(
+        &self,
+        images: &ImageBatch,
+        severities: &[f32],
+        key: RngKey,
+        at: usize,
+    ) -> Option<Motion> {
+        let (image, condition, severity) = self.version(images, severities, at);
+        (severity > 0.0).then(|| {
+            condition.motion(images.shape(), image, severity, own_key(condition, image, key))
+        })?
+    }
+
+    fn version<'a>(
+        &'a self,
+        images: &'a ImageBatch,
+        severities: &[f32],
+        at: usize,
+    ) -> (&'a [u8], &'a dyn Condition, f32) {
+        let each = self.0.len() * severities.len();
+        (
+            images.image(at / each),
+            self.0[at % each / severities.len()].as_ref(),
+            severities[at % severities.len()],
+        )
+    }
+
+    /// As they are for images with boxes, whose pictures are `usually` of this shape.
+    ///
+    /// They leave a letterbox's bars alone. What a move uncovers is grey, since a mirror would show objects that have no label.
+    #[must_use]
+    pub fn for_boxes(self, usually: ImageShape) -> Self {
+        Self(
+            self.0
+                .into_iter()
+                .map(|inner| Arc::new(boxed::ForBoxes { inner, usually }) as Arc<dyn Condition>)
+                .collect(),
+        )
     }
 
     /// In the order in which they would befall one photograph: moves first, and JPEG last. Your own come before all.
@@ -155,6 +207,10 @@ impl Conditions {
     pub fn only(&self, position: usize) -> Self {
         Self(self.0.get(position).cloned().into_iter().collect())
     }
+}
+
+fn own_key(condition: &dyn Condition, image: &[u8], key: RngKey) -> RngKey {
+    key.purpose(condition.name()).purpose(&Fingerprint::of(image).to_string())
 }
 
 impl FromStr for Conditions {

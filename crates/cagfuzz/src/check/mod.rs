@@ -2,7 +2,7 @@
 
 mod change;
 mod class_order;
-mod preprocessing;
+pub(crate) mod preprocessing;
 mod remedies;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -17,6 +17,8 @@ use crate::statistics::{NEAR_CHANCE, skill};
 use crate::{Accuracy, OnEvent};
 pub(crate) use class_order::Numbering;
 pub use remedies::Remedy;
+#[cfg(all(feature = "store", feature = "runtime"))]
+pub(crate) use {change::Change, change::setting, remedies::CERTAINTY};
 
 /// Below this accuracy, the usual mistakes in preprocessing are tried.
 const DOUBTFUL: f64 = 0.9;

@@ -17,7 +17,7 @@ const USUAL: [(&str, &[f32], &[f32]); 7] = [
 ];
 
 /// `model` behind each of them, in both channel orders if it takes colour.
-pub(super) fn candidates(model: &dyn Model) -> Result<Vec<Change<Box<dyn Model>>>> {
+pub(crate) fn candidates(model: &dyn Model) -> Result<Vec<Change<Box<dyn Model>>>> {
     let (channels, mut changes) = (model.input_shape().channels(), Vec::new());
     for (cause, mean, std) in USUAL.into_iter().filter(|(_, mean, _)| mean.len() <= channels) {
         for bgr in [false, true].into_iter().filter(|&bgr| !bgr || channels == 3) {

@@ -15,7 +15,7 @@ use crate::{Event, OnEvent};
 const HEAT_IMAGES: usize = 24;
 const FINALISTS: usize = 3;
 /// How many standard errors a remedy must gain by (McNemar's test), since many are tried.
-const CERTAINTY: f64 = 2.8;
+pub(crate) const CERTAINTY: f64 = 2.8;
 /// How far from chance to perfect a remedy must get. Noise alone beats a set-up that is always wrong.
 const LEAST_SKILL: f64 = 0.3;
 

@@ -2,8 +2,9 @@
 
 use cagfuzz_core::{
     Error, Generator, ImageBatch, Judgement, Model, Mutants, NO_ANSWER, Oracle, Outputs, Reading,
-    Result, Trial, Trials,
+    Result, Sight, Trial, Trials, Truth,
 };
+use cagfuzz_corpus::Seed;
 
 use crate::clock::Clock;
 use crate::oracles::NO_ANSWER_MARGIN;
@@ -25,8 +26,14 @@ pub(crate) struct Examined {
 }
 
 impl Examiner<'_> {
-    pub(crate) fn examine(self, rows: Vec<Trial>, images: &ImageBatch) -> Result<Examined> {
-        self.judge(Trials::new(rows, images.clone(), self.run(images)?)?)
+    /// A detector needs the `truths` of every row, and another model none.
+    pub(crate) fn examine(
+        self,
+        rows: Vec<Trial>,
+        images: &ImageBatch,
+        truths: Vec<Truth>,
+    ) -> Result<Examined> {
+        self.judge(Trials::with_truths(rows, images.clone(), self.run(images)?, truths)?)
     }
 
     /// Examines would-be seeds, each with its position and any label from the data.
@@ -34,12 +41,13 @@ impl Examiner<'_> {
         self,
         seeds: impl Iterator<Item = (usize, Option<usize>)>,
         images: &ImageBatch,
+        truths: Vec<Truth>,
     ) -> Result<Examined> {
         let outputs = self.run(images)?;
         let trial =
             |((seed, label), outputs)| Trial::new(seed, self.oracle.label(label, outputs), None);
         let rows = seeds.zip(outputs.logits().iter()).map(trial).collect();
-        self.judge(Trials::new(rows, images.clone(), outputs)?)
+        self.judge(Trials::with_truths(rows, images.clone(), outputs, truths)?)
     }
 
     pub(super) fn run(self, images: &ImageBatch) -> Result<Outputs> {
@@ -50,10 +58,23 @@ impl Examiner<'_> {
         let is_answered = |row| is_answered(&trials, row);
         let failure = Judgement::new(NO_ANSWER_MARGIN);
         let judge = || ask(&trials, is_answered, failure, |sound| self.oracle.judge(sound));
-        let judgements = self.clock.time(|spent| &mut spent.model, judge)?;
-        let read = |(row, &trial): (usize, &Trial)| match is_answered(row) {
-            true => self.oracle.read(trial, trials.outputs().logits().row(row)),
-            false => Reading::new(NO_ANSWER, 0.0, trial.label),
+        let mut judgements = self.clock.time(|spent| &mut spent.model, judge)?;
+        for (judgement, truth) in judgements.iter_mut().zip(trials.truths()) {
+            judgement.sight.get_or_insert_with(|| Sight {
+                truth: truth.clone(),
+                detections: Vec::new(),
+                focus: [truth.picture; 2],
+                class: NO_ANSWER,
+                confidence: 0.0,
+            });
+        }
+        let read = |(row, &trial): (usize, &Trial)| match judgements
+            .get(row)
+            .and_then(|own| own.sight.as_ref())
+        {
+            _ if !is_answered(row) => Reading::new(NO_ANSWER, 0.0, trial.label),
+            Some(sight) => Reading::new(sight.class, sight.confidence, sight.class),
+            None => self.oracle.read(trial, trials.outputs().logits().row(row)),
         };
         let readings = trials.rows().iter().enumerate().map(read).collect();
         Ok(Examined { trials: trials.judged(&judgements)?, judgements, readings })
@@ -83,6 +104,28 @@ pub(super) fn ask<T: Clone>(
         sound.into_iter().zip(given).for_each(|(row, answer)| answers[row] = answer);
     }
     Ok(answers)
+}
+
+/// The objects of each of a detector's `seeds`, where its mutant has them.
+pub(super) fn moved_truths<'s>(
+    generator: &dyn Generator,
+    seeds: impl Iterator<Item = &'s Seed>,
+    mutants: &Mutants,
+) -> Result<Vec<Truth>> {
+    let unsaid = || {
+        Error::Unsupported(format!(
+            "generator `{}` does not say where it moves things, so it cannot test a detector",
+            generator.name()
+        ))
+    };
+    let each = seeds.zip(mutants.recipes()).map_while(|(seed, recipe)| {
+        let (truth, motions) = (
+            &seed.sight()?.truth,
+            generator.motions(mutants.images().shape(), seed.image(), recipe),
+        );
+        Some(motions.map(|own| truth.after(own)).ok_or_else(unsaid))
+    });
+    each.collect()
 }
 
 pub(super) fn check_mutants(

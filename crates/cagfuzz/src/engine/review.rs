@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use cagfuzz_core::{NO_ANSWER, Result, RngKey, Trial};
+use cagfuzz_core::{NO_ANSWER, Result, RngKey, Sight, Trial};
 use cagfuzz_transforms::Conditions;
 
 use super::examiner::Examiner;
@@ -56,7 +56,7 @@ impl Search<'_> {
                 .iter()
                 .map(|own| Trial::new(own.seed.index(), own.seed.label(), Some(place)));
             survivors += examiner
-                .examine(rows.collect(), &saved)?
+                .examine(rows.collect(), &saved, Vec::new())?
                 .judgements
                 .iter()
                 .filter(|own| own.fails())
@@ -68,9 +68,14 @@ impl Search<'_> {
     /// A witness that misses the seed has nothing to say of its mutant. A NaN is wrong whatever the image shows.
     fn verdicts(&self, witness: &Witness, on_event: &mut OnEvent<'_>) -> Result<Vec<Option<bool>>> {
         let (results, mut verdicts) = (&self.results, Vec::new());
-        let agrees = |findings: &[Finding], image: fn(&Finding) -> &[u8]| {
+        let agrees = |findings: &[Finding], view: fn(&Finding) -> (&[u8], Option<&Sight>)| {
+            let images = results.batch(findings, |own| view(own).0)?;
             let labels = Vec::from_iter(findings.iter().map(|own| own.seed.label()));
-            witness.scores(&results.batch(findings, image)?, &labels)
+            witness.scores_with(
+                &images,
+                &labels,
+                &Vec::from_iter(findings.iter().filter_map(|own| view(own).1)),
+            )
         };
         // Several generators may have broken one seed.
         let (mut seen, mut seeds) = (BTreeSet::new(), BTreeMap::new());
@@ -80,13 +85,20 @@ impl Search<'_> {
                 findings.iter().filter(|own| seen.insert(own.seed.index())).cloned(),
             );
             seeds.extend(
-                new.iter().map(|own| own.seed.index()).zip(agrees(&new, |own| own.seed.image())?),
+                new.iter()
+                    .map(|own| own.seed.index())
+                    .zip(agrees(&new, |own| (own.seed.image(), own.seed.sight()))?),
             );
             let verdict = |(own, score): (&Finding, f32)| {
                 (seeds[&own.seed.index()] > 0.0 && own.predicted != NO_ANSWER)
                     .then_some(score > 0.0)
             };
-            verdicts.extend(findings.iter().zip(agrees(findings, |own| &own.mutant)?).map(verdict));
+            verdicts.extend(
+                findings
+                    .iter()
+                    .zip(agrees(findings, |own| (&own.mutant, own.sight.as_ref()))?)
+                    .map(verdict),
+            );
             on_event(Event::Reading { done: verdicts.len(), total: results.findings().len() });
         }
         Ok(verdicts)

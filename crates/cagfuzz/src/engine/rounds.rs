@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use cagfuzz_core::{ImageBatch, Result};
-use cagfuzz_corpus::{Corpus, Seed};
+use cagfuzz_corpus::Corpus;
 
 use super::budget::{Yield, shares};
 use super::limits::{Limits, ROUND_QUERIES};
@@ -13,6 +13,7 @@ use super::parts::Parts;
 use super::seeds::Chosen;
 use super::turn::turn;
 use crate::clock::Clock;
+use crate::detection::crops::compared;
 use crate::results::{Record, Spent};
 use crate::{Event, OnEvent, Results};
 
@@ -62,8 +63,8 @@ impl<'a> Search<'a> {
     pub(crate) fn of(mut parts: Parts<'a>, limits: Limits, results: Results) -> Result<Self> {
         let (shape, clock, started) = (parts.data.shape(), Clock::start(), Instant::now());
         for seeds in results.seeds().chunks(shape.batch_len()) {
-            let seeds =
-                ImageBatch::new(shape, seeds.iter().flat_map(Seed::image).copied().collect())?;
+            let [seeds, _] =
+                compared(shape, seeds.iter().map(|own| ([own.image(); 2], own.sight())))?;
             clock.time(|spent| &mut spent.gate, || parts.gate.remember(&seeds))?;
         }
         let mut pace = Pace::default();

@@ -81,16 +81,19 @@ impl Parts<'_> {
         let loaded = load(self.data, indices, on_event)?;
         let (data, images) = (self.data, loaded.images());
         let seeds = loaded.indices().iter().map(|&index| (data.position(index), data.label(index)));
+        let truths = loaded.indices().iter().filter_map(|&index| data.truth(index)).collect();
         let Examined { trials, judgements, readings } =
-            self.examiner(clock).examine_seeds(seeds, images)?;
+            self.examiner(clock).examine_seeds(seeds, images, truths)?;
 
         let rows = Vec::from_iter((0..images.len()).filter(|&row| judgements[row].right));
         clock.time(|spent| &mut spent.guides, || self.feedbacks.commit(&trials.select(&rows)))?;
         chosen.seeds.extend(rows.iter().map(|&row| {
             let trial = trials.rows()[row];
-            Seed::new(trial.seed, trial.label, images.image(row), judgements[row].margin)
-                .with_confidence(readings[row].confidence)
-                .with_sample(data.sample(loaded.indices()[row]))
+            let seed =
+                Seed::new(trial.seed, trial.label, images.image(row), judgements[row].margin)
+                    .with_confidence(readings[row].confidence)
+                    .with_sample(data.sample(loaded.indices()[row]));
+            judgements[row].sight.clone().into_iter().fold(seed, Seed::with_sight)
         }));
         chosen.misclassified += images.len() - rows.len();
         chosen.skipped += loaded.skipped().len();

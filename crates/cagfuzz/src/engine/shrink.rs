@@ -5,8 +5,9 @@ use std::collections::HashSet;
 use cagfuzz_core::{Fingerprint, Generator, ImageBatch, Mutants, NO_ANSWER, Recipe, Result, Trial};
 use cagfuzz_features::Gate;
 
-use super::examiner::{Examined, Examiner, check_mutants};
+use super::examiner::{Examined, Examiner, check_mutants, moved_truths};
 use super::pace::Pace;
+use crate::detection::crops::compared;
 use crate::results::Shrinking;
 use crate::{Finding, Unshrunk};
 
@@ -125,8 +126,11 @@ impl Shrinker<'_> {
             )?;
             check_mutants(generator, &images, &mutants)?;
             let rows = seeds().map(|seed| Trial::new(seed.index(), seed.label(), Some(self.place)));
-            let Examined { judgements, readings, .. } =
-                self.examiner.examine(rows.collect(), mutants.images())?;
+            let Examined { judgements, readings, .. } = self.examiner.examine(
+                rows.collect(),
+                mutants.images(),
+                moved_truths(generator, seeds(), &mutants)?,
+            )?;
             self.spent.queries += places.len();
 
             let fails_alike = |&row: &usize| {
@@ -175,12 +179,8 @@ impl Shrinker<'_> {
         &mut self,
         findings: impl Iterator<Item = &'f Finding>,
     ) -> Result<Vec<f32>> {
-        let [mut seeds, mut mutants] =
-            [(); 2].map(|()| ImageBatch::empty(self.examiner.model.input_shape()));
-        for finding in findings {
-            seeds.push(finding.seed.image())?;
-            mutants.push(&finding.mutant)?;
-        }
+        let [seeds, mutants] =
+            compared(self.examiner.model.input_shape(), findings.map(Finding::pair))?;
         self.examiner
             .clock
             .time(|spent| &mut spent.gate, || self.gate.similarities(&seeds, &mutants))

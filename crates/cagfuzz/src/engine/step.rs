@@ -1,14 +1,20 @@
 //! The loop's body, which campaigns and hardening share.
 
 use cagfuzz_core::{Fate, Generator, Mutants, Outcome, Parents, Result, Trial};
+use cagfuzz_corpus::Seed;
 
-use super::examiner::{Examined, Examiner, check_mutants};
+use super::examiner::{Examined, Examiner, check_mutants, moved_truths};
 
 /// Decides what becomes of a step's mutants.
 pub(crate) trait Keeper {
     /// The rows that are worth a query, unless all are.
     fn screen(&mut self, _parents: &Parents, _mutants: &Mutants) -> Result<Option<Vec<usize>>> {
         Ok(None)
+    }
+
+    /// The seed of each row. Only a detector's are needed.
+    fn seeds(&self) -> Vec<&Seed> {
+        Vec::new()
     }
 
     /// Records what it wants of the rows that were run, and says what became of each.
@@ -40,7 +46,8 @@ pub(crate) fn step(
         .visits()
         .iter()
         .map(|visit| Trial::new(visit.parent.seed, visit.label, Some(place)));
-    let examined = examiner.examine(rows.collect(), mutants.images())?;
+    let truths = moved_truths(generator, keeper.seeds().into_iter(), &mutants)?;
+    let examined = examiner.examine(rows.collect(), mutants.images(), truths)?;
 
     // Failure or gain? Gate, and record.
     let outcomes = keeper.record(&parents, &mutants, &examined)?;

@@ -2,8 +2,8 @@
 
 use std::time::Instant;
 
-use cagfuzz_core::{Mutants, Outcome, Parents, Result, RngKey};
-use cagfuzz_corpus::{Corpus, Offspring};
+use cagfuzz_core::{Judgement, Mutants, Outcome, Parents, Result, RngKey};
+use cagfuzz_corpus::{Corpus, Offspring, Seed};
 use cagfuzz_features::Gate;
 
 use super::examiner::{Examined, Examiner, one_a_row};
@@ -15,6 +15,7 @@ use super::shrink::{Shrinker, admits};
 use super::step::{Keeper, step};
 use crate::Finding;
 use crate::clock::Clock;
+use crate::detection::crops::compared;
 use crate::results::{Attempt, Shrinking, Turn};
 
 /// Gives the generator at `place` `count` parents from its `corpus`.
@@ -91,12 +92,17 @@ impl Recorder<'_, '_> {
         &mut self,
         parents: &Parents,
         mutants: &Mutants,
+        judgements: &[Judgement],
         rows: &[usize],
     ) -> Result<Vec<f32>> {
         if let Some(all) = &self.similarities {
             return Ok(rows.iter().map(|&row| all[row]).collect());
         }
-        let (seeds, mutants) = (parents.seeds().select(rows), mutants.images().select(rows));
+        let sight = |row: usize| judgements.get(row).and_then(|own| own.sight.as_ref());
+        let pairs = rows
+            .iter()
+            .map(|&row| ([parents.seeds().image(row), mutants.images().image(row)], sight(row)));
+        let [seeds, mutants] = compared(parents.seeds().shape(), pairs)?;
         self.clock.time(|spent| &mut spent.gate, || self.gate.similarities(&seeds, &mutants))
     }
 }
@@ -107,7 +113,7 @@ impl Keeper for Recorder<'_, '_> {
             return Ok(None);
         }
         let (mut all, mut rows) = (Vec::from_iter(0..self.picks.len()), Vec::new());
-        let similarities = self.similarities(parents, mutants, &all)?;
+        let similarities = self.similarities(parents, mutants, &[], &all)?;
         for siblings in all.chunks_mut(self.screen.made) {
             siblings.sort_by(|&a, &b| similarities[b].total_cmp(&similarities[a]));
             rows.extend_from_slice(&siblings[..self.screen.run]);
@@ -115,6 +121,10 @@ impl Keeper for Recorder<'_, '_> {
         self.picks = rows.iter().map(|&row| self.picks[row]).collect();
         self.similarities = Some(rows.iter().map(|&row| similarities[row]).collect());
         Ok(Some(rows))
+    }
+
+    fn seeds(&self) -> Vec<&Seed> {
+        self.picks.iter().map(|&pick| self.corpus.seed(pick)).collect()
     }
 
     fn record(
@@ -131,7 +141,7 @@ impl Keeper for Recorder<'_, '_> {
         // The gate is the most expensive step, so it sees only what would be recorded.
         let recordable =
             Vec::from_iter((0..rows).filter(|&row| notable(row) || watched[row] != Worth::Nothing));
-        let similarities = self.similarities(parents, mutants, &recordable)?;
+        let similarities = self.similarities(parents, mutants, judgements, &recordable)?;
         let mut passed = Vec::from_iter(recordable.into_iter().zip(similarities));
         passed.retain(|&(row, similarity)| admits(self.gate, readings[row].class, similarity));
 

@@ -10,8 +10,8 @@ mod trainable;
 use std::path::PathBuf;
 
 use cagfuzz_core::{
-    Dataset, Error, Fingerprint, Generator, ImageBatch, ImageShape, Matrix, Model, NO_ANSWER,
-    Result, RngKey, State, answer, confidence, data_fingerprint, margin,
+    Dataset, Error, Fingerprint, Generator, ImageBatch, ImageShape, Matrix, Model, Result, RngKey,
+    State, answer, confidence, data_fingerprint, margin,
 };
 use cagfuzz_robustness::Attack;
 
@@ -214,7 +214,7 @@ impl<'a, M: Trainable> Hardener<'a, M> {
         on_event: &mut OnEvent<'_>,
     ) -> Result<Vec<(Vec<u8>, usize)>> {
         let findings = self.runs.iter().flat_map(|results| results.findings());
-        let findings = findings.filter(|finding| finding.predicted != NO_ANSWER && !finding.marked);
+        let findings = findings.filter(|finding| finding.teaches());
         // Shrinking leaves a finding all but right, with little to learn from.
         let mut stored =
             Vec::from_iter(findings.map(|own| (own.as_found().into(), own.seed.label())));

@@ -33,6 +33,18 @@ pub struct ModelConfig {
 impl ModelConfig {
     /// Reads the two files in `folder`. There is none if neither is there, or the `config.json` is another program's.
     pub fn in_folder(folder: &Path) -> Result<Option<Self>> {
+        Self::read(folder, transformers::preprocessing)
+    }
+
+    /// The same for a detector, whose pictures keep their proportions.
+    pub fn of_detector(folder: &Path) -> Result<Option<Self>> {
+        Self::read(folder, |own, _| transformers::detector(own))
+    }
+
+    fn read(
+        folder: &Path,
+        preprocessing: fn(&Value, &Value) -> Result<Self>,
+    ) -> Result<Option<Self>> {
         let config = read(&folder.join(CONFIG)).unwrap_or_default();
         let about = |name| move |cause| Error::file(folder.join(name), cause);
         if config.get("pretrained_cfg").is_some() {
@@ -42,7 +54,7 @@ impl ModelConfig {
         if !folder.join(PREPROCESSOR).exists() {
             return Ok((!class_names.is_empty()).then(|| Self { class_names, ..Self::default() }));
         }
-        let own = transformers::preprocessing(&read(&folder.join(PREPROCESSOR))?, &config)
+        let own = preprocessing(&read(&folder.join(PREPROCESSOR))?, &config)
             .map_err(about(PREPROCESSOR))?;
         Ok(Some(Self { class_names, ..own }))
     }

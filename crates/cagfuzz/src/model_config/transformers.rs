@@ -81,19 +81,45 @@ pub(super) fn preprocessing(own: &Value, config: &Value) -> Result<ModelConfig> 
         return Err(unsupported(key, value));
     }
     let (sides, resize) = geometry(own)?;
-    let filter = match own["resample"].as_u64() {
-        // Pillow's numbers.
-        None | Some(2) => Filter::Bilinear,
-        Some(3) => Filter::Bicubic,
-        _ => return Err(unsupported("resample", &own["resample"])),
-    };
+
     let channels = config["num_channels"].as_u64().unwrap_or(3) as usize;
     Ok(ModelConfig {
         input_shape: Some(ImageShape::new(channels, sides[0], sides[1])?),
-        resize: Some(resize.filter(filter)),
+        resize: Some(resize.filter(filter(own)?)),
         normalization: Some(normalization(own)?),
         class_names: Vec::new(),
     })
+}
+
+pub(super) fn detector(own: &Value) -> Result<ModelConfig> {
+    let size = &own["size"];
+    let side = |value: &Value| value.as_u64().and_then(|side| u16::try_from(side).ok());
+    let both = |height: &str, width: &str| side(&size[height]).zip(side(&size[width]));
+    let shorter = side(&size["shortest_edge"])
+        .or(side(size))
+        .zip(side(&size["longest_edge"]).or(side(&own["max_size"])));
+    let ((height, width), resize) =
+        match (shorter, both("height", "width"), both("max_height", "max_width")) {
+            (Some((shorter, longer)), ..) => ((longer, longer), Resize::letterbox_at(shorter)),
+            (_, Some(sides), _) => (sides, Resize::stretch()),
+            (.., Some(most)) => (most, Resize::letterbox_at(most.0.max(most.1))),
+            _ => return Err(unsupported("size", size)),
+        };
+    Ok(ModelConfig {
+        input_shape: Some(ImageShape::new(3, height.into(), width.into())?),
+        resize: Some(resize.filter(filter(own)?)),
+        normalization: Some(normalization(own)?),
+        class_names: Vec::new(),
+    })
+}
+
+fn filter(own: &Value) -> Result<Filter> {
+    match own["resample"].as_u64() {
+        // Pillow's numbers.
+        None | Some(2) => Ok(Filter::Bilinear),
+        Some(3) => Ok(Filter::Bicubic),
+        _ => Err(unsupported("resample", &own["resample"])),
+    }
 }
 
 /// The height and width that the model gets, and how an image comes to them.

@@ -1,3 +1,4 @@
+pub(crate) mod boxes;
 pub(crate) mod picture;
 
 use cagfuzz_core::{Error, Result};

@@ -1,4 +1,4 @@
-use cagfuzz_core::{Judgement, NO_ANSWER, Parameters, Reading, Recipe};
+use cagfuzz_core::{Judgement, NO_ANSWER, NOTHING, Parameters, Reading, Recipe, Sight};
 use cagfuzz_corpus::{Ancestor, Seed};
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +13,7 @@ pub struct Finding {
     pub seed: Seed,
     /// Its pixels, of shape [`Results::shape`](crate::Results::shape).
     pub mutant: Vec<u8>,
-    /// The class that the model gave it, or [`NO_ANSWER`].
+    /// The class that the model gave it, or [`NO_ANSWER`]. For a detector it may be [`NOTHING`].
     pub predicted: usize,
     /// The probability that the model gave that class.
     pub confidence: f32,
@@ -37,6 +37,8 @@ pub struct Finding {
     pub witness: Option<bool>,
     /// Whether a person has marked it as no longer showing its label.
     pub marked: bool,
+    /// Its objects and what a detector made of them, if the model is one.
+    pub sight: Option<Sight>,
 }
 
 /// A finding as it was before shrinking. It too passed the gate and failed.
@@ -86,6 +88,16 @@ impl Finding {
         self.unshrunk.as_ref().map_or(&self.mutant, |first| &first.mutant)
     }
 
+    /// Whether a classifier can be trained on it.
+    pub fn teaches(&self) -> bool {
+        self.predicted != NO_ANSWER && !self.marked && self.sight.is_none()
+    }
+
+    /// Its seed's pixels and its own, with what the gate is to look at.
+    pub(crate) fn pair(&self) -> ([&[u8]; 2], Option<&Sight>) {
+        ([self.seed.image(), &self.mutant], self.sight.as_ref())
+    }
+
     pub(crate) fn distance_to(&self, image: &[u8]) -> f64 {
         let squares =
             self.seed.image().iter().zip(image).map(|(a, b)| f64::from(a.abs_diff(*b)).powi(2));
@@ -107,15 +119,19 @@ impl Finding {
         format!(
             "{number:05}-seed{}-{}-as-{}.png",
             self.seed.index(),
-            self.seed.label(),
+            Self::class_number(self.seed.label()),
             Self::class_number(self.predicted)
         )
     }
 
-    /// An answer as file names and tables spell it: its number, or `NaN`.
+    /// An answer as file names and tables spell it: its number, `NaN` or `nothing`.
     #[doc(hidden)]
     pub fn class_number(class: usize) -> String {
-        if class == NO_ANSWER { "NaN".into() } else { class.to_string() }
+        match class {
+            NO_ANSWER => "NaN".into(),
+            NOTHING => "nothing".into(),
+            _ => class.to_string(),
+        }
     }
 
     /// One that has no mutant until it is [remade](Self::remade).
@@ -141,6 +157,7 @@ impl Finding {
             unshrunk: None,
             witness: None,
             marked: false,
+            sight: None,
         }
     }
 
@@ -159,6 +176,7 @@ impl Finding {
             others: judgement.others.clone(),
             margin: judgement.margin,
             recipe: recipe.clone(),
+            sight: judgement.sight.clone(),
             ..self.clone()
         }
     }

@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use cagfuzz_core::{
-    Coverage, Dataset, Feedback, ImageBatch, ImageShape, Model, NO_ANSWER, Outcome, Result,
+    Coverage, Dataset, Feedback, ImageBatch, ImageShape, Model, NO_ANSWER, NOTHING, Outcome, Result,
 };
 use cagfuzz_corpus::Seed;
 use cagfuzz_features::Gate;
@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Progress, Shard, Testimony};
 pub use finding::{Finding, Unshrunk};
 pub use summary::{
-    Cause, Confusion, Everyday, GeneratorSummary, GuideSummary, Summary, Survival, Tested,
+    Cause, Confusion, Everyday, Failures, GeneratorSummary, GuideSummary, Summary, Survival, Tested,
 };
 pub(crate) use turn::{Attempt, Shrinking, Spent, Turn};
 
@@ -145,7 +145,7 @@ impl Results {
     pub fn class_name(&self, class: usize) -> String {
         match self.record.class_names.get(&class) {
             Some(name) => name.clone(),
-            None if class == NO_ANSWER => "NaN".into(),
+            None if [NO_ANSWER, NOTHING].contains(&class) => Finding::class_number(class),
             None => format!("class {class}"),
         }
     }
@@ -298,10 +298,18 @@ impl Results {
         summary.blocked_seeds = turned_away.iter().filter(is_blocked).count();
         summary.one_answer = *classes > 1
             && !(*labelled && summary.oracle == "label")
+            && !summary.is_of_detector()
             && self.findings.is_empty()
             && self.seeds.windows(2).all(|pair| pair[0].label() == pair[1].label())
             && self.seeds.len() > 1;
         summary.tally(&self.findings);
+        let objects = self
+            .seeds
+            .iter()
+            .filter(|own| own.label() != NOTHING && tried.contains(&own.index()))
+            .count();
+        summary.detection =
+            summary.is_of_detector().then(|| Failures::new(objects, &self.findings));
         summary.warnings = [notes.clone(), summary.doubts()].concat();
         if *shrinking_cut_short {
             summary.warnings.push("The time ran out before the last findings were fully shrunk, so their causes may name more changes than they need.".into());

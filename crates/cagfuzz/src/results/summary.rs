@@ -1,10 +1,11 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use cagfuzz_core::{Coverage, Feedback, Fingerprint, Generator, NO_ANSWER};
+use cagfuzz_core::{Coverage, Feedback, Fingerprint, Generator, NO_ANSWER, NOTHING};
 use serde::{Deserialize, Serialize};
 
 use super::finding::{ADVERSARY, Finding};
+use crate::detection::{DetectionOracle, Precision};
 use crate::statistics::{median, wilson_interval};
 use crate::{Preprocessing, Share, Testimony, TimeSpent};
 
@@ -53,6 +54,9 @@ pub struct Summary {
     /// The same figures without the adversarial search: the headline. There are none if that was all.
     #[serde(default)]
     pub everyday: Option<Everyday>,
+    /// How a detector failed, if the model is one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub detection: Option<Failures>,
     /// Who was asked about the findings.
     #[serde(default)]
     pub witness: Option<Testimony>,
@@ -147,6 +151,39 @@ pub struct Everyday {
     pub confirmed_seeds: usize,
 }
 
+/// A detector's findings by their kind. Those that a person has marked do not count.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Failures {
+    /// The tried seeds that are objects. Each of the others is the rest of an image.
+    pub objects: usize,
+    /// Objects that are no longer found.
+    pub lost: usize,
+    /// Objects that are taken for another class.
+    pub misnamed: usize,
+    /// Confident detections of nothing.
+    pub imagined: usize,
+}
+
+impl Failures {
+    pub(crate) fn new(objects: usize, findings: &[Finding]) -> Self {
+        let count = |kind| {
+            let answered = findings.iter().filter(|own| !own.marked && own.predicted != NO_ANSWER);
+            answered
+                .filter(|own| {
+                    [own.seed.label(), own.predicted].map(|class| class == NOTHING) == kind
+                })
+                .count()
+        };
+        Self {
+            objects,
+            lost: count([false, true]),
+            misnamed: count([false, false]),
+            imagined: count([true, false]),
+        }
+    }
+}
+
 /// A model and its data, as their user knows them.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -157,6 +194,9 @@ pub struct Tested {
     pub data: String,
     /// The model's accuracy on up to 500 clean images, if they have labels.
     pub clean: Option<Share>,
+    /// A detector's precision on the images of its check.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub precision: Option<Precision>,
 }
 
 /// One point of the survival curve. A longer search could only lower it.
@@ -216,6 +256,10 @@ impl GuideSummary {
 }
 
 impl Summary {
+    pub(crate) fn is_of_detector(&self) -> bool {
+        self.oracle == DetectionOracle::NAME
+    }
+
     pub(crate) fn set_aside(&mut self, seeds: usize, misclassified: usize, skipped: usize) {
         (self.seed_queries, self.misclassified, self.skipped) =
             (seeds + misclassified, misclassified, skipped);

@@ -3,7 +3,7 @@
 
 use serde::Serialize;
 
-use super::{Everyday, GeneratorSummary, Summary};
+use super::{Everyday, Failures, GeneratorSummary, Summary};
 
 /// A sentence each, in the order of a user's questions.
 #[derive(Serialize)]
@@ -18,11 +18,20 @@ impl Summary {
         let tested = self.tested.as_ref().map(|own| {
             let (model, data) =
                 (if own.model.is_empty() { "The model" } else { &own.model }, &own.data);
+            if let Some(precision) = own.precision {
+                return format!(
+                    "{model} has {precision} on a sample of {data} with {} objects.",
+                    precision.objects
+                );
+            }
             own.clean.map_or(format!("{model} was tested on {data}, with no labels."), |clean| {
                 format!("{model} gets {clean} of the clean images of {data} right.")
             })
         });
         let mut everyday = Vec::from_iter(self.everyday.iter().map(|own| self.everyday(own)));
+        everyday.extend(self.detection.as_ref().map(|Failures { objects, lost, misnamed, imagined }| {
+            format!("Of {objects} objects that it found, {lost} were lost and {misnamed} misnamed. In {imagined} of {} images it came to see something where there is nothing.", self.tried_seeds - objects)
+        }));
         if !self.survival.is_empty() {
             let points = self
                 .survival

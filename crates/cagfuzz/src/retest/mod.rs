@@ -8,6 +8,7 @@ use cagfuzz_core::{Error, ImageBatch, MemoryDataset, Model, Oracle, Result, answ
 use serde::Serialize;
 
 use crate::clock::Clock;
+use crate::detection::DetectionOracle;
 use crate::engine::Examiner;
 use crate::passes::run_model;
 use crate::statistics::{NEAR_CHANCE, skill, wilson_interval};
@@ -63,6 +64,7 @@ pub struct Retested {
 pub fn replay(results: &Results, model: &dyn Model) -> Result<Replay> {
     match results.summary().oracle.as_str() {
         "label" => replay_with(results, model, &LabelOracle::default()),
+        DetectionOracle::NAME => replay_with(results, model, &DetectionOracle::new(model)?),
         "prediction" | "disagreement" => replay_with(results, model, &PredictionOracle::default()),
         other => Err(Error::Unsupported(format!(
             "the run's oracle, `{other}`, is not built in, so the replay must be given it too"
@@ -79,8 +81,12 @@ pub fn replay_with(results: &Results, model: &dyn Model, oracle: &dyn Oracle) ->
     for seeds in results.seeds().chunks(shape.batch_len()) {
         let images =
             ImageBatch::new(shape, seeds.iter().flat_map(|seed| seed.image()).copied().collect())?;
-        let now = examiner
-            .examine_seeds(seeds.iter().map(|seed| (seed.index(), Some(seed.label()))), &images)?;
+        let truths = seeds.iter().filter_map(|seed| Some(seed.sight()?.truth.clone())).collect();
+        let now = examiner.examine_seeds(
+            seeds.iter().map(|seed| (seed.index(), Some(seed.label()))),
+            &images,
+            truths,
+        )?;
         for ((seed, &trial), reading) in seeds.iter().zip(now.trials.rows()).zip(now.readings) {
             by_seed.insert(seed.index(), (trial, reading.class));
             pairs.push((seed.label(), reading.class));
@@ -89,7 +95,10 @@ pub fn replay_with(results: &Results, model: &dyn Model, oracle: &dyn Oracle) ->
     let mut findings = Vec::new();
     for some in results.findings().chunks(shape.batch_len()) {
         let rows = some.iter().map(|finding| by_seed[&finding.seed.index()].0).collect();
-        let now = examiner.examine(rows, &results.batch(some, |finding| &finding.mutant)?)?;
+        let truths =
+            some.iter().filter_map(|own| Some(own.sight.as_ref()?.truth.clone())).collect();
+        let now =
+            examiner.examine(rows, &results.batch(some, |finding| &finding.mutant)?, truths)?;
         for ((finding, judgement), reading) in some.iter().zip(now.judgements).zip(now.readings) {
             let (predicted, seed_predicted) = (reading.class, by_seed[&finding.seed.index()].1);
             let disagrees = same_model && finding.others.iter().any(|&other| other != predicted);
@@ -131,6 +140,11 @@ pub struct Transfer {
 
 /// How many findings also fool `other`: all together, and then by generator.
 pub fn transfer(results: &Results, other: &dyn Model) -> Result<Vec<Transfer>> {
+    if results.summary().is_of_detector() {
+        return Err(Error::Unsupported(
+            "transfer is for classifiers; replay a detector's run on the other model".into(),
+        ));
+    }
     let findings = results.findings();
     let seeds = classify(results, other, findings.iter().map(|finding| finding.seed.image()))?;
     let mutants = classify(results, other, findings.iter().map(|finding| &finding.mutant[..]))?;

@@ -13,6 +13,7 @@ use serde::Serialize;
 
 use super::report::{self, pictures};
 use super::{RunFolder, SUMMARY};
+use crate::detection::crops::compared;
 use crate::page::picture::png;
 use crate::sample_table::{as_text, write_table};
 use crate::{ContactSheet, Finding, Results, Summary};
@@ -70,9 +71,12 @@ impl RunFolder {
 
     fn write_files(&self, results: &Results) -> Result<()> {
         self.write_pictures(results)?;
+        let columns =
+            [&COLUMNS[..], if results.summary().is_of_detector() { &["box"] } else { &[] }]
+                .concat();
         write_table(
             &self.findings_csv(),
-            &COLUMNS,
+            &columns,
             results.findings().iter().enumerate().map(row),
         )?;
         if !results.findings().is_empty() {
@@ -121,10 +125,10 @@ impl RunFolder {
 
 fn row((number, finding): (usize, &Finding)) -> (Vec<String>, &Sample) {
     let others = finding.others.iter().copied().map(Finding::class_number);
-    let cells = vec![
+    let mut cells = vec![
         finding.file_name(number),
         finding.seed.index().to_string(),
-        finding.seed.label().to_string(),
+        Finding::class_number(finding.seed.label()),
         Finding::class_number(finding.predicted),
         as_text(&finding.generator),
         finding.similarity.to_string(),
@@ -137,22 +141,30 @@ fn row((number, finding): (usize, &Finding)) -> (Vec<String>, &Sample) {
         finding.verdict().into(),
         if finding.marked { "yes" } else { "" }.into(),
     ];
+    cells.extend(
+        finding.sight.as_ref().map(|own| own.focus[1].0.map(|edge| format!("{edge:.1}")).join(" ")),
+    );
     (cells, finding.seed.sample())
 }
 
 fn is_named_as_finding(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    name.replace(|letter: char| letter.is_ascii_digit(), "").replace("NaN", "") == "-seed--as-.png"
+    name.replace(|letter: char| letter.is_ascii_digit(), "")
+        .replace("NaN", "")
+        .replace("nothing", "")
+        == "-seed--as-.png"
 }
 
-/// Findings from all through the run, grouped by generator.
+/// Findings from all through the run, grouped by generator. Of a detector's, it shows what the gate saw.
 fn contact_sheet(results: &Results) -> Result<ContactSheet> {
     let mut findings: Vec<_> = results.findings().iter().collect();
     findings.sort_by_key(|finding| &finding.generator);
     let shown = findings.len().min(SHEET_FINDINGS);
-    let mut tiles = ImageBatch::empty(results.shape());
-    for Finding { seed, mutant, .. } in (0..shown).map(|n| findings[n * findings.len() / shown]) {
-        for tile in [seed.image(), mutant, &pictures::difference(seed.image(), mutant)] {
+    let [seeds, mutants] =
+        compared(results.shape(), (0..shown).map(|n| findings[n * findings.len() / shown].pair()))?;
+    let mut tiles = ImageBatch::empty(seeds.shape());
+    for (seed, mutant) in seeds.iter().zip(mutants.iter()) {
+        for tile in [seed, mutant, &pictures::difference(seed, mutant)] {
             tiles.push(tile)?;
         }
     }

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use cagfuzz_core::{Error, Result, State};
+use cagfuzz_core::{Error, Result, Sight, State};
 use cagfuzz_corpus::{Corpus, Seed};
 use rusqlite::{Connection, OptionalExtension, Row, ToSql, params};
 use serde::Serialize;
@@ -128,8 +128,7 @@ impl Store {
         if self.fact::<serde::de::IgnoredAny>("setup")?.is_none() {
             return Err(self.damaged("its settings are missing"));
         }
-        let seeds = self.rows(
-            "SELECT seed_index, label, pixels, margin, confidence, sample FROM seeds ORDER BY position",
+        let mut seeds = self.rows("SELECT seed_index, label, pixels, margin, confidence, sample FROM seeds ORDER BY position",
             [],
             |row| {
                 let seed =
@@ -138,6 +137,10 @@ impl Store {
                 Ok(row.get::<_, Option<f32>>(4)?.into_iter().fold(seed, Seed::with_confidence))
             },
         )?;
+        let is_of_detector = record.summary.is_of_detector();
+        for seed in seeds.iter_mut().filter(|_| is_of_detector) {
+            *seed = seed.clone().with_sight(self.sight("seed", seed.index())?);
+        }
         let by_index: BTreeMap<_, _> = seeds.iter().map(|seed| (seed.index(), seed)).collect();
         let query = "SELECT seed_index, details, pixels, generator, predicted, confidence, margin, similarity, parameters FROM findings ORDER BY number";
         let findings = self.rows(query, [], |row| {
@@ -164,18 +167,32 @@ impl Store {
                 unshrunk,
                 witness: None,
                 marked: false,
+                sight: None,
             }))
         })?;
 
         let (digest, size) = (record.summary.digest.clone(), record.shape.values());
         let whole = seeds.len() == record.summary.seeds
             && seeds.iter().all(|seed| seed.image().len() == size);
-        let mut results = Results::new(record, seeds, findings.into_iter().flatten().collect());
+        let mut findings = Vec::from_iter(findings.into_iter().flatten());
+        for (number, finding) in findings.iter_mut().enumerate().filter(|_| is_of_detector) {
+            finding.sight = Some(self.sight("finding", number)?);
+        }
+        let mut results = Results::new(record, seeds, findings);
         results.tally();
         if !whole || results.summary().digest != digest {
             return Err(self.damaged("its seeds and findings are not those that were written"));
         }
         Ok(Some(results))
+    }
+
+    fn sight(&self, of: &str, number: usize) -> Result<Sight> {
+        self.fact(&format!("boxes of {of} {number}"))?
+            .ok_or_else(|| self.damaged(format!("the boxes of {of} {number} are missing")))
+    }
+
+    fn set_sight(&self, of: &str, number: usize, sight: Option<&Sight>) -> Result<()> {
+        sight.map_or(Ok(()), |own| self.set_fact(&format!("boxes of {of} {number}"), own))
     }
 
     /// Seeds and findings never change, so only those that are new are written.
@@ -195,6 +212,7 @@ impl Store {
                 self.json(seed.sample())?
             ];
             self.insert("seeds", row)?;
+            self.set_sight("seed", seed.index(), seed.sight())?;
         }
         for (number, finding) in
             results.findings().iter().enumerate().skip(count("SELECT count(*) FROM findings")?)
@@ -230,6 +248,7 @@ impl Store {
                 self.json(parameters)?
             ];
             self.insert("findings", row)?;
+            self.set_sight("finding", number, finding.sight.as_ref())?;
         }
         self.set_fact("record", &results.record)
     }

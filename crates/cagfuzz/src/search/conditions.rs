@@ -1,8 +1,8 @@
 //! A search among combinations of conditions, which learns across seeds which of them pay.
 
 use cagfuzz_core::{
-    Error, Fate, Generator, ImageBatch, ImageShape, Mutants, Outcome, Parameters, Parents, Recipe,
-    Result, Rng, RngKey, State, Visit,
+    Error, Fate, Generator, ImageBatch, ImageShape, Motion, Mutants, Outcome, Parameters, Parents,
+    Recipe, Result, Rng, RngKey, State, Visit,
 };
 use cagfuzz_transforms::{Conditions, MAX_SEVERITY};
 use rayon::prelude::*;
@@ -34,6 +34,10 @@ pub struct ConditionSearch {
 
 fn doses(recipe: &Recipe) -> &[Dose] {
     recipe.genome().as_chunks().0
+}
+
+fn key(condition: &str, draw: f32) -> RngKey {
+    RngKey::new(draw as u64).purpose(condition)
 }
 
 impl ConditionSearch {
@@ -170,10 +174,18 @@ impl Generator for ConditionSearch {
                     .all()
                     .get(at as usize)
                     .ok_or_else(|| Error::invalid("the recipe is of other conditions"))?;
-                own.apply(shape, image, severity, RngKey::new(draw as u64).purpose(own.name()))
+                own.apply(shape, image, severity, key(own.name(), draw))
             })
         })?;
         ImageBatch::new(shape, bytes)
+    }
+
+    fn motions(&self, shape: ImageShape, seed: &[u8], recipe: &Recipe) -> Option<Vec<Motion>> {
+        let motion = |&[at, severity, draw]: &Dose| {
+            let own = self.conditions.all().get(at as usize)?;
+            own.motion(shape, seed, severity, key(own.name(), draw))
+        };
+        Some(doses(recipe).iter().filter_map(motion).collect())
     }
 
     fn parameters(&self, _: ImageShape, recipe: &Recipe) -> Parameters {

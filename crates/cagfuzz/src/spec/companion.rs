@@ -55,13 +55,19 @@ impl Companion {
                 format!("has {} classes, and the model under test {classes}", model.classes());
             return Err(Error::file(&self.0.file, cause));
         }
-        let warnings = checking.apply(model.as_ref(), data, host).map_err(|cause| {
+        let outcome = checking.apply(model.as_ref(), data, host);
+        self.passing(outcome, host).map(|()| model)
+    }
+
+    /// Passes on the `outcome` of its check, under its own name.
+    pub(super) fn passing(&self, outcome: Result<Vec<String>>, host: &mut Host<'_>) -> Result<()> {
+        let warnings = outcome.map_err(|cause| {
             Error::file(&self.0.file, cause).advise(advice!(
                 "a second model's own settings go right after its name, as one value"
             ))
         })?;
         host.warn(warnings.iter().map(|warning| format!("{self}: {warning}")));
-        Ok(model)
+        Ok(())
     }
 
     /// With no normalisation in its settings or its file, it takes that of `first`.

@@ -124,7 +124,12 @@ impl DataSpec {
             .clone()
             .map(|classes| classes.0)
             .or(Some(fit.names.clone()).filter(|names| !names.is_empty()));
-        let reader = Reader::new().resize(self.resize_for(fit)).label_offset(self.label_offset);
+        let reader = self
+            .resize
+            .or(fit.resize)
+            .into_iter()
+            .fold(Reader::new(), Reader::resize)
+            .label_offset(self.label_offset);
         let reader = fit.shape.into_iter().fold(reader, Reader::shape);
         let reader = names.into_iter().fold(reader, Reader::class_names);
         let reader = self.class_order.into_iter().fold(reader, Reader::class_order);

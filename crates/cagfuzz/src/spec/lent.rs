@@ -12,9 +12,12 @@ use cagfuzz_data::{Reader, Resize};
 use cagfuzz_transforms::Condition;
 
 use super::model::ModelSpec;
+use crate::detection::Description;
 
 /// Opens a model, and says how it wants images resized. [`Error::UnknownInputShape`](crate::Error) gets it the data's shape.
 pub type OpenModel = dyn Fn(&ModelSpec) -> Result<(Arc<dyn Model>, Option<Resize>)> + Send + Sync;
+/// Opens a detector, unless its name is a file's that the job is to read itself.
+pub type OpenDetector = dyn Fn(&ModelSpec) -> Result<Option<Description>> + Send + Sync;
 /// Opens a data set with a reader that has the job's settings.
 pub type OpenData = dyn Fn(Reader) -> Result<Box<dyn Dataset>> + Send + Sync;
 
@@ -24,6 +27,8 @@ pub type OpenData = dyn Fn(Reader) -> Result<Box<dyn Dataset>> + Send + Sync;
 pub struct Lent {
     /// It opens every model, whatever its name. Its normalisation is then set as the spec says.
     pub models: Option<Arc<OpenModel>>,
+    /// It takes the place of that where the data has boxes.
+    pub detectors: Option<Arc<OpenDetector>>,
     /// For `data` and `train`, in the jobs that run a model.
     pub data: BTreeMap<PathBuf, Arc<OpenData>>,
     /// For `learned`.

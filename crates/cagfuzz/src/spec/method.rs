@@ -18,6 +18,7 @@ use super::learned;
 use super::parts::{GeneratorName, OracleName, Preset, SchedulerName, SearchName, TopK};
 use super::search::SearchSpec;
 use super::task::Task;
+use crate::detection::{self, DetectionOracle};
 use crate::{
     Campaign, Criteria, DeepHunter, DisagreementOracle, EvolutionSearch, Gate, GradientSearch,
     LeastVisited, LowMargin, MarginGuide, PredictionOracle, RandomSearch, Recency, RunFolder,
@@ -47,6 +48,7 @@ impl Method {
         let (shape, lent) = (task.data().shape(), host.lent.clone());
         let has_gradients = !spec.surrogate.is_empty()
             || (!spec.black_box && task.model().check_gradients().is_ok());
+        let spec = if task.detects() { spec.for_detector()? } else { spec };
         // Without libtorch, the AEG runs on what the host has for the model's gradients.
         let mut spec = if cfg!(feature = "torch") || has_gradients {
             spec.for_images(shape)
@@ -93,6 +95,7 @@ impl Method {
             &lent,
         )?
         .in_physical_order();
+        let conditions = detection::suited(conditions, task.data());
         let method = Self {
             surrogates: task.companions(&spec.surrogate, host)?,
             #[cfg(feature = "torch")]
@@ -201,13 +204,8 @@ impl Method {
         (!settings.is_empty()).then(|| host.say(Advice::new(sentence, settings)))
     }
 
-    fn is_by_surrogate(&self) -> bool {
-        !self.surrogates.is_empty()
-            && self.spec.search_for(GeneratorName::Aeg) == SearchName::Gradient
-    }
-
     fn aeg_limit(&self) -> f32 {
-        self.spec.aeg_limit.unwrap_or(if self.is_by_surrogate() {
+        self.spec.aeg_limit.unwrap_or(if self.spec.is_by_surrogate() {
             SURROGATE_LIMIT
         } else {
             DEFAULT_LIMIT
@@ -302,6 +300,7 @@ impl Method {
             return Ok(campaign.oracle(oracle.clone()));
         }
         Ok(match task.spec.oracle()? {
+            OracleName::Label if task.detects() => campaign.oracle(DetectionOracle::new(model)?),
             OracleName::Label => campaign,
             OracleName::Prediction => campaign.oracle(PredictionOracle::default()),
             OracleName::Disagreement => {
@@ -334,7 +333,7 @@ impl Method {
         how: SearchName,
         model: &'a dyn Model,
     ) -> Result<Box<dyn Generator + 'a>> {
-        let (limit, in_detail) = (self.aeg_limit(), self.is_by_surrogate());
+        let (limit, in_detail) = (self.aeg_limit(), self.spec.is_by_surrogate());
         #[cfg(feature = "torch")]
         match &self.aeg {
             Some(AnyAeg::Paired(aeg)) => return Ok(Box::new(aeg.clone())),

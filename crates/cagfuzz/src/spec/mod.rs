@@ -14,6 +14,7 @@
 mod aeg_file;
 mod companion;
 mod data;
+mod detector;
 mod features;
 #[cfg(feature = "torch")]
 mod features_file;
@@ -52,7 +53,7 @@ pub use gate::{Features, GateSpec, Similarity};
 use host::Common;
 pub use host::Host;
 pub use jobs::*;
-pub use lent::{Lent, OpenData, OpenModel};
+pub use lent::{Lent, OpenData, OpenDetector, OpenModel};
 pub use model::{Custom, ModelSpec};
 pub use parts::{GeneratorName, Guide, OracleName, Preset, SchedulerName, SearchName, TopK};
 pub use report::{Report, table};

@@ -8,7 +8,9 @@ use cagfuzz_features::Architecture;
 
 use super::fields::{Field, Settings, settings};
 use super::host::Host;
+use super::values::Rate;
 use crate::OnEvent;
+use crate::detection::BoxFormat;
 use crate::device::Device;
 
 settings! {
@@ -30,6 +32,10 @@ settings! {
         std: Vec<f32>,
         /// Whether it takes blue, green and red, in that order.
         bgr: bool,
+        /// What the four numbers of a detector's box are, where they are not its layout's usual ones.
+        boxes: Option<BoxFormat>,
+        /// The least score with which a detector has found something: by default, 0.5.
+        confidence: Option<Rate>,
         /// A model of your own, in place of a file.
         custom: Custom,
     }
@@ -86,6 +92,15 @@ impl ModelSpec {
 
     /// The model before it has met any data: its custom one, the host's, or that in its file.
     pub(super) fn open(&self, device: Device, host: &mut Host<'_>) -> Result<Opened> {
+        if self.boxes.is_some() || self.confidence.is_some() {
+            return Err(advice!(
+                "{} and {} are for a detector, and the {} has no boxes",
+                boxes,
+                confidence,
+                data
+            )
+            .error());
+        }
         let (model, resize) = match (&self.custom.0, &host.lent.models) {
             (Some(model), _) => (model.clone(), None),
             (None, Some(open)) => open(self)?,

@@ -58,9 +58,7 @@ impl SearchSpec {
     pub(super) fn unguided(&self) -> Self {
         let (search, scheduler) = (Some(SearchName::Random), Some(SchedulerName::Uniform));
         // The control keeps the limit that surrogates bring, so that only the guidance differs.
-        let by_surrogate = !self.surrogate.is_empty()
-            && self.search_for(GeneratorName::Aeg) == SearchName::Gradient;
-        let aeg_limit = self.aeg_limit.or(by_surrogate.then_some(SURROGATE_LIMIT));
+        let aeg_limit = self.aeg_limit.or(self.is_by_surrogate().then_some(SURROGATE_LIMIT));
         Self {
             guide: vec![Guide::None],
             search,
@@ -229,8 +227,7 @@ impl SearchSpec {
     /// Whether a setting is about searching the AEG's latent space, which the published AEG has none of.
     pub(super) fn needs_latent_aeg(&self) -> bool {
         self.aeg_limit.is_some()
-            || !self.surrogate.is_empty()
-                && self.search_for(GeneratorName::Aeg) == SearchName::Gradient
+            || self.is_by_surrogate()
             || self.search.is_some_and(|search| search != SearchName::Random)
                 && !self.uses(GeneratorName::Transforms)
     }
@@ -269,6 +266,27 @@ impl SearchSpec {
             self.generator = vec![GeneratorName::Aeg, GeneratorName::Conditions];
         }
         self
+    }
+
+    /// With the conditions alone, since only they say where they move a box.
+    pub(super) fn for_detector(mut self) -> Result<Self> {
+        if self.generator.is_empty() {
+            self.generator = vec![GeneratorName::Conditions];
+        }
+        if self.generators() != [GeneratorName::Conditions] || self.top_k.is_some() {
+            return Err(advice!(
+                "a detector is searched with {} alone, and with no {} or {}",
+                generator = "conditions",
+                top_k,
+                preset
+            )
+            .error());
+        }
+        self.check_within(&self).map(|()| self)
+    }
+
+    pub(super) fn is_by_surrogate(&self) -> bool {
+        !self.surrogate.is_empty() && self.search_for(GeneratorName::Aeg) == SearchName::Gradient
     }
 
     /// Without the AEG, unless a setting asks for it.

@@ -3,15 +3,19 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use cagfuzz_core::{Dataset, Error, Inputs, Model, Result, advice};
-use cagfuzz_data::Resize;
+use cagfuzz_core::{Advice, Dataset, Error, Inputs, Model, Result, advice};
+use cagfuzz_data::{Resize, holds_boxes};
 #[cfg(feature = "torch")]
 use cagfuzz_torch::Network;
 
 use super::data::{DataSpec, Fit};
+use super::detector::Unmet;
 use super::host::Host;
 use super::model::{ModelSpec, Opened};
 use crate::check::{JUDGED_IMAGES, NO_LABELS, Numbering, check_numbered};
+use crate::detection::Precision;
+use crate::detection::check::Verdict;
+use crate::detection::detector::Detector;
 use crate::device::Device;
 use crate::{Check, Preprocessing, Share};
 
@@ -44,23 +48,27 @@ impl Checking {
             return Ok(model.warnings().to_vec());
         }
         host.stage("Checking the set-up");
-        self.settle(&crate::check(model, data, JUDGED_IMAGES, host.on_event)?, host)
+        let check = crate::check(model, data, JUDGED_IMAGES, host.on_event)?;
+        self.settle(&check.warnings, check.advice(), host)
     }
 
-    /// The refusal of a set-up with this `check`, or else its warnings.
-    pub(super) fn settle(self, check: &Check, host: &Host<'_>) -> Result<Vec<String>> {
-        match check.advice() {
+    /// The refusal of a set-up whose check has `advice`, or else its warnings.
+    pub(super) fn settle(
+        self,
+        warnings: &[String],
+        advice: Option<Advice>,
+        host: &Host<'_>,
+    ) -> Result<Vec<String>> {
+        match advice {
             Some(advice) if self == Self::Required => {
-                let causes = format!("the set-up fails its check. {}", check.warnings.join(" "));
+                let causes = format!("the set-up fails its check. {}", warnings.join(" "));
                 let refusal = Error::invalid(causes.trim_end_matches(['.', ' '])).advise(advice);
                 Err(refusal.advise(advice!(
                     "results would mean nothing, but {} goes on regardless",
                     force = true
                 )))
             }
-            advice => {
-                Ok(check.warnings.iter().cloned().chain(advice.map(|own| host.say(own))).collect())
-            }
+            advice => Ok(warnings.iter().cloned().chain(advice.map(|own| host.say(own))).collect()),
         }
     }
 }
@@ -82,13 +90,70 @@ pub struct Subject {
     pub inputs: Inputs,
     /// Its accuracy on the images that its check took, if they have labels.
     pub clean: Option<Share>,
+    /// The same for a detector.
+    pub precision: Option<Precision>,
     #[cfg(feature = "torch")]
     network: Option<Network>,
     numbering: Numbering,
 }
 
 impl Subject {
-    /// Opens the three, and checks the model on a sample of `data`.
+    /// As [`open`](Self::open), for a job that takes detectors too.
+    pub(super) fn open_any(
+        model: &ModelSpec,
+        data: &DataSpec,
+        train: Option<&Path>,
+        checking: Checking,
+        device: Device,
+        host: &mut Host<'_>,
+    ) -> Result<Self> {
+        if !holds_boxes(&data.path) {
+            return Self::open(model, data, train, checking, device, host);
+        }
+        let (mut subject, _, verdict) = Self::of_detector(model, data, train, device, host)?;
+        subject.warnings.extend(checking.settle(&verdict.warnings, verdict.advice, host)?);
+        host.warn(&subject.warnings);
+        Ok(subject)
+    }
+
+    /// Opens a detector and its data, and gives the verdict on them.
+    pub(super) fn of_detector(
+        model: &ModelSpec,
+        spec: &DataSpec,
+        train: Option<&Path>,
+        device: Device,
+        host: &mut Host<'_>,
+    ) -> Result<(Self, Detector, Verdict)> {
+        host.stage("Checking the set-up");
+        let unmet = Unmet::open(model, device, host)?;
+        let (shape, resize) = unmet.fit();
+        let fit = Fit { shape, resize: Some(resize), ..Fit::default() };
+        let data = spec.open(&fit)?;
+        let train = train
+            .map(|path| DataSpec { image_folder: None, ..spec.clone() }.open_other(path, &fit))
+            .transpose()?;
+        if train.as_ref().is_some_and(|own| own.box_classes().is_none()) {
+            return Err(advice!("{} needs boxes, as {} has", train, data).error());
+        }
+        let (detector, verdict) = unmet.checked(data.as_ref(), spec, host)?;
+        let sets = || train.iter().chain([&data]);
+        let subject = Self {
+            model: Arc::new(detector.clone()),
+            resize: spec.resize_for(&fit),
+            warnings: sets().flat_map(|set| set.notes()).cloned().collect(),
+            inputs: sets().flat_map(|set| set.paths()).chain([model.file.clone()]).collect(),
+            clean: None,
+            precision: Some(verdict.precision),
+            #[cfg(feature = "torch")]
+            network: None,
+            numbering: Numbering::default(),
+            data,
+            train,
+        };
+        Ok((subject, detector, verdict))
+    }
+
+    /// Opens a classifier and its data, and checks it on a sample of `data`.
     pub fn open(
         model: &ModelSpec,
         data: &DataSpec,
@@ -97,6 +162,9 @@ impl Subject {
         device: Device,
         host: &mut Host<'_>,
     ) -> Result<Self> {
+        if holds_boxes(&data.path) {
+            return Err(for_classifiers());
+        }
         let loaded = Loaded::new(model, data, device, host)?;
         let mut checked = |unlabelled| {
             let subject = loaded.meet(data, train, unlabelled, host)?;
@@ -121,7 +189,7 @@ impl Subject {
             .accuracy
             .ratio()
             .map(|_| Share::of(check.accuracy.correct, check.accuracy.labelled));
-        subject.warnings.extend(checking.settle(&check, host)?);
+        subject.warnings.extend(checking.settle(&check.warnings, check.advice(), host)?);
         host.warn(&subject.warnings);
         Ok(subject)
     }
@@ -135,8 +203,11 @@ impl Subject {
     ) -> Result<(Self, Check)> {
         let subject = Loaded::new(model, data, device, host)?.meet(data, None, false, host)?;
         let mut check = subject.check(subject.data.len(), host)?;
-        check.warnings =
-            [subject.warnings.clone(), Checking::Forced.settle(&check, host)?].concat();
+        check.warnings = [
+            subject.warnings.clone(),
+            Checking::Forced.settle(&check.warnings, check.advice(), host)?,
+        ]
+        .concat();
         Ok((subject, check))
     }
 
@@ -162,6 +233,11 @@ impl Subject {
             host.on_event,
         )
     }
+}
+
+/// The refusal of a job that takes no detector.
+pub(super) fn for_classifiers() -> Error {
+    Error::Unsupported("this is for classifiers. A detector can be checked, swept, fuzzed and replayed, but not hardened, attacked or measured otherwise".into())
 }
 
 /// A model that has not met its data yet.
@@ -230,6 +306,7 @@ impl<'a> Loaded<'a> {
                 lists: dirs::cache_dir().map(|cache| cache.join("cagfuzz/classes")),
             },
             clean: None,
+            precision: None,
             #[cfg(feature = "torch")]
             network: opened.network,
             data,

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::features::Extractor;
 use crate::device::Device;
 use cagfuzz_core::{Dataset, Inputs, Model, Result, advice};
+use cagfuzz_data::holds_boxes;
 use cagfuzz_features::Gate;
 
 use super::companion::Companion;
@@ -16,10 +17,12 @@ use super::host::{Common, Host};
 use super::model::ModelSpec;
 use super::parts::{OracleName, Preset};
 use super::search::SearchSpec;
-use super::subject::{Checking, Subject};
-use crate::{Campaign, Pick, RunFolder, calibrate_gate};
+use super::subject::{Checking, Subject, for_classifiers};
+use crate::{Campaign, Pick, RunFolder, calibrate_gate, detection};
 
 const GPU_ROUND_QUERIES: usize = 1024;
+/// The seeds and the queries. A detector's images are large, and its passes slow.
+const FOR_A_DETECTOR: [usize; 2] = [50, 1000];
 
 settings! {
     /// What is searched, for what, and for how long.
@@ -30,11 +33,11 @@ settings! {
         data: DataSpec,
         /// Training data, for the AEG, the gate's threshold and coverage profiles. By default, `data` serves.
         train: Option<PathBuf>,
-        /// The most seeds.
-        seeds: NonZeroUsize = const { NonZeroUsize::new(Campaign::DEFAULT_SEEDS).unwrap() },
+        /// The most seeds: by default 1,000, or 50 for a detector.
+        seeds: Option<NonZeroUsize>,
         /// Which images become seeds.
         pick: Pick = Pick::Stratified,
-        /// The most queries: by default 20,000, or no limit where there is one on time.
+        /// The most queries: by default 20,000, 1,000 for a detector, or no limit where there is one on time.
         queries: Option<NonZeroUsize>,
         /// How long to search in all.
         time: Option<Duration>,
@@ -67,14 +70,27 @@ impl TaskSpec {
         }
     }
 
+    fn usual(&self) -> [usize; 2] {
+        if holds_boxes(&self.data.path) {
+            FOR_A_DETECTOR
+        } else {
+            [Campaign::DEFAULT_SEEDS, Campaign::DEFAULT_QUERIES]
+        }
+    }
+
+    /// The most seeds that it takes.
+    pub fn most_seeds(&self) -> usize {
+        self.seeds.map_or_else(|| self.usual()[0], NonZeroUsize::get)
+    }
+
     /// Sets the seeds and the budget.
     pub(super) fn limit<'a>(&self, campaign: Campaign<'a>, device: Device) -> Campaign<'a> {
         let round =
             if device == Device::CPU { Campaign::DEFAULT_ROUND_QUERIES } else { GPU_ROUND_QUERIES };
-        let queries = if self.time.is_some() { usize::MAX } else { Campaign::DEFAULT_QUERIES };
+        let queries = if self.time.is_some() { usize::MAX } else { self.usual()[1] };
         let campaign = campaign
             .round_queries(self.round_queries.unwrap_or(round))
-            .seeds(self.seeds.get())
+            .seeds(self.most_seeds())
             .pick(self.pick)
             .queries(self.queries.map_or(queries, NonZeroUsize::get));
         self.time.into_iter().fold(campaign, Campaign::time)
@@ -95,12 +111,34 @@ impl<'a> Task<'a> {
         common: &'a Common,
         host: &mut Host<'_>,
     ) -> Result<Self> {
+        if holds_boxes(&spec.data.path) {
+            Err(for_classifiers())
+        } else {
+            Self::open_any(spec, common, host)
+        }
+    }
+
+    /// The same, for a job that takes detectors too.
+    pub(super) fn open_any(
+        spec: &'a TaskSpec,
+        common: &'a Common,
+        host: &mut Host<'_>,
+    ) -> Result<Self> {
+        let has_own_oracle = spec.oracle()? != OracleName::Label || host.lent.oracle.is_some();
+        if has_own_oracle && holds_boxes(&spec.data.path) {
+            return Err(advice!(
+                "a detector is held to its boxes, so a campaign takes no {} and no {}",
+                oracle,
+                against
+            )
+            .error());
+        }
         let checking = if spec.oracle()? == OracleName::Label {
             Checking::unless(spec.force)
         } else {
             Checking::NoLabels
         };
-        let subject = Subject::open(
+        let subject = Subject::open_any(
             &spec.model,
             &spec.data,
             spec.train.as_deref(),
@@ -126,6 +164,10 @@ impl<'a> Task<'a> {
         self.subject.model.as_ref()
     }
 
+    pub(super) fn detects(&self) -> bool {
+        self.model().least_score().is_some()
+    }
+
     pub(super) fn data(&self) -> &dyn Dataset {
         self.subject.data.as_ref()
     }
@@ -146,7 +188,9 @@ impl<'a> Task<'a> {
         preset: Option<Preset>,
         host: &mut Host<'_>,
     ) -> Result<Extractor> {
-        self.spec.gate.extractor(preset, self.model().input_shape(), self.common.device, host)
+        let shape =
+            if self.detects() { detection::CROP.try_into()? } else { self.model().input_shape() };
+        self.spec.gate.extractor(preset, shape, self.common.device, host)
     }
 
     pub(super) fn gate(
@@ -157,6 +201,14 @@ impl<'a> Task<'a> {
         host: &mut Host<'_>,
     ) -> Result<Gate> {
         open_gate(self.spec.gate.similarity(preset), extractor, folder, |extractor| {
+            if self.detects() {
+                return detection::calibrate_gate(
+                    extractor,
+                    self.train(),
+                    self.common.seed,
+                    host.on_event,
+                );
+            }
             calibrate_gate(extractor, self.model(), self.train(), self.common.seed, host.on_event)
         })
     }

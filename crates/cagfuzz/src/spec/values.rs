@@ -13,6 +13,7 @@ use cagfuzz_transforms::{Conditions, Transforms};
 use serde_json::{Value, json};
 
 use super::fields::Parse;
+use crate::detection::BoxFormat;
 use crate::stored_path::StoredPath;
 use crate::sweep::{Requirement, parse_share};
 use crate::{Pick, Shard};
@@ -98,7 +99,7 @@ macro_rules! as_count {
 }
 
 as_count!(NonZeroU8, NonZeroU16, NonZeroU32, NonZeroUsize);
-as_text!(commas: false, Architecture, Channels, ClassOrder, CriterionSpec, Conditions, Method, Resize, Scores, Shard, Transforms);
+as_text!(commas: false, Architecture, BoxFormat, Channels, ClassOrder, CriterionSpec, Conditions, Method, Resize, Scores, Shard, Transforms);
 as_text!(commas: true, f32, Norm, Requirement, String);
 as_text!(false, bool, |text: &str| text.parse().map_err(|_| "give true or false"), bool::to_string);
 as_text!(false, Duration, humantime::parse_duration, |time: &Self| humantime::format_duration(

@@ -1,14 +1,17 @@
 //! The one image that the report shows for a condition, from mild to severe.
 
-use cagfuzz_core::{ImageBatch, Result, RngKey};
+use cagfuzz_core::{ImageBatch, Rect, Result, RngKey};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use super::boxes::View;
 use super::record::{Plan, Row};
+use crate::page::boxes::{Drawing, sheet};
 use crate::page::picture::{address, reduced};
 
 const SEVERITIES_SHOWN: usize = 5;
 const LONGEST_SIDE: usize = 192;
+const BOXED_SIDE: usize = 384;
 /// Up to this side, pictures are exact.
 pub(super) const SMALL_SIDE: usize = 64;
 
@@ -25,13 +28,38 @@ pub(super) struct Example {
 }
 
 impl Example {
+    /// A detector has `views` of all versions, and its boxes are drawn on.
     pub(super) fn new(
-        condition: usize,
-        index: usize,
-        merit: Merit,
+        plan: &Plan,
+        (condition, index, merit): (usize, usize, Merit),
         strip: &ImageBatch,
+        views: &[View],
     ) -> Result<Self> {
-        let picture = |at| {
+        let shown = Vec::from_iter(Self::shown(plan, condition));
+        let picture = |at: usize| {
+            if let Some((truth, detections)) = views.get(shown[at]) {
+                let name = &|class| plan.class_name(class);
+                let drawing = Drawing {
+                    frame: strip.shape(),
+                    image: strip.image(at),
+                    truth,
+                    detections,
+                    focus: None,
+                    name,
+                };
+                let size = truth
+                    .picture
+                    .size()
+                    .map(|side| side * BOXED_SIDE as f32 / truth.picture.size()[0]);
+                return Ok(sheet(
+                    size,
+                    &drawing.element(
+                        drawing.picture(),
+                        Rect([0.0, 0.0, size[0], size[1]]),
+                        BOXED_SIDE,
+                    )?,
+                ));
+            }
             let (shape, pixels) = reduced(strip.shape(), strip.image(at), Some(LONGEST_SIDE))?;
             address(shape, &pixels, shape.height().max(shape.width()) <= SMALL_SIDE)
         };
@@ -50,9 +78,8 @@ impl Example {
 
     /// Best is an image that is right until about half-way, and wrong from there on. Chance settles ties.
     pub(super) fn merit(plan: &Plan, condition: usize, row: &Row) -> Merit {
-        let right = Vec::from_iter(
-            Self::shown(plan, condition).map(|version| plan.is_right(row, 0, version)),
-        );
+        let right =
+            Vec::from_iter(Self::shown(plan, condition).map(|version| plan.holds(row, version)));
         let kept = right.iter().take_while(|&&right| right).count();
         let breaks_once = kept < right.len() && !right[kept..].contains(&true);
         let luck = RngKey::new(condition as u64).index(row.index).rng().below(1 << 31);

@@ -107,6 +107,9 @@ fn load(store: &Store) -> Result<Option<Swept>> {
         }
         let Some(mut swept) = store.fact("sweep")?.map(Swept::new) else { return Ok(None) };
         swept.rows.extend(store.facts::<Row>("image ")?.into_iter().map(|row| (row.index, row)));
+        if swept.rows.values().flat_map(|row| &row.boxes).any(|own| own.matches().is_none()) {
+            return Err(store.damaged("its detections cannot be read"));
+        }
         swept.examples.extend(
             store.facts::<Example>("example ")?.into_iter().map(|own| (own.condition, own)),
         );

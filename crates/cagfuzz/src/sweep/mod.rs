@@ -9,6 +9,7 @@
 //! # Ok(()) }
 //! ```
 
+mod boxes;
 mod example;
 mod folder;
 mod pairs;
@@ -28,6 +29,7 @@ use cagfuzz_transforms::{Conditions, MAX_SEVERITY};
 
 use crate::passes::check_fit;
 use crate::{OnEvent, Setup, Shard, Share};
+pub use boxes::{Curves, Part};
 pub use folder::SweepFolder;
 pub use pairs::{Pair, Rival, WorseImage};
 use record::Plan;
@@ -130,7 +132,7 @@ impl<'a> Sweep<'a> {
         check_levels(&self.conditions, &self.severities)?;
         self.models.iter().try_for_each(|(_, model)| check_fit(*model, self.data))?;
         let (data, model) = (self.data, self.models[0].1);
-        let unlabelled = (0..data.len()).filter(|&index| data.label(index).is_none()).count();
+        let unlabelled = (0..data.len()).filter(|&index| !self.has_label(index)).count();
         let labelled = unlabelled < data.len();
         if !labelled && self.models.len() > 1 {
             return Err(advice!(
@@ -159,6 +161,7 @@ impl<'a> Sweep<'a> {
             shard: self.shard,
             images: self.blocks(labelled).iter().map(Vec::len).sum(),
             labelled,
+            least_score: model.least_score(),
             class_names: BTreeMap::from_iter((0..model.classes()).filter_map(name)),
             conditions: amounts.collect(),
             severities: self.severities.clone(),

@@ -60,7 +60,7 @@ impl Swept {
                 plan.tally(row, rival)
                     .into_iter()
                     .zip(plan.tally(row, 0))
-                    .map(|(theirs, own)| f64::from(theirs - own)),
+                    .map(|(theirs, own)| theirs - own),
             )
         };
         let gaps = Vec::from_iter(self.answered().map(gap));
@@ -96,7 +96,7 @@ impl Swept {
         };
         let worse = self.answered().map(|row| {
             let only = |one, other, version| {
-                plan.is_right(row, one, version) && !plan.is_right(row, other, version)
+                plan.credit(row, one, version) > plan.credit(row, other, version)
             };
             let [lost, gained] = [(rival, 0), (0, rival)].map(|(one, other)| {
                 (0..plan.versions()).filter(|&version| only(one, other, version)).count()

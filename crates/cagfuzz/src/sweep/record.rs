@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use cagfuzz_core::{NO_ANSWER, Result, Sample};
 use serde::{Deserialize, Serialize};
 
+use super::boxes::Seen;
 use super::example::Example;
 use super::{Requirement, slices};
+use crate::detection::Counts;
 use crate::{Setup, Shard};
 
 pub(super) const FORMAT: u32 = 1;
@@ -23,6 +25,9 @@ pub(super) struct Plan {
     pub(super) images: usize,
     /// If not, the model's answer for a clean image stands in for its label.
     pub(super) labelled: bool,
+    /// If the models are detectors, the least score that counts for the first.
+    #[serde(default)]
+    pub(super) least_score: Option<f32>,
     pub(super) class_names: BTreeMap<usize, String>,
     /// Each name, and its amount at each severity.
     pub(super) conditions: Vec<(String, Vec<String>)>,
@@ -38,7 +43,11 @@ pub(super) struct Row {
     pub(super) sample: Sample,
     pub(super) label: usize,
     /// By model and then by version, with `u32::MAX` for a NaN. An unreadable image has none.
+    /// A classifier's is its class, and a detector's the image's score in thousandths.
     pub(super) answers: Vec<u32>,
+    /// The rest of a detector's, in the same order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) boxes: Vec<Seen>,
 }
 
 /// Every answer that a sweep got.
@@ -79,7 +88,32 @@ impl Plan {
     }
 
     pub(super) fn is_right(&self, row: &Row, model: usize, version: usize) -> bool {
-        self.answer(row, model, version) == row.label && row.label != NO_ANSWER
+        let answer = self.answer(row, model, version);
+        answer != NO_ANSWER
+            && self.counts(row, model, version).map_or(answer == row.label, Counts::is_right)
+    }
+
+    pub(super) fn counts(&self, row: &Row, model: usize, version: usize) -> Option<Counts> {
+        Some(row.boxes.get(model * self.versions() + version)?.counts)
+    }
+
+    /// Whether the first model is right or, if it is a detector, finds something and misses no more than when clean.
+    pub(super) fn holds(&self, row: &Row, version: usize) -> bool {
+        match self.counts(row, 0, 0).zip(self.counts(row, 0, version)) {
+            Some((clean, own)) => {
+                clean.found > 0 && own.objects - own.found <= clean.objects - clean.found
+            }
+            None => self.is_right(row, 0, version),
+        }
+    }
+
+    /// What every test of significance compares: 1 for a classifier's right answer, or a detector's score.
+    pub(super) fn credit(&self, row: &Row, model: usize, version: usize) -> u32 {
+        match self.answer(row, model, version) {
+            NO_ANSWER => 0,
+            score if self.least_score.is_some() => score as u32,
+            class => (class == row.label).into(),
+        }
     }
 
     /// The names of what is tested: clean images, all changed ones, and each condition.
@@ -90,11 +124,11 @@ impl Plan {
             .collect()
     }
 
-    /// How many versions of an image a model gets right, by each of those measures.
-    pub(super) fn tally(&self, row: &Row, model: usize) -> Vec<i32> {
+    /// A model's credit for the versions of an image, by each of those measures.
+    pub(super) fn tally(&self, row: &Row, model: usize) -> Vec<f64> {
         let each = (0..self.conditions.len()).map(|condition| self.versions_of(condition));
         let right = |versions: std::ops::Range<usize>| {
-            versions.filter(|&version| self.is_right(row, model, version)).count() as i32
+            versions.map(|version| f64::from(self.credit(row, model, version))).sum()
         };
         [0..1, 1..self.versions()].into_iter().chain(each).map(right).collect()
     }
@@ -109,7 +143,10 @@ impl Plan {
 
     /// Refuses a column or a requirement that the results could not answer.
     pub(super) fn check(&self, samples: impl Iterator<Item = Sample>) -> Result<()> {
-        slices::check_columns(&self.by, samples)?;
+        let by = Vec::from_iter(
+            self.by.iter().filter(|name| self.least_score.is_none() || *name != "size").cloned(),
+        );
+        slices::check_columns(&by, samples)?;
         self.requirements.iter().try_for_each(|own| own.check(self))
     }
 }

@@ -8,9 +8,10 @@ use serde_json::{Value, json};
 use super::example::{Example, SMALL_SIDE};
 use super::record::Row;
 use super::slices::LEAST_IMAGES;
-use super::{Cell, Harm, Scores, Slice, Summary, SweepFolder, Swept};
+use super::{Curves, Harm, Part, Scores, Slice, Summary, SweepFolder, Swept};
+use crate::detection::Precision;
 use crate::sample_table::{as_text, write_table};
-use crate::{Finding, page};
+use crate::{Finding, Share, page};
 
 pub(super) const WRITTEN: [&str; 3] = ["results.csv", "summary.json", "report.html"];
 /// The page lists this many files or slices at most in one place. The table has all.
@@ -44,6 +45,9 @@ impl SweepFolder {
 
     fn write_results(&self, swept: &Swept) -> Result<()> {
         let plan = &swept.plan;
+        if plan.least_score.is_some() {
+            return self.write_counts(swept);
+        }
         let rivals = Vec::from_iter((1..plan.models.len()).map(|model| format!("against_{model}")));
         let mut headings =
             vec!["label", "condition", "severity", "predicted", "label_name", "predicted_name"];
@@ -71,6 +75,42 @@ impl SweepFolder {
         });
         write_table(&self.results_csv(), &headings, rows)
     }
+
+    /// The table of a detector.
+    fn write_counts(&self, swept: &Swept) -> Result<()> {
+        let plan = &swept.plan;
+        let of_model = |model| {
+            ["found", "false_detections", "score"].map(|name| {
+                if model == 0 { name.into() } else { format!("against_{model}_{name}") }
+            })
+        };
+        let own = Vec::from_iter((0..plan.models.len()).flat_map(of_model));
+        let headings = Vec::from_iter(
+            ["condition", "severity", "objects"].into_iter().chain(own.iter().map(String::as_str)),
+        );
+        let cells = |row: &Row, version| {
+            let ((condition, severity, _), counts) = (plan.version(version), |model| {
+                plan.counts(row, model, version).unwrap_or_default()
+            });
+            let each = (0..plan.models.len()).flat_map(|model| {
+                [
+                    counts(model).found as f64,
+                    counts(model).false_detections as f64,
+                    f64::from(plan.credit(row, model, version)) / 1000.0,
+                ]
+                .map(|own| own.to_string())
+            });
+            Vec::from_iter(
+                [as_text(condition), severity.to_string(), counts(0).objects.to_string()]
+                    .into_iter()
+                    .chain(each),
+            )
+        };
+        let rows = swept.answered().flat_map(|row| {
+            (0..plan.versions()).map(move |version| (cells(row, version), &row.sample))
+        });
+        write_table(&self.results_csv(), &headings, rows)
+    }
 }
 
 impl Swept {
@@ -79,14 +119,63 @@ impl Swept {
         let wrong = Vec::from_iter(self.answered().filter(|row| !plan.is_right(row, 0, 0)));
         let slices =
             Vec::from_iter(scores.slices.iter().filter(|slice| slice.images >= LEAST_IMAGES));
-        let slice = |slice: &Slice| {
-            let share = |harm: &Harm| {
-                slice.conditions[&harm.name].iter().sum::<usize>() as f64
-                    / (slice.images * plan.severities.len()) as f64
-            };
-            let shares = scores.ranking.iter().map(|harm| json!({"share": share(harm), "clear": slice.worse_under.contains(&harm.name)}));
-            json!({"own": slice, "changed": slice.changed_accuracy(), "shares": Vec::from_iter(shares)})
+        let measures = Vec::from_iter(
+            ["clean", "all conditions"]
+                .into_iter()
+                .chain(scores.ranking.iter().map(|own| &*own.name)),
+        );
+        let line = |name: String, count: usize, shares: Vec<f64>, worse: &[String]| {
+            let cells = shares.iter().zip(&measures).map(|(share, measure)| json!({"share": share, "clear": worse.iter().any(|own| own == measure)}));
+            json!({"name": name, "count": count, "clear": !worse.is_empty(), "cells": Vec::from_iter(cells)})
         };
+        let maps = |own: &Curves| {
+            let each = scores
+                .ranking
+                .iter()
+                .map(|harm| Precision::mean(own.by_condition[&harm.name].iter().copied()).map);
+            Vec::from_iter([own.clean.map, own.changed_map].into_iter().chain(each))
+        };
+        let slice = |own: &&Slice| {
+            let name = format!(
+                "{}: {}",
+                own.column,
+                if own.value.is_empty() { "(blank)" } else { &own.value }
+            );
+            if let Some(curves) = &own.precision {
+                return line(name, curves.clean.objects, maps(curves), &own.worse_under);
+            }
+            let each = scores.ranking.iter().map(|harm| {
+                own.conditions[&harm.name].iter().sum::<usize>() as f64
+                    / (own.images * plan.severities.len()) as f64
+            });
+            line(
+                name,
+                own.images,
+                [own.correct as f64 / own.images as f64, own.changed_accuracy()]
+                    .into_iter()
+                    .chain(each)
+                    .collect(),
+                &own.worse_under,
+            )
+        };
+        let parts = |column: &str, all: &[Part]| {
+            let filled =
+                all.iter().filter(|own| own.curves.clean.objects >= LEAST_IMAGES).take(LISTED);
+            Vec::from_iter(filled.map(|own| {
+                line(
+                    format!("{column}: {}", own.name),
+                    own.curves.clean.objects,
+                    maps(&own.curves),
+                    &[],
+                )
+            }))
+        };
+        let lines = [
+            parts("size", &scores.sizes),
+            slices.iter().take(LISTED).map(slice).collect(),
+            parts("class", &scores.classes),
+        ]
+        .concat();
         let shape = plan.setup.preprocessing.as_ref().map(|own| own.input_shape);
         let context = json!({
             "model": scores.model, "clean": scores.clean, "data": plan.data, "labelled": plan.labelled,
@@ -95,8 +184,9 @@ impl Swept {
             "pixelated": shape.is_some_and(|shape| shape.height().max(shape.width()) <= SMALL_SIDE),
             "headlines": summary.headlines(), "rulings": summary.requirements, "warnings": summary.warnings,
             "conditions": Vec::from_iter(scores.ranking.iter().map(|harm| self.condition(summary, harm))),
-            "slices": Vec::from_iter(slices.iter().take(LISTED).map(|own| slice(own))),
-            "more_slices": scores.slices.len() - slices.len().min(LISTED),
+            "slices": lines, "more_slices": scores.slices.len() + scores.sizes.len() + scores.classes.len() - lines.len(),
+            "least_score": plan.least_score.map(|own| own.to_string()), "measure": scores.measure(), "baseline": scores.value(),
+            "holding": self.answered().filter(|row| plan.holds(row, 0)).count(),
             "rivals": Vec::from_iter(summary.against.iter().map(|rival| json!({
                 "model": rival.scores.model, "worse": rival.worse_images.len(),
                 "images": rival.worse_images[..rival.worse_images.len().min(LISTED)],
@@ -109,20 +199,24 @@ impl Swept {
 
     fn failure(&self, row: &Row, version: usize) -> Value {
         let (plan, (_, severity, amount)) = (&self.plan, self.plan.version(version));
+        let counts = plan.counts(row, 0, version);
+        let (label, answer) = match counts {
+            Some(own) => (format!("{} objects", own.objects), own.to_string()),
+            None => (plan.class_name(row.label), plan.class_name(plan.answer(row, 0, version))),
+        };
         json!({
-            "source": row.sample.source, "label": plan.class_name(row.label), "severity": severity.to_string(), "amount": amount,
-            "answer": plan.class_name(plan.answer(row, 0, version)), "right": plan.is_right(row, 0, version),
+            "source": row.sample.source, "label": label, "severity": severity.to_string(), "amount": amount, "answer": answer,
+            "mistake": counts.map_or(format!("{label} as {answer}"), |own| own.to_string()), "right": plan.holds(row, version),
         })
     }
 
     fn condition(&self, summary: &Summary, harm: &Harm) -> Value {
         let plan = &self.plan;
         let at = plan.conditions.iter().position(|own| own.0 == harm.name).unwrap_or_default();
-        let first_failure = |row| {
-            Some((plan.versions_of(at).find(|&version| !plan.is_right(row, 0, version))?, row))
-        };
+        let first_failure =
+            |row| Some((plan.versions_of(at).find(|&version| !plan.holds(row, version))?, row));
         let mut broken = Vec::from_iter(
-            self.answered().filter(|row| plan.is_right(row, 0, 0)).filter_map(first_failure),
+            self.answered().filter(|row| plan.holds(row, 0)).filter_map(first_failure),
         );
         broken.sort_by_key(|(version, _)| *version);
         let example =
@@ -133,13 +227,17 @@ impl Swept {
         });
         // In a box of 100 by 100, from the clean images to the highest severity.
         let top = f64::from(plan.severities.last().copied().unwrap_or(0.0)).max(1e-6);
-        let points = |scores: &Scores, of: fn(&super::Share) -> f64| {
-            let cells = scores
-                .cells(&harm.name)
-                .map(|Cell { severity, accuracy, .. }| (*severity, accuracy));
-            let all = [(0.0, &scores.clean)].into_iter().chain(cells);
-            Vec::from_iter(all.map(|(severity, own)| {
-                format!("{:.1},{:.1}", 100.0 * f64::from(severity) / top, 100.0 - 100.0 * of(own))
+        // mAP has no interval, so its band is its line.
+        let points = |scores: &Scores, of: fn(&Share) -> f64| {
+            let cells =
+                scores.cells(&harm.name).map(|own| (own.severity, own.accuracy, own.precision));
+            let all = [(0.0, scores.clean, scores.precision)].into_iter().chain(cells);
+            Vec::from_iter(all.map(|(severity, share, precision)| {
+                format!(
+                    "{:.1},{:.1}",
+                    100.0 * f64::from(severity) / top,
+                    100.0 - 100.0 * precision.map_or(of(&share), |own| own.map)
+                )
             }))
         };
         let [high, mut low] = [

@@ -9,17 +9,19 @@ use serde::{Deserialize, Serialize};
 
 use super::record::Plan;
 use super::wording::{listed, percent};
-use super::{Share, Summary};
+use super::{Cell, Share, Summary};
+use crate::detection::Precision;
 use crate::junit::{escaped, suite};
 
 /// Reads from `clean>=90%`, `fog@2>=80%`, `weather>=50%` or `no-worse`.
 ///
-/// A set means each of its conditions, and no severity means each that is swept.
+/// A set means each of its conditions, and no severity means each that is swept. A detector is held to its mAP or, after `map50:`, to that.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Requirement {
     text: String,
     kind: Kind,
+    is_on_map50: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -62,7 +64,9 @@ impl FromStr for Requirement {
                 "write it as 'clean>=90%', 'fog@2>=80%' or no-worse, in quotes, since a shell takes > for itself",
             )
         };
-        let kind = match text
+        let rest = text.trim().strip_prefix("map50:");
+        let kind = match rest
+            .unwrap_or(text)
             .split_once(">=")
             .map(|(what, least)| (what.trim(), parse_share(least.trim())))
         {
@@ -82,7 +86,7 @@ impl FromStr for Requirement {
                 }
             }
         };
-        Ok(Self { text: text.trim().into(), kind })
+        Ok(Self { text: text.trim().into(), kind, is_on_map50: rest.is_some() })
     }
 }
 
@@ -92,7 +96,16 @@ impl Requirement {
         matches!(self.kind, Kind::Clean(_))
     }
 
+    pub(crate) fn check_measure(&self, detects: bool) -> Result<()> {
+        if self.is_on_map50 && !detects {
+            Err(Error::invalid(format!("`{self}` is for a detector")))
+        } else {
+            Ok(())
+        }
+    }
+
     pub(super) fn check(&self, plan: &Plan) -> Result<()> {
+        self.check_measure(plan.least_score.is_some())?;
         let refuse =
             |cause: String, advice| Err(Error::invalid(format!("`{self}` {cause}")).advise(advice));
         match &self.kind {
@@ -128,27 +141,51 @@ impl Requirement {
         Share { images, correct, accuracy, .. }: Share,
         place: &str,
     ) -> Ruling {
-        let (Kind::Clean(least) | Kind::Under { least, .. }) = self.kind else {
-            return self.ruling(false, "there is no other model".into());
-        };
-        // 9 of 10 must meet 90%, however each is rounded.
-        self.ruling(
-            images > 0 && accuracy >= least - 1e-12,
+        self.reaching(
+            images,
+            accuracy,
             format!("{} {place} ({correct} of {images})", percent(accuracy)),
         )
     }
 
+    /// The same for a detector.
+    pub(crate) fn rule_on_precision(&self, own: Precision, place: &str) -> Ruling {
+        self.reaching(own.objects, self.of(own), format!("{own} {place} ({} objects)", own.objects))
+    }
+
+    fn of(&self, own: Precision) -> f64 {
+        if self.is_on_map50 { own.map50 } else { own.map }
+    }
+
+    fn reaching(&self, count: usize, value: f64, found: String) -> Ruling {
+        let (Kind::Clean(least) | Kind::Under { least, .. }) = self.kind else {
+            return self.ruling(false, "there is no other model".into());
+        };
+        // 9 of 10 must meet 90%, however each is rounded.
+        self.ruling(count > 0 && value >= least - 1e-12, found)
+    }
+
     pub(super) fn rule_on(&self, summary: &Summary) -> Ruling {
+        let rule = |share, precision: Option<Precision>, place: &str| {
+            precision.map_or_else(
+                || self.rule_on_share(share, place),
+                |own| self.rule_on_precision(own, place),
+            )
+        };
         match &self.kind {
-            Kind::Clean(_) => self.rule_on_share(summary.scores.clean, "on clean images"),
+            Kind::Clean(_) => {
+                rule(summary.scores.clean, summary.scores.precision, "on clean images")
+            }
             Kind::Under { conditions, severity, .. } => {
                 let cells = conditions.iter().flat_map(|name| summary.scores.cells(name));
+                let value = |cell: &Cell| cell.precision.map_or(cell.value(), |own| self.of(own));
                 let lowest = cells
                     .filter(|cell| severity.is_none_or(|own| own == cell.severity))
-                    .min_by_key(|cell| cell.accuracy.correct);
+                    .min_by(|a, b| value(a).total_cmp(&value(b)));
                 lowest.map_or(self.ruling(false, "it was not swept".into()), |cell| {
-                    self.rule_on_share(
+                    rule(
                         cell.accuracy,
+                        cell.precision,
                         &format!("under {} at severity {}", cell.name, cell.severity),
                     )
                 })

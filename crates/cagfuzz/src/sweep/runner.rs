@@ -2,8 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use cagfuzz_core::{Error, ImageBatch, Result, RngKey, answer};
+use cagfuzz_core::{Error, ImageBatch, Result, RngKey, Truth, answer};
+use rayon::prelude::*;
 
+use super::boxes::{self, Answer, View};
 use super::example::Example;
 use super::record::Row;
 use super::{Sweep, Swept};
@@ -25,12 +27,16 @@ pub fn key(random_seed: u64) -> RngKey {
 }
 
 impl Sweep<'_> {
+    pub(super) fn has_label(&self, index: usize) -> bool {
+        self.data.box_classes().is_some() || self.data.label(index).is_some()
+    }
+
     /// This shard's images, in the groups that are run together. Logits move in their last bits with the
     /// batch, so a block is the same whichever shard has it and wherever a sweep was resumed.
     pub(super) fn blocks(&self, labelled: bool) -> Vec<Vec<usize>> {
         let versions = 1 + self.conditions.all().len() * self.severities.len();
         let all = Vec::from_iter(
-            (0..self.data.len()).filter(|&index| !labelled || self.data.label(index).is_some()),
+            (0..self.data.len()).filter(|&index| !labelled || self.has_label(index)),
         );
         let blocks = all.chunks((BLOCK_VERSIONS / versions).clamp(1, MAX_BLOCK));
         blocks.skip(self.shard.index()).step_by(self.shard.count()).map(Vec::from).collect()
@@ -56,15 +62,26 @@ impl Sweep<'_> {
                     (0..loaded.indices().len()).filter(|&at| block.contains(&loaded.indices()[at])),
                 );
                 let images = loaded.images().select(&places);
-                let mut answers = self.answers(&images, &mut in_models)?;
+                let truths = Vec::from_iter(
+                    places.iter().filter_map(|&at| self.data.truth(loaded.indices()[at])),
+                );
+                let mut answers = self.answers(&images, &truths, &mut in_models)?;
                 for &index in block {
                     let place = places.iter().position(|&at| loaded.indices()[at] == index);
-                    let answers =
-                        place.map(|place| std::mem::take(&mut answers[place])).unwrap_or_default();
-                    let mut row = Row { index, sample: self.data.sample(index), label: 0, answers };
+                    let (answers, views): (Vec<_>, Vec<_>) = place
+                        .map(|place| std::mem::take(&mut answers[place]))
+                        .unwrap_or_default()
+                        .into_iter()
+                        .unzip();
+                    let (boxes, views): (Vec<_>, Vec<_>) = views.into_iter().flatten().unzip();
+                    let mut row =
+                        Row { index, sample: self.data.sample(index), label: 0, answers, boxes };
                     if let Some(place) = place {
-                        row.label = self.data.label(index).unwrap_or(swept.plan.answer(&row, 0, 0));
-                        self.offer(swept, &row, &images.select(&[place]))?;
+                        if views.is_empty() {
+                            row.label =
+                                self.data.label(index).unwrap_or(swept.plan.answer(&row, 0, 0));
+                        }
+                        self.offer(swept, &row, &images.select(&[place]), &views)?;
                     }
                     swept.rows.insert(index, row);
                 }
@@ -85,8 +102,13 @@ impl Sweep<'_> {
         Ok(())
     }
 
-    /// For each image, every model's answer for each version.
-    fn answers(&self, clean: &ImageBatch, in_models: &mut Duration) -> Result<Vec<Vec<u32>>> {
+    /// For each image, every model's answer for each version. Only a detector's images have `truths`.
+    fn answers(
+        &self,
+        clean: &ImageBatch,
+        truths: &[Truth],
+        in_models: &mut Duration,
+    ) -> Result<Vec<Vec<Answer>>> {
         let (each, most) =
             (self.conditions.all().len() * self.severities.len(), clean.shape().batch_len());
         let changed = clean.len() * each;
@@ -97,36 +119,53 @@ impl Sweep<'_> {
                 clean,
                 &self.severities,
                 key(self.random_seed),
-                part,
+                part.clone(),
             )?;
             // The clean images ride with the last part, since they are too few for a batch of their own.
             if start + most >= changed {
                 clean.iter().try_for_each(|image| batch.push(image))?;
             }
-            let started = Instant::now();
+            let moved = |at: usize| {
+                Some(truths.get(at / each)?.after(self.conditions.motion(
+                    clean,
+                    &self.severities,
+                    key(self.random_seed),
+                    at,
+                )))
+            };
+            let moved: Vec<_> =
+                part.into_par_iter().filter_map(moved).chain(truths.to_vec()).collect();
             for ((_, model), answers) in self.models.iter().zip(&mut by_model) {
-                answers.extend(
-                    run_model(*model, &batch, false)?
-                        .logits()
-                        .iter()
-                        .map(|logits| answer(logits) as u32),
-                );
+                let started = Instant::now();
+                let outputs = run_model(*model, &batch, false)?;
+                *in_models += started.elapsed();
+                for (at, row) in outputs.logits().iter().enumerate() {
+                    answers.push(match model.least_score().zip(moved.get(at)) {
+                        Some((least_score, truth)) => boxes::answer(truth, row, least_score)?,
+                        None => (answer(row) as u32, None),
+                    });
+                }
             }
-            *in_models += started.elapsed();
         }
         let of_image = |image: usize| {
             by_model
                 .iter()
                 .flat_map(|all| [&all[changed + image..][..1], &all[image * each..][..each]])
                 .flatten()
-                .copied()
+                .cloned()
                 .collect()
         };
         Ok((0..clean.len()).map(of_image).collect())
     }
 
     /// Makes `image` the example of each condition that it shows better than any before.
-    fn offer(&self, swept: &mut Swept, row: &Row, image: &ImageBatch) -> Result<()> {
+    fn offer(
+        &self,
+        swept: &mut Swept,
+        row: &Row,
+        image: &ImageBatch,
+        views: &[View],
+    ) -> Result<()> {
         for condition in 0..swept.plan.conditions.len() {
             let merit = Example::merit(&swept.plan, condition, row);
             if swept.examples.get(&condition).is_none_or(|best| merit > best.merit) {
@@ -139,9 +178,9 @@ impl Sweep<'_> {
                     &severities,
                     key(self.random_seed),
                 )?;
-                swept
-                    .examples
-                    .insert(condition, Example::new(condition, row.index, merit, &strip)?);
+                let example =
+                    Example::new(&swept.plan, (condition, row.index, merit), &strip, views)?;
+                swept.examples.insert(condition, example);
             }
         }
         Ok(())

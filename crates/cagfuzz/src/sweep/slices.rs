@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use cagfuzz_core::{Error, Result, Sample, advice};
 use serde::Serialize;
 
-use super::Swept;
 use super::record::Row;
 use super::significance::{FALSE_ALARMS, bar};
+use super::{Curves, Swept};
 
 /// A smaller slice is listed, but not tested.
 pub(super) const LEAST_IMAGES: usize = 5;
@@ -15,6 +15,9 @@ pub(super) const LEAST_IMAGES: usize = 5;
 const FEW_VALUES: usize = 50;
 /// What the class is called. The second serves where the user has a column with the first name.
 const CLASS: [&str; 2] = ["class", "label"];
+
+/// A slice's column, its value, and its positions among the rows that were answered.
+pub(super) type Group = (String, String, Vec<usize>);
 
 /// The images that share a value of one column.
 #[derive(Debug, Clone, Serialize)]
@@ -38,6 +41,9 @@ pub struct Slice {
     pub clearly_worse: bool,
     /// Those measures, the clearest first: `clean`, `all conditions`, or one condition.
     pub worse_under: Vec<String>,
+    /// A detector's mAP on them.
+    #[serde(flatten)]
+    pub precision: Option<Curves>,
 }
 
 pub(super) fn check_columns(by: &[String], samples: impl Iterator<Item = Sample>) -> Result<()> {
@@ -74,21 +80,21 @@ impl Spread {
 
     /// How many standard errors the `sum` over a slice lies below the mean. The cube root (Wilson and Hilferty) takes
     /// out the skew, with which a few errors in a small slice would outshine many in a large one.
-    fn shortfall(&self, sum: i32, size: usize) -> f64 {
+    fn shortfall(&self, sum: f64, size: usize) -> f64 {
         let (all, own) = (self.images, size as f64);
         if self.variance == 0.0 || size < LEAST_IMAGES || all - own < LEAST_IMAGES as f64 {
             return 0.0;
         }
         let pairs = own * (all - own);
-        let z = (own * self.mean - f64::from(sum)) / (self.variance * pairs / (all - 1.0)).sqrt();
+        let z = (own * self.mean - sum) / (self.variance * pairs / (all - 1.0)).sqrt();
         let skew = self.skew * (all - 2.0 * own) / (pairs * all).sqrt();
         if skew < 1e-6 || z <= 0.0 { z } else { 6.0 / skew * ((1.0 + skew * z / 2.0).cbrt() - 1.0) }
     }
 }
 
 impl Swept {
-    /// Each slice's column, value, and positions among `rows`.
-    fn groups(&self, rows: &[&Row]) -> Vec<(String, String, Vec<usize>)> {
+    /// An image with boxes has no one class.
+    pub(super) fn groups(&self, rows: &[&Row]) -> Vec<Group> {
         let own = BTreeSet::from_iter(
             rows.iter().flat_map(|row| row.sample.columns.keys()).map(String::as_str),
         );
@@ -99,6 +105,7 @@ impl Swept {
         if columns.is_empty() {
             columns = [class].into_iter().chain(own.iter().copied()).collect();
         }
+        columns.retain(|&column| column != class || self.plan.least_score.is_none());
         let (mut groups, mut seen) = (Vec::new(), BTreeSet::new());
         for column in columns.into_iter().filter(|column| seen.insert(*column)) {
             let mut members = BTreeMap::<_, Vec<_>>::new();
@@ -127,16 +134,20 @@ impl Swept {
     }
 
     /// An image's versions fail together, so it is whole images that are shuffled between slices.
-    pub(super) fn slices(&self, model: usize) -> Vec<Slice> {
-        let (plan, rows) = (&self.plan, Vec::from_iter(self.answered()));
-        let (groups, measures) = (self.groups(&rows), plan.measures());
+    pub(super) fn slices(
+        &self,
+        model: usize,
+        rows: &[&Row],
+        groups: &[Group],
+        curves: &[Curves],
+    ) -> Vec<Slice> {
+        let (plan, measures) = (&self.plan, self.plan.measures());
         let tallies = Vec::from_iter(rows.iter().map(|row| plan.tally(row, model)));
         let spreads = Vec::from_iter(
-            (0..measures.len())
-                .map(|measure| Spread::of(tallies.iter().map(|own| f64::from(own[measure])))),
+            (0..measures.len()).map(|measure| Spread::of(tallies.iter().map(|own| own[measure]))),
         );
         let shortfalls = |members: &[usize], order: &[usize]| {
-            let mut sums = vec![0; measures.len()];
+            let mut sums = vec![0.0; measures.len()];
             for &member in members {
                 sums.iter_mut().zip(&tallies[order[member]]).for_each(|(sum, own)| *sum += own);
             }
@@ -150,7 +161,7 @@ impl Swept {
             tested.flat_map(|group| shortfalls(&group.2, &order)).fold(0.0, f64::max)
         });
         let unshuffled = Vec::from_iter(0..rows.len());
-        let slice = |(column, value, members): &(String, String, Vec<usize>)| {
+        let slice = |(place, (column, value, members)): (usize, &Group)| {
             let mut clear = Vec::from_iter(
                 shortfalls(members, &unshuffled)
                     .into_iter()
@@ -176,10 +187,11 @@ impl Swept {
                 conditions,
                 clearly_worse: !clear.is_empty(),
                 worse_under: clear.iter().map(|(_, name)| name.to_string()).collect(),
+                precision: curves.get(place).cloned(),
             };
             (clear.first().map_or(slice.changed_accuracy(), |(z, _)| -z), slice)
         };
-        let mut slices = Vec::from_iter(groups.iter().map(slice));
+        let mut slices = Vec::from_iter(groups.iter().enumerate().map(slice));
         slices.sort_by(|a, b| {
             (a.1.images < LEAST_IMAGES).cmp(&(b.1.images < LEAST_IMAGES)).then(a.0.total_cmp(&b.0))
         });
@@ -189,6 +201,8 @@ impl Swept {
 
 impl Slice {
     pub(super) fn changed_accuracy(&self) -> f64 {
-        self.changed_correct as f64 / self.changed_images as f64
+        self.precision
+            .as_ref()
+            .map_or(self.changed_correct as f64 / self.changed_images as f64, |own| own.changed_map)
     }
 }

@@ -5,7 +5,8 @@ use cagfuzz_transforms::alexnet_error;
 use serde::Serialize;
 
 use super::significance::{FALSE_ALARMS, chance_of_losing};
-use super::{Rival, Ruling, Slice, Swept};
+use super::{Part, Rival, Ruling, Slice, Swept};
+use crate::detection::Precision;
 use crate::{Preprocessing, Share};
 
 const IMAGENET_C_CONDITIONS: usize = 15;
@@ -41,9 +42,18 @@ pub struct Summary {
 pub struct Scores {
     /// What it is called.
     pub model: String,
-    /// On clean images.
+    /// On clean images. A detector is right where it finds every object, and nothing else.
     #[serde(flatten)]
     pub clean: Share,
+    /// A detector's mAP on them.
+    #[serde(flatten)]
+    pub precision: Option<Precision>,
+    /// A detector's results for each class, those with the most objects first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub classes: Vec<Part>,
+    /// The same for each size.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sizes: Vec<Part>,
     /// Its mean corruption error in percent, if all of ImageNet-C ran at severities 1 to 5.
     pub mce: Option<f64>,
     /// By condition, and then by severity.
@@ -67,7 +77,10 @@ pub struct Cell {
     /// How the model did.
     #[serde(flatten)]
     pub accuracy: Share,
-    /// Whether that is clearly below its clean accuracy.
+    /// A detector's mAP.
+    #[serde(flatten)]
+    pub precision: Option<Precision>,
+    /// Whether it did clearly worse than on clean images.
     pub clearly_lower: bool,
 }
 
@@ -77,13 +90,29 @@ pub struct Cell {
 pub struct Harm {
     /// The condition.
     pub name: String,
-    /// The mean over its severities.
+    /// The mean over its severities: of mAP, for a detector.
     pub accuracy: f64,
     /// The first severity at which it clearly costs accuracy.
     pub costs_from: Option<f32>,
 }
 
+impl Cell {
+    /// A detector's mAP, or else the accuracy.
+    pub fn value(&self) -> f64 {
+        self.precision.map_or(self.accuracy.accuracy, |own| own.map)
+    }
+}
+
 impl Scores {
+    /// The same as [`Cell::value`], on clean images.
+    pub fn value(&self) -> f64 {
+        self.precision.map_or(self.clean.accuracy, |own| own.map)
+    }
+
+    /// What that is called.
+    pub(crate) fn measure(&self) -> &'static str {
+        if self.precision.is_some() { "mAP" } else { "accuracy" }
+    }
     pub(super) fn cells(&self, condition: &str) -> impl Iterator<Item = &Cell> {
         self.conditions.iter().filter(move |cell| cell.name == condition)
     }
@@ -101,9 +130,10 @@ impl Swept {
     pub fn summary(&self) -> Summary {
         let (plan, skipped) = (&self.plan, self.rows.len() - self.answered().count());
         let digest = self.answered().fold(Fingerprint::of("sweep"), |digest, row| {
-            digest
+            let digest = digest
                 .and(format!("{} {}", row.index, row.label))
-                .and(Vec::from_iter(row.answers.iter().flat_map(|own| own.to_le_bytes())))
+                .and(Vec::from_iter(row.answers.iter().flat_map(|own| own.to_le_bytes())));
+            row.boxes.iter().fold(digest, |digest, own| digest.and(&own.matches))
         });
         let mut warnings = plan.setup.warnings.clone();
         let unanswered = self
@@ -147,12 +177,12 @@ impl Swept {
         summary
     }
 
-    /// How many images are right only for the first of two pairs of model and version, and how many only for the second.
+    /// How many images do better with the first of two pairs of model and version, and how many with the second.
     pub(super) fn lost_and_gained(&self, before: [usize; 2], after: [usize; 2]) -> [usize; 2] {
         let only = |[model, version]: [usize; 2], [other, own]: [usize; 2]| {
             self.answered()
                 .filter(|row| {
-                    self.plan.is_right(row, model, version) && !self.plan.is_right(row, other, own)
+                    self.plan.credit(row, model, version) > self.plan.credit(row, other, own)
                 })
                 .count()
         };
@@ -161,6 +191,11 @@ impl Swept {
 
     pub(super) fn scores(&self, model: usize) -> Scores {
         let (plan, images) = (&self.plan, self.answered().count());
+        let rows = Vec::from_iter(self.answered());
+        let groups = self.groups(&rows);
+        let precisions =
+            self.precisions(model, &rows, &Vec::from_iter(groups.iter().map(|own| &own.2[..])));
+        let precision = |version: usize| precisions.versions.get(version).copied();
         let share = |version| {
             Share::of(
                 self.answered().filter(|row| plan.is_right(row, model, version)).count(),
@@ -170,33 +205,38 @@ impl Swept {
         let cell = |version| {
             let (name, severity, amount) = plan.version(version);
             let [lost, gained] = self.lost_and_gained([model, 0], [model, version]);
-            let clearly_lower =
-                chance_of_losing(lost, gained) * plan.severities.len() as f64 <= FALSE_ALARMS;
+            let clearly_lower = chance_of_losing(lost, gained) * plan.severities.len() as f64
+                <= FALSE_ALARMS
+                && precision(version).is_none_or(|own| own.map < precisions.versions[0].map);
             Cell {
                 name: name.into(),
                 severity,
                 amount: amount.into(),
                 accuracy: share(version),
+                precision: precision(version),
                 clearly_lower,
             }
         };
         let conditions = Vec::from_iter((1..plan.versions()).map(cell));
         let harm = |cells: &[Cell]| Harm {
             name: cells[0].name.clone(),
-            accuracy: cells.iter().map(|cell| cell.accuracy.accuracy).sum::<f64>()
-                / cells.len() as f64,
+            accuracy: cells.iter().map(Cell::value).sum::<f64>() / cells.len() as f64,
             costs_from: cells.iter().find(|cell| cell.clearly_lower).map(|cell| cell.severity),
         };
         let mut ranking = Vec::from_iter(conditions.chunks(plan.severities.len()).map(harm));
         ranking.sort_by(|a, b| a.accuracy.total_cmp(&b.accuracy));
-        let mce = mean_corruption_error(&conditions).filter(|_| plan.labelled && images > 0);
+        let mce = mean_corruption_error(&conditions)
+            .filter(|_| plan.labelled && plan.least_score.is_none() && images > 0);
         Scores {
             model: plan.models[model].clone(),
             clean: share(0),
             mce,
             conditions,
             ranking,
-            slices: self.slices(model),
+            slices: self.slices(model, &rows, &groups, &precisions.groups),
+            precision: precision(0),
+            classes: precisions.classes,
+            sizes: precisions.sizes,
         }
     }
 }

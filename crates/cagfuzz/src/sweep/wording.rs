@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::slices::LEAST_IMAGES;
-use super::{Harm, Rival, Share, Slice, Summary};
+use super::{Curves, Harm, Rival, Scores, Share, Slice, Summary};
 
 const WORST_SHOWN: usize = 3;
 const NAMES_SHOWN: usize = 4;
@@ -37,7 +37,9 @@ pub(super) fn listed(names: &[String]) -> String {
 impl Summary {
     pub(crate) fn headlines(&self) -> Headlines {
         let Share { images, correct, accuracy, interval: [low, high] } = self.scores.clean;
-        let clean = if self.labelled {
+        let clean = if let Some(own) = self.scores.precision {
+            format!("On {images} clean images with {} objects, the model has {own}.", own.objects)
+        } else if self.labelled {
             format!(
                 "Clean accuracy is {}: {correct} of {images} images (95% interval {} to {}).",
                 percent(accuracy),
@@ -52,7 +54,11 @@ impl Summary {
         let (clear, harmless): (Vec<_>, Vec<_>) =
             self.scores.ranking.iter().partition(|own| own.costs_from.is_some());
         let harmless = Vec::from_iter(harmless.iter().rev().map(|own| own.name.clone()));
-        let mut others = vec![self.weakest_slice()];
+        let mut others = if self.scores.precision.is_some() {
+            self.weakest_objects()
+        } else {
+            vec![self.weakest_slice()]
+        };
         others.extend(self.against.iter().map(|rival| self.comparison(rival)));
         others.extend(
             (!harmless.is_empty())
@@ -68,22 +74,68 @@ impl Summary {
 
     fn harm(&self, Harm { name, .. }: &Harm) -> Option<String> {
         let first = self.scores.cells(name).find(|cell| cell.clearly_lower)?;
-        let lowest = self.scores.cells(name).min_by_key(|cell| cell.accuracy.correct)?;
+        let lowest = self.scores.cells(name).min_by(|a, b| a.value().total_cmp(&b.value()))?;
+        let (measure, left) = (self.scores.measure(), whole(first.value()));
+        let left = if first.precision.is_some() {
+            format!("it is {left}")
+        } else {
+            format!("{left} are right")
+        };
         let mut sentence = format!(
-            "{name} costs accuracy from severity {} ({}), where {} are right",
-            first.severity,
-            first.amount,
-            whole(first.accuracy.accuracy)
+            "{name} costs {measure} from severity {} ({}), where {left}",
+            first.severity, first.amount
         );
         if lowest.severity > first.severity {
-            sentence += &format!(
-                "; at {} ({}), {}",
-                lowest.severity,
-                lowest.amount,
-                whole(lowest.accuracy.accuracy)
-            );
+            sentence +=
+                &format!("; at {} ({}), {}", lowest.severity, lowest.amount, whole(lowest.value()));
         }
         Some(sentence + ".")
+    }
+
+    /// A detector's sizes, its weakest classes, and any slices that are clearly worse.
+    fn weakest_objects(&self) -> Vec<String> {
+        let figures = |name: &str, own: &Curves| {
+            format!("{name} {} and {}", whole(own.clean.map), whole(own.changed_map))
+        };
+        let Scores { sizes, classes, slices, .. } = &self.scores;
+        let mut classes = Vec::from_iter(
+            classes
+                .iter()
+                .filter(|own| own.curves.clean.objects >= LEAST_IMAGES && classes.len() > 1),
+        );
+        classes.sort_by(|a, b| a.curves.changed_map.total_cmp(&b.curves.changed_map));
+        let slices = slices.iter().filter(|own| own.clearly_worse);
+        let groups: [(_, Vec<_>); 3] = [
+            (
+                "By the objects' size",
+                sizes.iter().map(|own| figures(&own.name, &own.curves)).collect(),
+            ),
+            (
+                "For the weakest classes",
+                classes
+                    .iter()
+                    .take(WORST_SHOWN)
+                    .map(|own| figures(&own.name, &own.curves))
+                    .collect(),
+            ),
+            (
+                "For the slices that are clearly worse",
+                slices
+                    .filter_map(|own| {
+                        Some(figures(
+                            &format!("{} {}:", own.column, own.value),
+                            own.precision.as_ref()?,
+                        ))
+                    })
+                    .collect(),
+            ),
+        ];
+        let filled = groups.into_iter().filter(|(_, all)| !all.is_empty());
+        filled
+            .map(|(what, all)| {
+                format!("{what}, mAP when clean and under the conditions is: {}.", listed(&all))
+            })
+            .collect()
     }
 
     fn weakest_slice(&self) -> String {
@@ -148,12 +200,13 @@ impl Summary {
         let [own, theirs] = [&self.scores, &rival.scores].map(|scores| {
             let changed = scores.ranking.iter().map(|own| own.accuracy).sum::<f64>()
                 / scores.ranking.len() as f64;
-            [scores.clean.accuracy, changed].map(percent)
+            [scores.value(), changed].map(percent)
         });
         format!(
-            "Beside {}, the model is {}. It gets {} against {} when clean, and {} against {} under the conditions. {} images got worse.",
+            "Beside {}, the model is {}. It gets {}{} against {} when clean, and {} against {} under the conditions. {} images got worse.",
             rival.scores.model,
             verdict.unwrap_or("nowhere clearly worse or better".into()),
+            if self.scores.precision.is_some() { "an mAP of " } else { "" },
             own[0],
             theirs[0],
             own[1],

@@ -10,10 +10,11 @@ mod making;
 
 use std::sync::Arc;
 
-use cagfuzz_core::{ImageBatch, Matrix, Model, Result, margin};
+use cagfuzz_core::{Detection, ImageBatch, Matrix, Model, Result, Sight, margin};
 use serde::{Deserialize, Serialize};
 
 use crate::Share;
+use crate::detection::DetectionOracle;
 use crate::passes::run_model;
 
 /// The score of an image that shows nothing, or of a label that the witness does not know.
@@ -30,6 +31,8 @@ pub struct Witness {
     classes: usize,
     /// The lead that a label needs for a yes.
     least_lead: f32,
+    /// If it is a detector, what judges its rows.
+    oracle: Option<DetectionOracle>,
 }
 
 /// Who a witness is, as results state it.
@@ -47,10 +50,11 @@ pub struct Testimony {
 impl Witness {
     /// A stronger `model`, for the same images and classes.
     pub fn new(description: impl Into<String>, model: Arc<dyn Model>) -> Self {
-        let classes = model.classes();
-        Self::of(description.into(), classes, move |images| {
+        let (classes, oracle) = (model.classes(), DetectionOracle::new(model.as_ref()).ok());
+        let logits = move |images: &ImageBatch| {
             Ok(run_model(model.as_ref(), images, false)?.logits().clone())
-        })
+        };
+        Self { oracle, ..Self::of(description.into(), classes, logits) }
     }
 
     /// One that confirms nothing, for a `reason` that results give.
@@ -60,6 +64,7 @@ impl Witness {
             logits: None,
             classes: 0,
             least_lead: 0.0,
+            oracle: None,
         }
     }
 
@@ -73,6 +78,7 @@ impl Witness {
             logits: Some(Arc::new(logits)),
             classes,
             least_lead: 0.0,
+            oracle: None,
         }
     }
 
@@ -85,9 +91,26 @@ impl Witness {
     ///
     /// A classifier names some class for anything, so a blank image or mere noise always gets a no.
     pub fn scores(&self, images: &ImageBatch, labels: &[usize]) -> Result<Vec<f32>> {
-        let Some(logits) = self.logits.as_ref().filter(|_| !images.is_empty()) else {
+        self.scores_with(images, labels, &[])
+    }
+
+    /// The same. A detector goes by the objects in each image's `sights`, and says yes if it does not fail there itself.
+    pub(crate) fn scores_with(
+        &self,
+        images: &ImageBatch,
+        labels: &[usize],
+        sights: &[&Sight],
+    ) -> Result<Vec<f32>> {
+        let is_asked = !images.is_empty() && self.oracle.is_none() == sights.is_empty();
+        let Some(logits) = self.logits.as_ref().filter(|_| is_asked) else {
             return Ok(vec![NO; images.len()]);
         };
+        if let Some(oracle) = &self.oracle {
+            let score = |(row, own): (&[f32], &&Sight)| {
+                if oracle.judge_one(&own.truth, Detection::in_row(row)).right { -NO } else { NO }
+            };
+            return Ok(logits(images)?.iter().zip(sights).map(score).collect());
+        }
         let score = |((image, logits), &label): ((&[u8], &[f32]), &usize)| {
             let is_known = label < self.classes && logits.iter().all(|logit| logit.is_finite());
             let lead = if is_known { margin(logits, label) - self.least_lead } else { NO };

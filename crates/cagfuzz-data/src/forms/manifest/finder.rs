@@ -18,7 +18,7 @@ const SAMPLE_ROWS: usize = 100;
 /// The images of one folder, by their names less the extension.
 type Ids = HashMap<String, Vec<PathBuf>>;
 
-pub(super) struct Finder<'a> {
+pub(in crate::forms) struct Finder<'a> {
     table: &'a Path,
     /// The folder that the user named, which is then the only one.
     given: Option<PathBuf>,
@@ -35,7 +35,7 @@ pub(super) enum Kind {
 }
 
 impl<'a> Finder<'a> {
-    pub(super) fn new(table: &'a Path, given: Option<&Path>) -> Result<Self> {
+    pub(in crate::forms) fn new(table: &'a Path, given: Option<&Path>) -> Result<Self> {
         let given = given.map(|given| {
             let places = [given.to_owned(), folder_of(table).join(given)];
             places.into_iter().find(|place| place.is_dir()).ok_or_else(|| {
@@ -47,7 +47,7 @@ impl<'a> Finder<'a> {
     }
 
     /// Where paths start unless the images turn out to lie elsewhere.
-    pub(super) fn home(&self) -> &Path {
+    pub(in crate::forms) fn home(&self) -> &Path {
         self.given.as_deref().unwrap_or(self.table.parent().unwrap_or(Path::new("")))
     }
 
@@ -84,7 +84,7 @@ impl<'a> Finder<'a> {
     }
 
     /// The folder from which `cells` lead to images: the table's own, or the one beside it.
-    pub(super) fn folder(&self, cells: &[&str]) -> Result<&Path> {
+    pub(in crate::forms) fn folder(&self, cells: &[&str]) -> Result<&Path> {
         let sample: Vec<_> = spread(cells.len(), SAMPLE_ROWS).map(|at| cells[at]).collect();
         let held = |folder: &Path| {
             sample.iter().filter(|cell| !self.files(folder, cell).is_empty()).count()
@@ -126,7 +126,7 @@ fn ids_in(folder: &Path) -> Ids {
 }
 
 /// A backslash separates folders, unless a file really has one in its name.
-pub(super) fn locate(folder: &Path, name: &str) -> PathBuf {
+pub(in crate::forms) fn locate(folder: &Path, name: &str) -> PathBuf {
     let literal = folder.join(name);
     if name.contains('\\') && !literal.is_file() {
         return folder.join(name.replace('\\', "/"));

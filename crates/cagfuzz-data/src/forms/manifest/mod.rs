@@ -1,6 +1,6 @@
 //! A table of images and labels, as scripts and spreadsheets write it.
 
-mod finder;
+pub(super) mod finder;
 mod jsonl;
 mod layout;
 

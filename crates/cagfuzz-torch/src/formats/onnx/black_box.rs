@@ -1,15 +1,14 @@
 //! A file that the importer cannot read, run as it is by ONNX Runtime.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
 use cagfuzz_core::{Error, Fingerprint, Result};
-use cagfuzz_runtime::onnx::proto::{self, Graph};
-use cagfuzz_runtime::onnx::{Session, has_cuda};
+use cagfuzz_runtime::onnx::files::side_files;
+use cagfuzz_runtime::onnx::{Session, has_cuda, proto};
 use tch::{Kind, TchError, Tensor};
 
-use super::{image_input, weights};
+use super::image_input;
 use crate::backend::{OrBackend, tensor_to_vec};
 use crate::import::Input;
 use crate::{Loader, Network, limits};
@@ -39,16 +38,6 @@ pub(super) fn open(
     let mut network = loader.on_onnx(Arc::new(forward), image, fingerprint, refusal)?;
     network.takes_bytes = is_bytes;
     Ok(warnings.into_iter().fold(network, Network::with_warning))
-}
-
-/// They are read here, so that they can only come from the model's own folder.
-fn side_files(graph: &Graph, folder: Option<&Path>) -> Result<Vec<(String, Vec<u8>)>> {
-    let mut files = BTreeMap::new();
-    for tensor in graph.initializers.iter().filter(|tensor| tensor.location != 0) {
-        let (location, path) = weights::side_file(&tensor.external, folder)?;
-        files.insert(location.to_owned(), path);
-    }
-    files.into_iter().map(|(location, path)| Ok((location, crate::loading::read(&path)?))).collect()
 }
 
 /// The model gets as many images at a time as its input states, or else one: a quantised model may scale by its whole batch.

@@ -2,9 +2,10 @@
 
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
-use std::path::{Component, Path, PathBuf};
+use std::path::Path;
 
 use cagfuzz_core::{Error, Result};
+use cagfuzz_runtime::onnx::files::{entry, side_file};
 use tch::{Kind, Tensor};
 
 use crate::backend::OrBackend;
@@ -50,25 +51,6 @@ pub(super) fn load(stored: proto::Tensor, folder: Option<&Path>) -> Result<Tenso
     tensor_from_bytes(&bytes, &stored.dims, kind)
 }
 
-fn entry<'e>(entries: &'e [proto::Entry], key: &str) -> Option<&'e str> {
-    entries.iter().find(|entry| entry.key == key).map(|entry| entry.value.as_str())
-}
-
-/// The name that `entries` give a side file, and where that lies.
-pub(super) fn side_file<'e>(
-    entries: &'e [proto::Entry],
-    folder: Option<&Path>,
-) -> Result<(&'e str, PathBuf)> {
-    let location =
-        entry(entries, "location").ok_or_else(|| Error::invalid("its side file is not named"))?;
-    let folder = folder.ok_or_else(|| "is read only when the model is opened by path".into());
-    let path = folder.and_then(|folder| inside(folder, location));
-    Ok((
-        location,
-        path.map_err(|cause| Error::invalid(format!("its side file `{location}` {cause}")))?,
-    ))
-}
-
 /// The `needed` bytes that `entries` point to.
 fn external(entries: &[proto::Entry], folder: Option<&Path>, needed: u64) -> Result<Vec<u8>> {
     let (location, path) = side_file(entries, folder)?;
@@ -91,25 +73,4 @@ fn external(entries: &[proto::Entry], folder: Option<&Path>, needed: u64) -> Res
     file.seek(SeekFrom::Start(offset)).map_err(unreadable)?;
     file.read_exact(&mut bytes).map_err(unreadable)?;
     Ok(bytes)
-}
-
-/// The plain file at `location`, if it lies in `folder` once links are followed.
-fn inside(folder: &Path, location: &str) -> Result<PathBuf, String> {
-    let outside = || String::from("is not a file in the model's folder");
-    let downward = |part| matches!(part, Component::Normal(_) | Component::CurDir);
-    if !Path::new(location).components().all(downward) {
-        return Err(outside());
-    }
-    let resolve = |path: &Path| {
-        path.canonicalize().map_err(|cause| format!("must lie beside the model: {cause}"))
-    };
-    let path = resolve(&folder.join(location))?;
-    let folder = resolve(folder)?;
-    // In Hugging Face's cache, each file of a snapshot is a link into its repository's `blobs`.
-    let blobs = folder
-        .ancestors()
-        .find(|above| above.ends_with("snapshots"))
-        .map(|own| own.with_file_name("blobs"));
-    let is_inside = path.starts_with(&folder) || path.parent() == blobs.as_deref();
-    if is_inside && path.is_file() { Ok(path) } else { Err(outside()) }
 }

@@ -30,6 +30,12 @@ pub(super) fn html(results: &Results, setup: &Setup, campaign: Option<Terms>) ->
     let thumbnail_side = pictures::thumbnail_side(results.shape(), results.findings().len());
     let card = |(number, finding)| card(results, number, finding, thumbnail_side);
     let cards = results.findings().par_iter().enumerate().map(card).collect::<Result<Vec<_>>>()?;
+    let (detects, shape) = (results.summary().is_of_detector(), results.shape());
+    let [width, height] = if detects {
+        pictures::BOXED_SHEET
+    } else {
+        [3.0 * shape.width() as f32, shape.height() as f32]
+    };
     let context = json!({
         "summary": results.summary(),
         "preprocessing": results.summary().preprocessing.as_ref().map(ToString::to_string),
@@ -49,8 +55,9 @@ pub(super) fn html(results: &Results, setup: &Setup, campaign: Option<Terms>) ->
         "version": env!("CARGO_PKG_VERSION"),
         "thumbnails": thumbnail_side.is_some(),
         "difference_gain": pictures::DIFFERENCE_GAIN,
-        "smooth": pictures::is_photograph(results.shape()),
-        "aspect": 3.0 * results.shape().width() as f64 / results.shape().height() as f64,
+        "detects": detects,
+        "smooth": detects || pictures::is_photograph(results.shape()),
+        "aspect": width / height,
         // Inside a script element, only `<` can end the text early.
         "cards": Value::from(cards).to_string().replace('<', "\\u003c"),
         "script": include_str!("findings.js"),
@@ -84,7 +91,10 @@ fn card(
         "generator": finding.generator,
         "cause": finding.cause(),
         "recipe": finding.recipe.to_string(),
-        "picture": pictures::strip(results.shape(), finding, thumbnail_side)?,
+        "picture": match finding.seed.sight().zip(finding.sight.as_ref()) {
+            Some(sights) => pictures::with_boxes(results, finding, sights.into())?,
+            None => pictures::strip(results.shape(), finding, thumbnail_side)?,
+        },
     }))
 }
 

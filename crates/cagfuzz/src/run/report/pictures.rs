@@ -1,9 +1,10 @@
 //! Findings as pictures small enough to embed by the thousand.
 
-use cagfuzz_core::{ImageShape, Result};
+use cagfuzz_core::{ImageShape, Rect, Result, Sight, Window};
 
-use crate::Finding;
+use crate::page::boxes::{Drawing, sheet};
 use crate::page::picture::{address, reduced};
+use crate::{Finding, Results};
 
 pub(crate) const DIFFERENCE_GAIN: u8 = 4;
 /// Up to this many bytes of pixels in all, pictures are exact: small ones, which JPEG would smear, and photographs.
@@ -46,4 +47,46 @@ pub(super) fn strip(
         lines.collect::<Vec<_>>().concat(),
     );
     address(shape, &pixels, thumbnail_side.is_none())
+}
+
+/// The width and height of a detector's finding on the page.
+pub(super) const BOXED_SHEET: [f32; 2] = [1000.0, 330.0];
+
+/// Seed and mutant with their boxes, and beside them a close-up of each.
+pub(super) fn with_boxes(
+    results: &Results,
+    finding: &Finding,
+    sights: [&Sight; 2],
+) -> Result<String> {
+    let side = (THUMBNAIL_PIXELS / (3 * results.findings().len())).isqrt().clamp(128, 512);
+    let (frame, name, mut elements) =
+        (results.shape(), |class| results.class_name(class), String::new());
+    for (at, (image, own)) in finding.pair().0.into_iter().zip(sights).enumerate() {
+        let focus = sights[1].focus[at];
+        let drawing = Drawing {
+            frame,
+            image,
+            truth: &own.truth,
+            detections: &own.detections,
+            focus: Some(focus),
+            name: &name,
+        };
+        let reach = 1.5 * focus.size().into_iter().fold(frame.width() as f32 / 20.0, f32::max);
+        let close = Window::holding(
+            frame,
+            Rect::around(focus.centre(), [reach; 2]).within(own.truth.picture),
+        );
+        let at = at as f32;
+        elements += &drawing.element(
+            drawing.picture(),
+            Rect([0.0, 0.0, 412.0, 330.0]).placed([1.0; 2], [418.0 * at, 0.0]),
+            side,
+        )?;
+        elements += &drawing.element(
+            close,
+            Rect([837.0, 0.0, 1000.0, 163.0]).placed([1.0; 2], [0.0, 167.0 * at]),
+            side / 2,
+        )?;
+    }
+    Ok(sheet(BOXED_SHEET, &elements))
 }

@@ -7,7 +7,7 @@ use crate::spec::host::{Common, Host};
 use crate::spec::model::ModelSpec;
 use crate::spec::report::Report;
 use crate::spec::subject::Subject;
-use crate::{ClassCheck, Wrong};
+use crate::{ClassCheck, Remedy, Wrong};
 
 /// Longer tables are cut short; the JSON has them whole.
 const ROWS_SHOWN: usize = 10;
@@ -24,9 +24,12 @@ settings! {
 
 impl CheckSpec {
     pub(super) fn run(&self, common: &Common, host: &mut Host<'_>) -> Result<Report> {
+        if cagfuzz_data::holds_boxes(&self.data.path) {
+            return super::check_detector::run(self, common, host);
+        }
         let (subject, check) = Subject::diagnose(&self.model, &self.data, common.device, host)?;
         host.warn(&check.warnings);
-        let (model, preprocessing) = (subject.model.as_ref(), subject.preprocessing());
+        let model = subject.model.as_ref();
 
         let mut json = json!(check);
         json["accuracy"] = json!(check.accuracy.ratio());
@@ -79,25 +82,34 @@ impl CheckSpec {
                 },
             )));
         }
-        lines.push(format!("Preprocessing: {preprocessing}."));
-        lines.push("It must be as in training. A good accuracy does not show that it is.".into());
-        json["preprocessing"] = json!(preprocessing);
         #[cfg(feature = "torch")]
         {
             json["scores"] = json!(subject.network().ok().map(|own| own.scores()));
         }
-        let remedy = check
-            .remedy
-            .as_ref()
-            .map(|own| (host.word)(&own.settings).trim_matches('`').to_owned());
-        json["remedy"] = json!(remedy);
-        lines.push(match remedy {
-            Some(settings) => format!("Not ready: try again with {settings}"),
-            None if check.near_chance => "Not ready: the model scores near chance.".into(),
-            None => "Ready to fuzz.".into(),
-        });
-        Ok(Report { passed: check.passed(), ..Report::new(lines, json) })
+        let fault = check.near_chance.then_some("the model scores near chance");
+        Ok(concluded(Report::new(lines, json), &subject, (check.remedy.as_ref(), fault), host))
     }
+}
+
+/// Ends a check's report with the preprocessing and the verdict: any remedy, or else any other fault.
+pub(super) fn concluded(
+    report: Report,
+    subject: &Subject,
+    (remedy, fault): (Option<&Remedy>, Option<&str>),
+    host: &Host<'_>,
+) -> Report {
+    let mut report = report.stating(&subject.preprocessing());
+    report
+        .lines
+        .push("It must be as in training. A good accuracy does not show that it is.".into());
+    let remedy = remedy.map(|own| (host.word)(&own.settings).trim_matches('`').to_owned());
+    (report.json["remedy"], report.passed) = (json!(remedy), remedy.is_none() && fault.is_none());
+    report.lines.push(match (remedy, fault) {
+        (Some(settings), _) => format!("Not ready: try again with {settings}"),
+        (None, Some(fault)) => format!("Not ready: {fault}."),
+        (None, None) => "Ready to fuzz.".into(),
+    });
+    report
 }
 
 fn layers(layout: &Layout) -> impl ExactSizeIterator<Item = (&str, usize)> {
@@ -108,7 +120,7 @@ fn class_row(ClassCheck { class, name, images, correct, .. }: &ClassCheck) -> St
     format!("{class:>8} {correct:>8} {images:>8}  {}", name.as_deref().unwrap_or_default())
 }
 
-fn table(rows: impl ExactSizeIterator<Item = String>) -> impl Iterator<Item = String> {
+pub(super) fn table(rows: impl ExactSizeIterator<Item = String>) -> impl Iterator<Item = String> {
     let more = rows.len().saturating_sub(ROWS_SHOWN);
     rows.take(ROWS_SHOWN)
         .chain((more > 0).then(|| format!("  and {more} more, which the JSON lists")))

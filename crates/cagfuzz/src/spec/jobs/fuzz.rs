@@ -2,9 +2,11 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use cagfuzz_core::{Inputs, Result, advice};
+use cagfuzz_data::holds_boxes;
 use serde_json::json;
 
 use super::summary;
+use crate::detection::{self, Evaluation, Objects};
 use crate::spec::features::Extractor;
 use crate::spec::fields::settings;
 use crate::spec::host::{Common, Host};
@@ -73,6 +75,15 @@ impl FuzzSpec {
             return Ok(Vec::new());
         }
         host.stage("Measuring accuracy");
+        if task.detects() {
+            let matches = detection::match_all(task.model(), task.data(), host.on_event)?;
+            let clean = Evaluation::new(matches.iter().map(|own| &own.1)).whole();
+            return Ok(self
+                .require
+                .iter()
+                .map(|own| own.rule_on_precision(clean, "on clean images"))
+                .collect());
+        }
         let found = crate::accuracy(task.model(), task.data(), host.on_event)?;
         if found.labelled == 0 {
             return Err(advice!("{} needs labels, and the images have none", require).error());
@@ -96,8 +107,13 @@ impl FuzzSpec {
         let criteria = method.criteria_for(task.model(), &task, folder, host)?;
         method.prepare_aeg(&task, folder, host)?;
         let train = task.subject.train.as_deref().filter(|own| own.paths() != task.data().paths());
-        let witness =
-            witness.map_or_else(|| self.witness.make(train, task.common.device, host), Ok)?;
+        let witness = match witness {
+            Some(given) => given,
+            None if task.detects() && matches!(self.witness, WitnessSpec::Auto) => Witness::absent(
+                advice!("give a stronger detector as {}", witness).worded(&host.word),
+            ),
+            None => self.witness.make(train, task.common.device, host)?,
+        };
         if let Some(folder) = folder.filter(|_| self.prepare_only) {
             folder.finish_preparation()?;
             let out = folder.path().display().to_string();
@@ -109,8 +125,15 @@ impl FuzzSpec {
             ));
         }
 
+        let objects = Objects::new(task.data());
         let campaign = method
-            .campaign_on(task.model(), task.data(), &task, gate, criteria.as_ref())?
+            .campaign_on(
+                task.model(),
+                if task.detects() { &objects } else { task.data() },
+                &task,
+                gate,
+                criteria.as_ref(),
+            )?
             .random_seed(task.common.seed)
             .witness(witness)
             .shard(self.shard.unwrap_or(Shard::WHOLE));
@@ -151,7 +174,16 @@ impl FuzzSpec {
         let Some(given) = self.witness.model() else { return Ok(None) };
         // It needs no check, since one that is set up wrongly misses the seeds, and results say so.
         let first = (&self.task.model, task.model().classes());
-        let model = given.open(first, task.data(), Checking::NoLabels, task.common.device, host)?;
+        let model = if task.detects() {
+            given.open_detector(
+                (task.data(), &self.task.data),
+                Checking::Forced,
+                task.common.device,
+                host,
+            )?
+        } else {
+            given.open(first, task.data(), Checking::NoLabels, task.common.device, host)?
+        };
         let mut involved =
             [&task.subject.model].into_iter().chain(&task.against).chain(&method.surrogates);
         let is_gate = |file: &Path| {
@@ -180,6 +212,9 @@ impl FuzzSpec {
         } else if self.out.is_none() && (self.prepare_only || self.prepared.is_some()) {
             return Err(advice!("{} and {} need an {}", prepare_only, prepared, out).error());
         }
+        self.require
+            .iter()
+            .try_for_each(|own| own.check_measure(holds_boxes(&self.task.data.path)))?;
         if !self.require.iter().all(Requirement::is_on_clean) {
             return Err(advice!(
                 "a campaign can only {}; the others are for a sweep",
@@ -188,7 +223,7 @@ impl FuzzSpec {
             .error());
         }
         let search = self.search.over(&SearchSpec::default())?;
-        let task = Task::open(&self.task, common, host)?;
+        let task = Task::open_any(&self.task, common, host)?;
         let method = Method::open(search, &task, host)?;
         let witness = self.given_witness(&task, &method, host)?;
         Ok(Ready { extractor: task.extractor(method.spec.preset, host)?, task, method, witness })
@@ -220,6 +255,7 @@ impl FuzzSpec {
             model: self.task.model.file.display().to_string(),
             data: self.task.data.path.display().to_string(),
             clean: task.subject.clean,
+            precision: task.subject.precision,
         });
         setup.warnings.extend(task.untrained(learns, host));
         setup.warnings.extend(method.departures(&self.search, gate, host));

@@ -81,7 +81,11 @@ impl HardenSpec {
         let runs = self
             .findings
             .iter()
-            .map(|run| Ok(RunFolder::read(run)?.1))
+            .map(|run| {
+                Some(RunFolder::read(run)?.1)
+                    .filter(|own| !own.summary().is_of_detector())
+                    .ok_or_else(crate::spec::subject::for_classifiers)
+            })
             .collect::<Result<Vec<_>>>()?;
         let mut method = Method::open(search, &task, host)?;
         warnings.extend(method.departures(&self.search, &self.task.gate, host));
@@ -94,7 +98,7 @@ impl HardenSpec {
         let extractor = task.extractor(method.spec.preset, host)?;
         host.stage("Measuring");
         let assessor = Assessor::new(task.model(), task.data(), host.on_event)?
-            .sample(self.task.seeds.get(), self.task.pick)
+            .sample(self.task.most_seeds(), self.task.pick)
             .eps(self.eps.0)?
             .random_seed(common.seed);
         // One step is enough to refuse findings, data or settings before an AEG is trained for nothing.

@@ -2,6 +2,7 @@
 
 mod attack;
 mod check;
+mod check_detector;
 mod compare;
 mod correlate;
 mod coverage;

@@ -1,8 +1,12 @@
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use cagfuzz_core::{Claim, Error, ImageShape, Inputs, Result, advice, write_unsynced};
+use cagfuzz_core::{
+    Claim, Error, ImageShape, Inputs, Result, Sample, Truth, Window, advice, write_bytes,
+    write_unsynced,
+};
 use rayon::prelude::*;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::LevelsSpec;
 use crate::page::picture::png;
@@ -34,7 +38,7 @@ impl RenderSpec {
         let (out, data) =
             (required("out", &self.out)?, self.data.open(&Fit::new(self.input_shape))?);
         let (conditions, severities) =
-            (self.levels.conditions(data.shape(), host)?, in_order(&self.levels.severities));
+            (self.levels.conditions(data.as_ref(), host)?, in_order(&self.levels.severities));
         check_levels(&conditions, &severities)?;
         host.warn(data.notes());
         let mut manifest =
@@ -47,7 +51,7 @@ impl RenderSpec {
         let file = |index: usize, (name, severity): (&str, &f32)| {
             format!("{}/{severity}/{:05}.png", name.replace(['/', '.'], "_"), data.position(index))
         };
-        let (shape, mut read) = (data.shape(), Vec::new());
+        let (shape, mut read, mut truths) = (data.shape(), Vec::new(), Vec::new());
         host.stage("Rendering");
         let all = Vec::from_iter(0..data.len());
         for_each_batch(
@@ -57,21 +61,31 @@ impl RenderSpec {
             host.on_event,
             |loaded| {
                 read.extend(loaded.indices().iter().map(|&index| (index, data.sample(index))));
-                (0..loaded.indices().len() * levels.len()).into_par_iter().try_for_each(|at| {
-                    let image = conditions.render_part(
-                        loaded.images(),
-                        &severities,
-                        key(common.seed),
-                        at..at + 1,
-                    )?;
-                    write_unsynced(
-                        &out.join(file(
-                            loaded.indices()[at / levels.len()],
-                            levels[at % levels.len()],
-                        )),
-                        &png(shape, image.bytes())?,
-                    )
-                })
+                let written =
+                    (0..loaded.indices().len() * levels.len()).into_par_iter().map(|at| {
+                        let (index, key) = (loaded.indices()[at / levels.len()], key(common.seed));
+                        let image = conditions.render_part(
+                            loaded.images(),
+                            &severities,
+                            key,
+                            at..at + 1,
+                        )?;
+                        let truth = data.truth(index).map(|own| {
+                            own.after(conditions.motion(loaded.images(), &severities, key, at))
+                        });
+                        let shown = truth
+                            .as_ref()
+                            .map_or(Window::centred(shape, shape.height(), shape.width()), |own| {
+                                Window::holding(shape, own.picture)
+                            });
+                        write_unsynced(
+                            &out.join(file(index, levels[at % levels.len()])),
+                            &png(shown.shape, &shown.cut(image.bytes()))?,
+                        )
+                        .map(|()| truth)
+                    });
+                truths.extend(written.collect::<Result<Vec<_>>>()?.into_iter().flatten());
+                Ok(())
             },
         )?;
         // Labels stay as the data spells them, so that the table is numbered for a model as the data would be.
@@ -99,9 +113,17 @@ impl RenderSpec {
         });
         manifest
             .write(|path| write_table(path, &["file", "label", "condition", "severity"], rows))?;
-        let (images, table) = (read.len() * levels.len(), manifest.path().display().to_string());
+        let (mut table, mut size) = (manifest.path().to_owned(), shape.to_string());
+        if let Some(classes) = data.box_classes() {
+            let images = read.iter().flat_map(|(index, sample)| {
+                levels.iter().map(move |&level| (file(*index, level), level, sample))
+            });
+            (table, size) = (out.join("instances.json"), format!("up to {shape}"));
+            write_bytes(&table, instances(images.zip(&truths), classes).to_string())?;
+        }
+        let (images, table) = (read.len() * levels.len(), table.display().to_string());
         let line = format!(
-            "Wrote {images} images of {shape}, from {} of yours. {table} lists them.",
+            "Wrote {images} images of {size}, from {} of yours. {table} lists them.",
             read.len()
         );
         Ok(Report::new(
@@ -109,6 +131,33 @@ impl RenderSpec {
             json!({"images": images, "sources": read.len(), "skipped": data.len() - read.len(), "manifest": table}),
         ))
     }
+}
+
+/// COCO's JSON. An object that is out of sight becomes a crowd, which counts neither way.
+fn instances<'a>(
+    images: impl Iterator<Item = ((String, (&'a str, &'a f32), &'a Sample), &'a Truth)>,
+    classes: &BTreeMap<usize, String>,
+) -> Value {
+    let (mut listed, mut annotations) = (Vec::new(), Vec::new());
+    for (id, ((file, (condition, severity), sample), truth)) in (1..).zip(images) {
+        let ([width, height], corner) =
+            (truth.picture.size().map(|side| side as usize), truth.picture.0);
+        let mut image = json!({"id": id, "file_name": file, "width": width, "height": height, "condition": condition, "severity": severity, "source": sample.source});
+        for (column, value) in &sample.columns {
+            let key =
+                if image.get(column).is_some() { format!("data_{column}") } else { column.clone() };
+            image[key] = json!(value);
+        }
+        listed.push(image);
+        for own in truth.objects.iter().filter(|own| own.rect.area() > 0.0 || !own.is_ignored()) {
+            let bbox =
+                [[0, 1].map(|axis| own.rect.0[axis] - corner[axis]), own.rect.size()].concat();
+            annotations.push(json!({"id": annotations.len() + 1, "image_id": id, "category_id": own.class, "bbox": bbox, "area": own.area / truth.pixel_area, "iscrowd": u8::from(own.is_ignored())}));
+        }
+    }
+    let categories =
+        Vec::from_iter(classes.iter().map(|(id, name)| json!({"id": id, "name": name})));
+    json!({"info": {}, "images": listed, "annotations": annotations, "categories": categories})
 }
 
 /// Takes a new or empty folder for images, by the `manifest` that will list them.

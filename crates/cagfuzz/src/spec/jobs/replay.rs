@@ -30,7 +30,7 @@ settings! {
 
 impl ReplaySpec {
     pub(super) fn run(&self, common: &Common, host: &mut Host<'_>) -> Result<Report> {
-        let run = self.run.load()?;
+        let run = self.run.load_any()?;
         let mut inputs = run.0.inputs();
         inputs.extend(self.model.as_ref().map(|model| &model.0.file));
         let mut junit =

@@ -78,8 +78,11 @@ fn describe(results: &Results, preparation: Option<f64>) -> Vec<String> {
     lines.push(format!("\nThe search took {} queries.", summary.queries));
     lines.extend(summary.generators.iter().map(generator));
     lines.push(format!(
-        "Set aside, of the {} images looked at to choose seeds: {} that already fail, {} unreadable.",
-        summary.examined, summary.misclassified, summary.skipped
+        "Set aside, of the {} {} looked at to choose seeds: {} that already fail, {} unreadable.",
+        summary.examined,
+        if summary.is_of_detector() { "objects and images" } else { "images" },
+        summary.misclassified,
+        summary.skipped
     ));
     lines.push(format!(
         "Gate: similarity to the seed of at least {:.3}. Passing does not prove a label: look at the pictures.",

@@ -1,7 +1,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use cagfuzz_core::{Claim, ImageShape, Inputs, Model, Result, advice, write_bytes};
+use cagfuzz_core::{Claim, Dataset, Inputs, Model, Result, advice, write_bytes};
 use cagfuzz_transforms::Conditions;
 use serde_json::json;
 
@@ -32,14 +32,15 @@ settings! {
 }
 
 impl LevelsSpec {
-    pub(super) fn conditions(&self, shape: ImageShape, host: &Host<'_>) -> Result<Conditions> {
-        learned::joined(
+    pub(super) fn conditions(&self, data: &dyn Dataset, host: &Host<'_>) -> Result<Conditions> {
+        let all = learned::joined(
             self.conditions.as_ref(),
             &self.learned,
             Conditions::everyday,
-            shape,
+            data.shape(),
             &host.lent,
-        )
+        )?;
+        Ok(crate::detection::suited(all, data))
     }
 }
 
@@ -118,11 +119,15 @@ impl SweepSpec {
             .error());
         }
         let checking = Checking::unless(self.force);
-        let subject = Subject::open(&self.model, &self.data, None, checking, common.device, host)?;
-        let conditions = self.levels.conditions(subject.data.shape(), host)?;
+        let subject =
+            Subject::open_any(&self.model, &self.data, None, checking, common.device, host)?;
+        let conditions = self.levels.conditions(subject.data.as_ref(), host)?;
         let first = (&self.model, subject.model.classes());
-        let open =
-            |own: &Companion| own.open(first, subject.data.as_ref(), checking, common.device, host);
+        let data = subject.data.as_ref();
+        let open = |own: &Companion| match data.box_classes() {
+            Some(_) => own.open_detector((data, &self.data), checking, common.device, host),
+            None => own.open(first, data, checking, common.device, host),
+        };
         Ok(Ready {
             rivals: self.against.iter().map(open).collect::<Result<_>>()?,
             subject,
@@ -220,23 +225,22 @@ fn describe(summary: &Summary) -> Vec<String> {
         let cells = || scores.conditions.iter().filter(|cell| cell.name == harm.name);
         if rows.is_empty() {
             rows.push(
-                ["% right at severity".into()]
-                    .into_iter()
-                    .chain(cells().map(|cell| format!("{} ", cell.severity)))
-                    .collect(),
+                [format!(
+                    "% {} at severity",
+                    if scores.precision.is_some() { "mAP" } else { "right" }
+                )]
+                .into_iter()
+                .chain(cells().map(|cell| format!("{} ", cell.severity)))
+                .collect(),
             );
         }
         let shares = cells().map(|cell| {
-            format!(
-                "{:.0}{}",
-                100.0 * cell.accuracy.accuracy,
-                if cell.clearly_lower { '*' } else { ' ' }
-            )
+            format!("{:.0}{}", 100.0 * cell.value(), if cell.clearly_lower { '*' } else { ' ' })
         });
         rows.push([harm.name.clone()].into_iter().chain(shares).collect());
     }
     let mut lines = Vec::from_iter(table(&rows).iter().map(|line| line.trim_end().to_owned()));
-    lines.extend(["* clearly below the clean accuracy\n".into(), headlines.clean]);
+    lines.extend([format!("* clearly below the clean {}\n", scores.measure()), headlines.clean]);
     lines.extend(headlines.worst.first().map(|_| "What hurts most:".into()));
     lines.extend(headlines.worst.iter().map(|line| format!("  {line}")).chain(headlines.others));
     for rival in summary.against.iter().filter(|rival| !rival.worse_images.is_empty()) {

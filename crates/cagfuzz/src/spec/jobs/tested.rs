@@ -7,11 +7,13 @@ use cagfuzz_core::{Error, Model, Result, Scores, advice};
 use cagfuzz_features::Architecture;
 
 use crate::spec::companion::Companion;
+use crate::spec::data::DataSpec;
+use crate::spec::detector::Unmet;
 use crate::spec::fields::{Field, settings};
 use crate::spec::host::{Common, Host};
 use crate::spec::lent::Lent;
 use crate::spec::model::ModelSpec;
-use crate::spec::subject::Checking;
+use crate::spec::subject::{Checking, for_classifiers};
 use crate::spec::values::required;
 use crate::{Results, RunFolder, Setup};
 
@@ -36,8 +38,15 @@ settings! {
 }
 
 impl StoredRun {
-    pub(super) fn load(&self) -> Result<(Setup, Results)> {
+    pub(super) fn load_any(&self) -> Result<(Setup, Results)> {
         RunFolder::read(required("run", &self.run)?)
+    }
+
+    /// The same, for a job that takes no detector's run.
+    pub(super) fn load(&self) -> Result<(Setup, Results)> {
+        Some(self.load_any()?)
+            .filter(|run| !run.1.summary().is_of_detector())
+            .ok_or_else(for_classifiers)
     }
 
     /// Opens `model`, or else the one that the run tested, and checks it on the run's seeds.
@@ -79,6 +88,18 @@ impl StoredRun {
         }
         (spec.arch, spec.output) = (spec.arch.or(self.arch), spec.output.or(self.output));
         spec.scores = spec.scores.or(self.scores);
+        if results.summary().is_of_detector() {
+            let mut data = DataSpec::default();
+            data.read("", &mut setup.spec().clone(), Path::new(""))?;
+            spec.confidence = spec.confidence.or(tested.confidence);
+            let unmet = Unmet::open(&spec, common.device, host)?;
+            let data = if spec.file == tested.file { data } else { unmet.numbering(&data) };
+            return Ok(Arc::new(unmet.meet(
+                results.shape(),
+                &results.record.class_names,
+                &data,
+            )?));
+        }
         let checking =
             if results.summary().oracle == "label" { checking } else { Checking::NoLabels };
         Companion(spec).open(
