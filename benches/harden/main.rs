@@ -66,10 +66,8 @@ fn conditions(folder: &Path, work: &Path) -> Result<()> {
         .arg(folder.join("cifar10/cifar10-jpeg.tar.gz"))
         .current_dir(work)
         .status()?;
-    let (train, test) = (
-        Reader::new().open(work.join("train"))?,
-        Reader::new().limit(2000).open(work.join("test"))?,
-    );
+    let (train, test) =
+        (Reader::new().open(work.join("train"))?, Reader::new().open(work.join("test"))?);
     let original = Loader::new()
         .normalization(Normalization::imagenet())
         .open(folder.join("models/cifar-resnet20.pt2"))?;

@@ -6,8 +6,17 @@ use std::{env, fs};
 
 use crate::checkout::{Checkout, Result, output_of, run};
 
-const TOOLS: [&str; 7] =
-    ["maturin", "pytest", "datasets", "pandas", "pillow", "nbclient", "ipykernel"];
+const TOOLS: [&str; 9] = [
+    "maturin",
+    "pytest",
+    "datasets",
+    "pandas",
+    "pillow",
+    "nbclient",
+    "ipykernel",
+    "onnx",
+    "pycocotools",
+];
 /// Only beside a PyTorch that is there: the one that pip would fetch brings gigabytes of CUDA.
 const WITH_TORCH: [&str; 3] = ["keras", "timm", "transformers"];
 

@@ -275,7 +275,7 @@ pub(crate) fn search() -> Vec<Arg> {
         flag(
             "top-k",
             "K/N",
-            "Make N mutants of each parent, and run only the K most like their seed",
+            "Make N mutants of each parent, and run only the K most like their seed. A detector gets the least alike that pass the gate [default: 1/1, or 1/6 for a detector]",
         ),
         switch(
             "no-shrink",

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fs;
+use std::io::{self, Read};
 use std::path::Path;
 
 use cagfuzz_core::{Error, Result};
@@ -27,6 +28,13 @@ pub fn read_text(path: &Path) -> Result<String> {
     // Python's csv module doubles the carriage return on Windows; DOS tools end with Ctrl-Z.
     let text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace('\r', "\n");
     Ok(text.replace(['\u{feff}', '\u{200b}', '\u{1a}'], ""))
+}
+
+/// Enough of a text file to hold its first line.
+pub(crate) fn start_of_text(path: &Path) -> io::Result<String> {
+    let mut start = Vec::new();
+    fs::File::open(path)?.take(1 << 16).read_to_end(&mut start)?;
+    Ok(decode(&start).0.replace('\r', "\n"))
 }
 
 /// Whether a file that starts with these bytes may be text.

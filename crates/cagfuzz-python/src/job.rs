@@ -5,13 +5,13 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use cagfuzz::spec::{Host, Lent, Report};
-use cagfuzz::{Error, Event, NO_ANSWER, Result, Spec};
+use cagfuzz::{Error, Event, Result, Spec};
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use serde_json::json;
 
 use crate::bridge::{Remote, parsed, serve};
-use crate::{as_keywords, data, model, parts, raised};
+use crate::{as_keywords, data, detector, model, parts, raised};
 
 const POLL: Duration = Duration::from_millis(10);
 
@@ -62,6 +62,7 @@ pub(crate) fn run(
 fn lent(host: &Remote) -> Lent {
     let mut lent = Lent::default();
     (lent.models, lent.data) = (Some(model::opener(host.clone())), data::all(host));
+    lent.detectors = Some(detector::opener(host.clone()));
     (lent.conditions, lent.oracle, lent.aeg) =
         (parts::conditions(host), parts::oracle(host), Some(parts::networks(host)));
     lent
@@ -95,7 +96,7 @@ fn tell(host: &Remote, event: Event<'_>) {
 /// The findings are those that `harden` would train on.
 fn summed_up(report: &Report) -> (String, Vec<u8>) {
     let findings = report.results.iter().flat_map(|results| results.findings());
-    let findings = Vec::from_iter(findings.filter(|own| own.predicted != NO_ANSWER && !own.marked));
+    let findings = Vec::from_iter(findings.filter(|own| own.teaches()));
     let json = json!({
         "summary": report.json,
         "lines": report.lines,

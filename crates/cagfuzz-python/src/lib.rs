@@ -2,6 +2,7 @@
 
 mod bridge;
 mod data;
+mod detector;
 mod job;
 mod model;
 mod parts;

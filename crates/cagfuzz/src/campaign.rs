@@ -123,6 +123,7 @@ impl<'a> Campaign<'a> {
     }
 
     /// Makes `made` mutants of each parent, and runs only the `run` that are most like their seed.
+    /// For a detector, those are run that are least like it and still pass the gate.
     pub fn screen(self, run: usize, made: usize) -> Self {
         Self { limits: Limits { screen: Screen { run, made }, ..self.limits }, ..self }
     }

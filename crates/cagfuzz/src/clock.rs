@@ -67,8 +67,12 @@ impl Clock {
         let (now, in_networks) = (Instant::now(), network_seconds());
         let (then, before) = self.since.replace((now, in_networks));
         let spent = self.spent.take();
-        let in_networks =
-            if cfg!(feature = "torch") { in_networks - before } else { spent.model + spent.gate };
+        // A model that is no `Network`, such as a detector, keeps no time of its own.
+        let in_networks = if in_networks - before > spent.model / 2.0 {
+            in_networks - before
+        } else {
+            spent.model + spent.gate
+        };
         TimeSpent { total: (now - then).as_secs_f64(), in_networks, ..spent }
     }
 }

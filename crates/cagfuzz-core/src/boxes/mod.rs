@@ -100,6 +100,11 @@ pub struct Truth {
 }
 
 impl Truth {
+    /// The object that a seed stands for.
+    pub fn subject(&self) -> Option<&Object> {
+        self.objects.get(self.subject?)
+    }
+
     /// The objects that are to be found.
     pub fn counted(&self) -> impl Iterator<Item = &Object> {
         self.objects.iter().filter(|own| !own.is_ignored())
@@ -154,4 +159,18 @@ pub struct Sight {
     pub class: usize,
     /// How sure it is of that.
     pub confidence: f32,
+}
+
+impl Sight {
+    /// Of an image for which the model has given no answer. Its focus is its subject, or else the whole picture.
+    pub fn unanswered(truth: &Truth) -> Self {
+        let place = truth.subject().map_or(truth.picture, |own| own.rect);
+        Self {
+            truth: truth.clone(),
+            detections: Vec::new(),
+            focus: [truth.before(place), place],
+            class: crate::NO_ANSWER,
+            confidence: 0.0,
+        }
+    }
 }

@@ -46,6 +46,9 @@ pub(crate) fn open(path: &Path, choices: &Choices) -> Result<Source> {
 }
 
 fn open_folder(path: &Path, choices: &Choices) -> Result<Source> {
+    if path.join("data.yaml").is_file() && path.join("labels").is_dir() {
+        return Err(Error::file(path, "holds YOLO's boxes; pass its data.yaml"));
+    }
     // As in Hugging Face's image folders, whose table has a column `file_name`.
     let is_metadata = |table: &PathBuf| {
         let has_column = |start: Vec<u8>| String::from_utf8_lossy(&start).contains("file_name");

@@ -6,6 +6,7 @@ mod activations;
 mod altered;
 mod binary;
 mod bit_depth;
+mod boxes;
 mod class_names;
 mod columns;
 mod decoding;

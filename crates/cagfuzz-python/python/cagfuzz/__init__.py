@@ -1,4 +1,4 @@
-"""Finds the conditions under which an image classifier fails.
+"""Finds the conditions under which an image classifier or a detector fails.
 
     result = cagfuzz.sweep(model, "test.csv", conditions=["fog", "motion_blur"])
 

@@ -20,6 +20,7 @@ from tqdm.auto import tqdm
 from . import _native
 from ._conditions import as_condition
 from ._data import Rows, open_rows
+from ._detector import Detector
 from ._model import Model, runner_of, stated_by
 from ._native import PREFIX, CagfuzzError
 from ._pixels import is_a, to_numpy
@@ -222,6 +223,10 @@ class Host:
             self.batch_size,
         )
         return model, model.description
+
+    def open_detector(self, name: str) -> Detector | None:
+        """There is none if it is a file, which the native part reads."""
+        return Detector(self.lent[name], self.cleanup) if name in self.lent else None
 
     @property
     def aeg(self) -> Callable[..., bytes]:

@@ -45,6 +45,8 @@ class Check(Model, Report, total=False):
     image_folder: File
     bit_depth: int
     resize: str
+    boxes: str
+    confidence: float
 
 
 class Job(Check, total=False):

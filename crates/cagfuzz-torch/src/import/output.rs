@@ -89,7 +89,7 @@ pub(super) fn finish(graph: &Graph, weights: &[Tensor], output: Id) -> Result<Gr
     let (scores, classes) = (graph.output(), graph.count(graph.output()));
     if classes > 1 && !graph.shape(scores).contains(&classes) {
         return Err(Error::invalid(format!(
-            "gives an output of shape {:?}, where a classifier gives one row of scores",
+            "gives an output of shape {:?}, where a classifier gives one row of scores; a detector needs data with boxes",
             graph.shape(scores)
         )));
     }

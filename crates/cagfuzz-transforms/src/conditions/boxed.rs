@@ -6,8 +6,8 @@ use cagfuzz_core::{ImageShape, Motion, Result, RngKey, Window};
 
 use super::Condition;
 
-/// Not the bars' grey, so that the picture keeps its size.
-const UNCOVERED: u8 = 127;
+/// A DETR takes a grey border for the padding of its training, and then misplaces every box.
+const UNCOVERED: u8 = 0;
 
 pub(super) struct ForBoxes {
     pub(super) inner: Arc<dyn Condition>,

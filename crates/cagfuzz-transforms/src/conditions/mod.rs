@@ -184,7 +184,7 @@ impl Conditions {
 
     /// As they are for images with boxes, whose pictures are `usually` of this shape.
     ///
-    /// They leave a letterbox's bars alone. What a move uncovers is grey, since a mirror would show objects that have no label.
+    /// They leave a letterbox's bars alone. What a move uncovers is black, since a mirror would show objects that have no label.
     #[must_use]
     pub fn for_boxes(self, usually: ImageShape) -> Self {
         Self(

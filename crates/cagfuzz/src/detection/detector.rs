@@ -37,7 +37,10 @@ impl Numbering {
         classes: &BTreeMap<usize, String>,
         outputs: Option<usize>,
     ) -> BTreeMap<usize, usize> {
-        let plain = |name: &String| name.trim().to_lowercase().replace(['_', '-'], " ");
+        let plain = |name: &String| {
+            name.to_lowercase()
+                .replace(|letter: char| letter.is_whitespace() || "_-".contains(letter), "")
+        };
         let positions = HashMap::<_, _>::from_iter(
             self.names.iter().map(plain).zip(0..).collect::<Vec<_>>().into_iter().rev(),
         );
@@ -93,7 +96,11 @@ impl Detector {
         let (frame, image, own) = match self.refit {
             Some((frame, resize)) => {
                 refitted = resize.apply(picture.shape, &picture.cut(image), frame)?;
-                (frame, &refitted[..], Window::of_picture(frame, &refitted))
+                (
+                    frame,
+                    &refitted[..],
+                    resize.window([picture.shape.width(), picture.shape.height()], frame)?,
+                )
             }
             None => (self.frame, image, picture),
         };

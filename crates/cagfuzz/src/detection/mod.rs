@@ -2,7 +2,7 @@
 //!
 //! A detector is a [`Model`] whose rows hold [`Detection`](crate::Detection)s in the data's own
 //! class numbers. A [`Sweep`](crate::Sweep) takes one as it is. A [`Campaign`](crate::Campaign) takes the data as
-//! [`Objects`], the [`DetectionOracle`], and a gate for [`CROP`]s.
+//! [`Objects`], the [`DetectionOracle`], conditions that are [`suited`] to it, and a gate for [`CROP`]s.
 
 #[cfg(all(feature = "store", feature = "runtime"))]
 pub(crate) mod check;
@@ -36,7 +36,7 @@ pub use precision::{Evaluation, Precision, SIZES};
 use crate::OnEvent;
 use crate::passes::{for_each_batch, run_model};
 
-/// `conditions` as they are for `data`, which is otherwise if that has boxes.
+/// `conditions` as they are [for boxes](Conditions::for_boxes), if `data` has those.
 pub fn suited(conditions: Conditions, data: &dyn Dataset) -> Conditions {
     let mut pictures = (0..data.len()).map_while(|index| Some(data.truth(index)?.picture));
     match pictures.find(|own| own.area() > 0.0) {

@@ -6,6 +6,8 @@ use cagfuzz_core::{
 
 /// The IoU from which a detection is of an object.
 const SAME_PLACE: f64 = 0.5;
+/// An object is not lost until the IoU is below this. A box that slips a little is no failure.
+const STILL_THERE: f64 = 0.25;
 /// How many logits an IoU of 1 is worth.
 const IOU_WEIGHT: f32 = 20.0;
 /// The margin where nothing comes near to failing, or to being right.
@@ -27,7 +29,8 @@ fn logit(score: f32) -> f32 {
 /// The oracle's word on one place.
 struct Verdict {
     margin: f32,
-    right: bool,
+    /// Whether it is right with room to spare, as a seed must be.
+    is_clear: bool,
     place: Rect,
     class: usize,
     confidence: f32,
@@ -46,10 +49,11 @@ impl DetectionOracle {
     }
 
     fn of_object(&self, object: &Object, found: &[Detection]) -> Verdict {
+        let confident = || found.iter().filter(|own| own.score >= self.least_score);
         let hold = |own: &Detection| {
             let (score, overlap) = (
                 logit(own.score) - logit(self.least_score),
-                IOU_WEIGHT * (own.rect.iou(object.rect) - SAME_PLACE) as f32,
+                IOU_WEIGHT * (own.rect.iou(object.rect) - STILL_THERE) as f32,
             );
             // Either can break it, so a fall in either must show.
             if score.min(overlap) > 0.0 {
@@ -61,14 +65,20 @@ impl DetectionOracle {
         let held =
             found.iter().filter(|own| own.class == object.class).map(hold).fold(-FAR, f32::max);
         let margin = if object.is_ignored() { FAR } else { held };
-        let there = found.iter().filter(|own| {
-            own.rect.iou(object.rect) >= SAME_PLACE && (held < 0.0 || own.class == object.class)
-        });
-        let (class, confidence) = match there.max_by(|a, b| a.score.total_cmp(&b.score)) {
-            Some(best) if best.score >= self.least_score => (best.class, best.score),
-            best => (NOTHING, 1.0 - best.map_or(0.0, |own| own.score)),
+        let best = |wanted: &dyn Fn(&Detection) -> bool| {
+            found.iter().filter(|own| wanted(own)).max_by(|a, b| a.score.total_cmp(&b.score))
         };
-        Verdict { margin, right: margin >= 0.0, place: object.rect, class, confidence }
+        let own =
+            best(&|own| own.class == object.class && own.rect.iou(object.rect) >= STILL_THERE);
+        let other =
+            best(&|own| own.score >= self.least_score && own.rect.iou(object.rect) >= SAME_PLACE);
+        let (class, confidence) = match own.filter(|own| own.score >= self.least_score).or(other) {
+            Some(best) => (best.class, best.score),
+            None => (NOTHING, 1.0 - own.map_or(0.0, |own| own.score)),
+        };
+        let is_clear = confident()
+            .any(|own| own.class == object.class && own.rect.iou(object.rect) >= SAME_PLACE);
+        Verdict { margin, is_clear, place: object.rect, class, confidence }
     }
 
     /// Labels miss some objects. So a failure needs a score half-way from the least to 1, where the seed had none at the least.
@@ -87,20 +97,24 @@ impl DetectionOracle {
             .map_or((NOTHING, 1.0 - score), |own| (own.class, score));
         Verdict {
             margin: logit((1.0 + self.least_score) / 2.0) - logit(score),
-            right: class == NOTHING,
+            is_clear: class == NOTHING,
             place,
             class,
             confidence,
         }
     }
 
-    /// Its word on one image, with these detections.
-    pub(crate) fn judge_one(&self, truth: &Truth, mut detections: Vec<Detection>) -> Judgement {
-        let Verdict { margin, right, place, class, confidence } =
-            match truth.subject.and_then(|at| truth.objects.get(at)) {
-                Some(object) => self.of_object(object, &detections),
-                None => self.of_nothing(truth, &detections),
-            };
+    /// Its word on one image, with these detections. If it is `strict`, only what would make a seed is right.
+    pub(crate) fn judge_one(
+        &self,
+        truth: &Truth,
+        mut detections: Vec<Detection>,
+        strict: bool,
+    ) -> Judgement {
+        let Verdict { margin, is_clear, place, class, confidence } = match truth.subject() {
+            Some(object) => self.of_object(object, &detections),
+            None => self.of_nothing(truth, &detections),
+        };
         detections.retain(|own| own.score >= self.least_score);
         let sight = Sight {
             truth: truth.clone(),
@@ -109,7 +123,9 @@ impl DetectionOracle {
             class,
             confidence,
         };
-        Judgement::new(margin).with_right(right).with_sight(sight)
+        Judgement::new(margin)
+            .with_right(if strict { is_clear } else { margin >= 0.0 })
+            .with_sight(sight)
     }
 }
 
@@ -119,8 +135,12 @@ impl Oracle for DetectionOracle {
     }
 
     fn judge(&self, trials: &Trials) -> Result<Vec<Judgement>> {
-        let rows = trials.truths().iter().zip(trials.outputs().logits().iter());
-        Ok(rows.map(|(truth, row)| self.judge_one(truth, Detection::in_row(row))).collect())
+        let rows = trials.rows().iter().zip(trials.truths()).zip(trials.outputs().logits().iter());
+        Ok(rows
+            .map(|((trial, truth), row)| {
+                self.judge_one(truth, Detection::in_row(row), trial.generator.is_none())
+            })
+            .collect())
     }
 }
 
@@ -146,8 +166,11 @@ mod tests {
             ..Truth::default()
         };
         let found = found.iter().map(|&(rect, score, class)| Detection { rect, score, class });
-        let own = DetectionOracle { least_score: 0.5 }
-            .judge_one(&truth.after(motions.to_vec()), found.collect());
+        let own = DetectionOracle { least_score: 0.5 }.judge_one(
+            &truth.after(motions.to_vec()),
+            found.collect(),
+            false,
+        );
         (own.fails(), own.sight.unwrap().class)
     }
 
@@ -158,6 +181,7 @@ mod tests {
         assert_eq!(judged(Some(0), &[], &[(DOG, 0.4, 1), (DOG, 0.9, 2)]), (true, 2));
         assert_eq!(judged(Some(0), &[], &[(DOG, 0.4, 1), (ELSEWHERE, 0.9, 1)]), (true, NOTHING));
         assert_eq!(judged(Some(0), &right, &[(DOG, 0.9, 1)]), (true, NOTHING));
+        assert_eq!(judged(Some(0), &[], &[(Rect([10.0, 10.0, 50.0, 22.0]), 0.9, 1)]), (false, 1));
         assert_eq!(
             judged(Some(0), &right, &[(DOG.placed([1.0; 2], [30.0, 0.0]), 0.9, 1)]),
             (false, 1)

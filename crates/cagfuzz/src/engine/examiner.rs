@@ -60,13 +60,7 @@ impl Examiner<'_> {
         let judge = || ask(&trials, is_answered, failure, |sound| self.oracle.judge(sound));
         let mut judgements = self.clock.time(|spent| &mut spent.model, judge)?;
         for (judgement, truth) in judgements.iter_mut().zip(trials.truths()) {
-            judgement.sight.get_or_insert_with(|| Sight {
-                truth: truth.clone(),
-                detections: Vec::new(),
-                focus: [truth.picture; 2],
-                class: NO_ANSWER,
-                confidence: 0.0,
-            });
+            judgement.sight.get_or_insert_with(|| Sight::unanswered(truth));
         }
         let read = |(row, &trial): (usize, &Trial)| match judgements
             .get(row)

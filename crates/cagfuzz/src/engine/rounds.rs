@@ -159,8 +159,10 @@ impl<'a> Search<'a> {
             left.queries,
         );
         let batches = self.limits.round_queries.div_ceil(ROUND_QUERIES);
+        // A detector's pass takes one thread.
+        let least = if self.results.summary().is_of_detector() { 4 } else { 1 };
         let most_in_memory =
-            (batches * self.parts.data.shape().batch_len() / self.limits.screen.made).max(1);
+            (batches * self.parts.data.shape().batch_len() / self.limits.screen.made).max(least);
         let turn = |(generator, share): (usize, usize)| {
             let cost = self.cost(generator);
             let picks = share

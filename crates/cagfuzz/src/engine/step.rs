@@ -1,6 +1,6 @@
 //! The loop's body, which campaigns and hardening share.
 
-use cagfuzz_core::{Fate, Generator, Mutants, Outcome, Parents, Result, Trial};
+use cagfuzz_core::{Fate, Generator, Mutants, Outcome, Parents, Result, Trial, Truth};
 use cagfuzz_corpus::Seed;
 
 use super::examiner::{Examined, Examiner, check_mutants, moved_truths};
@@ -8,7 +8,12 @@ use super::examiner::{Examined, Examiner, check_mutants, moved_truths};
 /// Decides what becomes of a step's mutants.
 pub(crate) trait Keeper {
     /// The rows that are worth a query, unless all are.
-    fn screen(&mut self, _parents: &Parents, _mutants: &Mutants) -> Result<Option<Vec<usize>>> {
+    fn screen(
+        &mut self,
+        _parents: &Parents,
+        _mutants: &Mutants,
+        _truths: &[Truth],
+    ) -> Result<Option<Vec<usize>>> {
         Ok(None)
     }
 
@@ -37,7 +42,9 @@ pub(crate) fn step(
     let mutate = || generator.mutate_against(&parents, examiner.oracle);
     let mut mutants = examiner.clock.time(|spent| &mut spent.generators, mutate)?;
     check_mutants(generator, parents.seeds(), &mutants)?;
-    if let Some(rows) = keeper.screen(&parents, &mutants)? {
+    let mut truths = moved_truths(generator, keeper.seeds().into_iter(), &mutants)?;
+    if let Some(rows) = keeper.screen(&parents, &mutants, &truths)? {
+        truths = rows.iter().filter_map(|&row| truths.get(row).cloned()).collect();
         (parents, mutants) = (parents.select(&rows), mutants.select(&rows));
     }
 
@@ -46,7 +53,7 @@ pub(crate) fn step(
         .visits()
         .iter()
         .map(|visit| Trial::new(visit.parent.seed, visit.label, Some(place)));
-    let truths = moved_truths(generator, keeper.seeds().into_iter(), &mutants)?;
+
     let examined = examiner.examine(rows.collect(), mutants.images(), truths)?;
 
     // Failure or gain? Gate, and record.

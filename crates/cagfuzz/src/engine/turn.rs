@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use cagfuzz_core::{Judgement, Mutants, Outcome, Parents, Result, RngKey};
+use cagfuzz_core::{Mutants, Object, Outcome, Parents, Result, RngKey, Sight, Truth};
 use cagfuzz_corpus::{Corpus, Offspring, Seed};
 use cagfuzz_features::Gate;
 
@@ -92,13 +92,13 @@ impl Recorder<'_, '_> {
         &mut self,
         parents: &Parents,
         mutants: &Mutants,
-        judgements: &[Judgement],
+        sights: &[&Sight],
         rows: &[usize],
     ) -> Result<Vec<f32>> {
         if let Some(all) = &self.similarities {
             return Ok(rows.iter().map(|&row| all[row]).collect());
         }
-        let sight = |row: usize| judgements.get(row).and_then(|own| own.sight.as_ref());
+        let sight = |row: usize| sights.get(row).copied();
         let pairs = rows
             .iter()
             .map(|&row| ([parents.seeds().image(row), mutants.images().image(row)], sight(row)));
@@ -108,18 +108,36 @@ impl Recorder<'_, '_> {
 }
 
 impl Keeper for Recorder<'_, '_> {
-    fn screen(&mut self, parents: &Parents, mutants: &Mutants) -> Result<Option<Vec<usize>>> {
+    fn screen(
+        &mut self,
+        parents: &Parents,
+        mutants: &Mutants,
+        truths: &[Truth],
+    ) -> Result<Option<Vec<usize>>> {
         if self.screen.made == self.screen.run {
             return Ok(None);
         }
         let (mut all, mut rows) = (Vec::from_iter(0..self.picks.len()), Vec::new());
-        let similarities = self.similarities(parents, mutants, &[], &all)?;
+        let sights = Vec::from_iter(truths.iter().map(Sight::unanswered));
+        let similarities = self.similarities(parents, mutants, &Vec::from_iter(&sights), &all)?;
+        // Most of a condition's effect misses a given object. So a detector gets the mutants that change it most, and that could still count.
+        let could_count = |row: usize| {
+            truths.get(row).is_some_and(|own| {
+                self.gate.passes(similarities[row])
+                    && !own.subject().is_some_and(Object::is_ignored)
+            })
+        };
+        let rank = |row: usize| {
+            if could_count(row) { similarities[row] - 4.0 } else { -similarities[row] }
+        };
         for siblings in all.chunks_mut(self.screen.made) {
-            siblings.sort_by(|&a, &b| similarities[b].total_cmp(&similarities[a]));
+            siblings.sort_by(|&a, &b| rank(a).total_cmp(&rank(b)));
             rows.extend_from_slice(&siblings[..self.screen.run]);
         }
         self.picks = rows.iter().map(|&row| self.picks[row]).collect();
-        self.similarities = Some(rows.iter().map(|&row| similarities[row]).collect());
+        // Where a detector imagines something, only its answer says what the gate is to look at.
+        self.similarities =
+            truths.is_empty().then(|| rows.iter().map(|&row| similarities[row]).collect());
         Ok(Some(rows))
     }
 
@@ -141,7 +159,8 @@ impl Keeper for Recorder<'_, '_> {
         // The gate is the most expensive step, so it sees only what would be recorded.
         let recordable =
             Vec::from_iter((0..rows).filter(|&row| notable(row) || watched[row] != Worth::Nothing));
-        let similarities = self.similarities(parents, mutants, judgements, &recordable)?;
+        let sights = Vec::from_iter(judgements.iter().filter_map(|own| own.sight.as_ref()));
+        let similarities = self.similarities(parents, mutants, &sights, &recordable)?;
         let mut passed = Vec::from_iter(recordable.into_iter().zip(similarities));
         passed.retain(|&(row, similarity)| admits(self.gate, readings[row].class, similarity));
 

@@ -10,8 +10,8 @@ use crate::junit::escaped;
 const TRUE: &str = "#22e06a";
 const IGNORED: &str = "#d0d0d0";
 const DETECTED: &str = "#ff8a1f";
-/// The height of a name, as a share of the longer side of what is shown.
-const LETTERS: f32 = 0.045;
+/// The height of a name, in the units of the sheet.
+const LETTERS: f32 = 12.0;
 
 /// An image, with all that is drawn on it.
 pub(crate) struct Drawing<'a> {
@@ -29,7 +29,8 @@ impl Drawing<'_> {
     pub(crate) fn element(&self, window: Window, place: Rect, side: usize) -> Result<String> {
         let (shape, pixels) = reduced(window.shape, &window.cut(self.image), Some(side))?;
         let (shown, picture) = (window.rect(), address(shape, &pixels, false)?);
-        let letters = LETTERS * shown.size().into_iter().fold(0.0, f32::max);
+        let letters =
+            LETTERS * (shown.size()[0] / place.size()[0]).max(shown.size()[1] / place.size()[1]);
         let matters = |rect: Rect| self.focus.is_none_or(|focus| focus.iou(rect) > 0.25);
         let outline = |rect: Rect, colour: &str, dashes: &str| {
             let (width, opacity) = if self.focus.is_none() {
@@ -37,25 +38,32 @@ impl Drawing<'_> {
             } else if matters(rect) {
                 (2.0, 1.0)
             } else {
-                (1.0, 0.6)
+                (1.0, 0.35)
             };
             format!(
                 r#"<rect {} stroke="{colour}" stroke-width="{width}" opacity="{opacity}" stroke-dasharray="{dashes}" vector-effect="non-scaling-stroke"/>"#,
                 placed(rect)
             )
         };
-        let label = |[x, y]: [f32; 2], colour: &str, text: String| {
-            let room = shown.0[2] - 0.6 * letters * text.chars().count() as f32;
+        let mut written = Vec::<Rect>::new();
+        // One that would lie over an earlier one is left out.
+        let mut label = |[x, y]: [f32; 2], colour: &str, text: String| {
+            let width = 0.62 * letters * text.chars().count() as f32;
             let (x, y) = (
-                x.min(room).max(shown.0[0]),
+                x.min(shown.0[2] - width).max(shown.0[0]),
                 y.min(shown.0[3] - letters / 4.0).max(shown.0[1] + letters),
             );
+            let own = Rect([x, y - letters, x + width, y]);
+            if written.iter().any(|other| other.iou(own) > 0.0) {
+                return String::new();
+            }
+            written.push(own);
             format!(r#"<text x="{x:.1}" y="{y:.1}" fill="{colour}">{}</text>"#, escaped(&text))
         };
         let (mut outlines, mut labels) = (String::new(), String::new());
         for own in self.detections {
             outlines += &outline(own.rect, DETECTED, "none");
-            if matters(own.rect) && (self.focus.is_some() || own.rect.size()[0] > 3.0 * letters) {
+            if matters(own.rect) {
                 labels += &label(
                     [own.rect.0[0], own.rect.0[1] - letters / 4.0],
                     DETECTED,

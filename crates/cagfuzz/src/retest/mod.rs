@@ -4,7 +4,7 @@ mod junit;
 
 use std::collections::BTreeMap;
 
-use cagfuzz_core::{Error, ImageBatch, MemoryDataset, Model, Oracle, Result, answer};
+use cagfuzz_core::{Error, ImageBatch, MemoryDataset, Model, Oracle, Result, Trial, answer};
 use serde::Serialize;
 
 use crate::clock::Clock;
@@ -94,7 +94,16 @@ pub fn replay_with(results: &Results, model: &dyn Model, oracle: &dyn Oracle) ->
     }
     let mut findings = Vec::new();
     for some in results.findings().chunks(shape.batch_len()) {
-        let rows = some.iter().map(|finding| by_seed[&finding.seed.index()].0).collect();
+        let trial = |own: &Finding| {
+            let (seed, mut generators) =
+                (by_seed[&own.seed.index()].0, results.summary().generators.iter());
+            Trial::new(
+                seed.seed,
+                seed.label,
+                generators.position(|made| made.name == own.generator),
+            )
+        };
+        let rows = some.iter().map(trial).collect();
         let truths =
             some.iter().filter_map(|own| Some(own.sight.as_ref()?.truth.clone())).collect();
         let now =

@@ -72,17 +72,19 @@ impl<'a> Unmet<'a> {
     /// The frame that it wants, unless any will do, and how pictures are put in that.
     pub(super) fn fit(&self) -> (Option<ImageShape>, Resize) {
         let shape = self.own.fixed_shape.or(self.spec.input_shape).or(self.own.config.input_shape);
-        let usual = match shape {
-            None => Resize::pad(),
-            Some(_) if self.own.layout.is_yolo() => Resize::letterbox(),
-            Some(shape) => Resize::letterbox_at(
-                shape.height().max(shape.width()).try_into().unwrap_or(u16::MAX),
-            ),
-        };
-        // A DETR has never seen bars.
-        let is_filled =
-            self.own.fixed_shape.is_some() && matches!(self.own.layout, Layout::Detr { .. });
-        (shape, if is_filled { Resize::stretch() } else { self.own.config.resize.unwrap_or(usual) })
+        let stated = self.own.config.resize;
+        (
+            shape,
+            match shape {
+                None => Resize::pad(),
+                Some(_) if self.own.layout.is_yolo() => stated.unwrap_or(Resize::letterbox()),
+                Some(shape) if self.own.takes_any_size => stated.unwrap_or(Resize::letterbox_at(
+                    shape.height().max(shape.width()).try_into().unwrap_or(u16::MAX),
+                )),
+                // Only a YOLO is known to have seen bars, and a DETR misplaces every box between them.
+                Some(_) => Resize::stretch(),
+            },
+        )
     }
 
     /// For images in `frame` and these `classes`, which `data` says how to number.
@@ -93,6 +95,7 @@ impl<'a> Unmet<'a> {
         data: &DataSpec,
     ) -> Result<Detector> {
         let (Self { spec, own }, (shape, resize)) = (self, self.fit());
+        let resize = data.resize.unwrap_or(resize);
         let usual = if matches!(own.layout, Layout::Detr { .. }) {
             Normalization::imagenet()
         } else {
@@ -114,7 +117,9 @@ impl<'a> Unmet<'a> {
             own: own.clone(),
             frame,
             classes: classes.clone(),
-            refit: shape.filter(|&shape| shape != frame).map(|shape| (shape, resize)),
+            refit: shape
+                .filter(|&shape| shape != frame || resize == Resize::stretch())
+                .map(|shape| (shape, resize)),
             takes_bars: !own.takes_any_size && shape.is_some(),
             normalization,
             boxes: spec.boxes.unwrap_or(own.layout.boxes()),

@@ -13,6 +13,9 @@ use super::fields::settings;
 use super::parts::{GeneratorName, Guide, Preset, SchedulerName, SearchName, TopK, guide};
 use crate::ConditionSearch;
 
+/// Making a mutant and gating it costs a small part of a detector's pass.
+const DETECTOR_TOP_K: TopK = TopK(1, 6);
+
 settings! {
     /// How to search. What is left open follows from the rest, so that one of these can be laid over another.
     pub struct SearchSpec {
@@ -273,11 +276,13 @@ impl SearchSpec {
         if self.generator.is_empty() {
             self.generator = vec![GeneratorName::Conditions];
         }
-        if self.generators() != [GeneratorName::Conditions] || self.top_k.is_some() {
+        if self.search_for(GeneratorName::Conditions) != SearchName::Random {
+            self.top_k.get_or_insert(DETECTOR_TOP_K);
+        }
+        if self.generators() != [GeneratorName::Conditions] || self.preset.is_some() {
             return Err(advice!(
-                "a detector is searched with {} alone, and with no {} or {}",
+                "a detector is searched with {} alone, and with no {}",
                 generator = "conditions",
-                top_k,
                 preset
             )
             .error());

@@ -211,6 +211,12 @@ impl Subject {
         Ok((subject, check))
     }
 
+    /// A lent detector may hide its weights, so that only its results can tell it from another when a job is resumed.
+    pub(super) fn lent_setting(&self, host: &Host<'_>) -> Option<(&'static str, String)> {
+        let own = self.precision.filter(|_| host.lent.detectors.is_some())?;
+        Some(("the model's check", own.to_string()))
+    }
+
     /// What is done to an image before the model sees it.
     pub fn preprocessing(&self) -> Preprocessing {
         Preprocessing::of(self.model.as_ref(), Some(self.resize))

@@ -124,7 +124,8 @@ impl Swept {
             let own = Evaluation::new(&all);
             (own.whole(), own.classes(), own.sizes(), Vec::from_iter(groups))
         };
-        let all: Vec<(Precision, BTreeMap<_, _>, [Precision; 3], Vec<_>)> = (0..plan.versions()).into_par_iter().map(evaluate).collect();
+        let all: Vec<(Precision, BTreeMap<_, _>, [Precision; 3], Vec<_>)> =
+            (0..plan.versions()).into_par_iter().map(evaluate).collect();
         let wanted = |column: &str| plan.by.is_empty() || plan.by.iter().any(|own| own == column);
         let class = |&class: &usize| Part {
             name: plan.class_name(class),

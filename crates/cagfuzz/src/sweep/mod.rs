@@ -64,7 +64,7 @@ impl<'a> Sweep<'a> {
             models: vec![("the model".into(), model)],
             data,
             data_name: "the data".into(),
-            conditions,
+            conditions: crate::detection::suited(conditions, data),
             severities: vec![1.0, 2.0, 3.0, 4.0, 5.0],
             by: Vec::new(),
             requirements: Vec::new(),

@@ -95,7 +95,7 @@ impl Summary {
     /// A detector's sizes, its weakest classes, and any slices that are clearly worse.
     fn weakest_objects(&self) -> Vec<String> {
         let figures = |name: &str, own: &Curves| {
-            format!("{name} {} and {}", whole(own.clean.map), whole(own.changed_map))
+            format!("{name} {} to {}", whole(own.clean.map), whole(own.changed_map))
         };
         let Scores { sizes, classes, slices, .. } = &self.scores;
         let mut classes = Vec::from_iter(
@@ -107,11 +107,11 @@ impl Summary {
         let slices = slices.iter().filter(|own| own.clearly_worse);
         let groups: [(_, Vec<_>); 3] = [
             (
-                "By the objects' size",
+                "by the objects' size",
                 sizes.iter().map(|own| figures(&own.name, &own.curves)).collect(),
             ),
             (
-                "For the weakest classes",
+                "for the weakest classes",
                 classes
                     .iter()
                     .take(WORST_SHOWN)
@@ -119,7 +119,7 @@ impl Summary {
                     .collect(),
             ),
             (
-                "For the slices that are clearly worse",
+                "for the slices that are clearly worse",
                 slices
                     .filter_map(|own| {
                         Some(figures(
@@ -133,7 +133,7 @@ impl Summary {
         let filled = groups.into_iter().filter(|(_, all)| !all.is_empty());
         filled
             .map(|(what, all)| {
-                format!("{what}, mAP when clean and under the conditions is: {}.", listed(&all))
+                format!("mAP from clean to changed images, {what}: {}.", listed(&all))
             })
             .collect()
     }

@@ -107,7 +107,11 @@ impl Witness {
         };
         if let Some(oracle) = &self.oracle {
             let score = |(row, own): (&[f32], &&Sight)| {
-                if oracle.judge_one(&own.truth, Detection::in_row(row)).right { -NO } else { NO }
+                if oracle.judge_one(&own.truth, Detection::in_row(row), true).right {
+                    -NO
+                } else {
+                    NO
+                }
             };
             return Ok(logits(images)?.iter().zip(sights).map(score).collect());
         }

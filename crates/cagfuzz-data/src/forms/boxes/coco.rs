@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::{Annotated, Annotations};
 use crate::forms::manifest::finder::{Finder, locate};
+use crate::labels::whole_number;
 use crate::text::quoted;
 
 const CONVENTION: &str = "A `bbox` is left, top, width and height, in pixels";
@@ -23,10 +24,29 @@ struct File {
 }
 
 #[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord, Hash, Clone, Debug)]
-#[serde(untagged, expecting = "an id is a whole number or a text")]
+#[serde(from = "Value")]
 enum Id {
-    Number(i64),
+    Number(usize),
     Text(String),
+}
+
+/// pandas writes 7 as `7.0`.
+impl From<Value> for Id {
+    fn from(value: Value) -> Self {
+        let text = value.as_str().map_or_else(|| value.to_string(), String::from);
+        whole_number(&text).map_or(Self::Text(text), Self::Number)
+    }
+}
+
+impl Id {
+    fn class(self) -> Result<usize> {
+        match self {
+            Self::Number(class) => Ok(class),
+            Self::Text(_) => {
+                Err(Error::invalid(format!("has the category {self}, whose id is no whole number")))
+            }
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -42,7 +62,7 @@ struct Image {
 #[derive(Deserialize)]
 struct Annotation {
     image_id: Id,
-    category_id: Option<usize>,
+    category_id: Option<Id>,
     #[serde(default)]
     bbox: Vec<f64>,
     area: Option<f32>,
@@ -52,7 +72,7 @@ struct Annotation {
 
 #[derive(Deserialize)]
 struct Category {
-    id: usize,
+    id: Id,
     name: String,
 }
 
@@ -77,6 +97,7 @@ pub(super) fn read(
         })?;
     let mut classes = BTreeMap::new();
     for Category { id, name } in categories {
+        let id = id.class()?;
         if classes.insert(id, name.clone()).is_some_and(|other| other != name) {
             return Err(Error::invalid(format!("has two categories with the id {id}")));
         }
@@ -100,7 +121,9 @@ pub(super) fn read(
     for Annotation { image_id, category_id, bbox, area, iscrowd } in annotations {
         let refusal =
             |cause: &str| Error::invalid(format!("an annotation of image {image_id} {cause}"));
-        let (Some(class), &[left, top, width, height]) = (category_id, &bbox[..]) else {
+        let (Some(class), &[left, top, width, height]) =
+            (category_id.map(Id::class).transpose()?, &bbox[..])
+        else {
             return Err(refusal(
                 "lacks a `category_id` or a `bbox` of four numbers. Only boxes are tested: segmentation and captions are not supported",
             ));

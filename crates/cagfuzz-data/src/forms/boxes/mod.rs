@@ -15,7 +15,8 @@ use crate::files::folder_of;
 use crate::labels::Labels;
 use crate::pixels::size_of;
 use crate::source::{Files, Source};
-use crate::{Resize, limits, read_text};
+use crate::text::{read_text, start_of_text};
+use crate::{Resize, limits};
 
 pub use yolo::yolo_class_names;
 
@@ -31,7 +32,7 @@ pub fn holds_boxes(path: &Path) -> bool {
     match extension(path).as_str() {
         "yaml" | "yml" => true,
         // JSON Lines are saved under this name too.
-        "json" => read_text(path).is_ok_and(|text| !is_json_lines(&text)),
+        "json" => path.is_file() && start_of_text(path).is_ok_and(|text| !is_json_lines(&text)),
         _ => false,
     }
 }

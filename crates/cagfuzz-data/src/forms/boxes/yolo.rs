@@ -37,11 +37,13 @@ fn from_yaml<T: serde::de::DeserializeOwned>(text: &str) -> Result<T> {
 }
 
 fn classes(names: &Value) -> Result<BTreeMap<usize, String>> {
-    let name = |name: &Value| name.as_str().map_or_else(|| name.to_string(), String::from);
+    let name = |name: &Value| {
+        (!name.is_null()).then(|| name.as_str().map_or_else(|| name.to_string(), String::from))
+    };
     let classes = match names {
-        Value::Array(all) => Some(all.iter().map(name).enumerate().collect()),
+        Value::Array(all) => (0..).zip(all).map(|(class, own)| Some((class, name(own)?))).collect(),
         Value::Object(all) => {
-            all.iter().map(|(class, own)| Some((whole_number(class)?, name(own)))).collect()
+            all.iter().map(|(class, own)| Some((whole_number(class)?, name(own)?))).collect()
         }
         _ => None,
     };

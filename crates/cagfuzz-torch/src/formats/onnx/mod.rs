@@ -77,7 +77,9 @@ fn image_input(graph: &Graph) -> Result<(String, Vec<Option<i64>>, bool)> {
     let inputs = Vec::from_iter(graph.inputs.iter().filter(|input| !weights.contains(&input.name)));
     let [input] = inputs[..] else {
         let count = inputs.len();
-        return Err(Error::invalid(format!("takes {count} tensors, where a classifier takes one")));
+        return Err(Error::invalid(format!(
+            "takes {count} tensors, where a classifier takes one; a detector needs data with boxes"
+        )));
     };
     match input.tensor() {
         Some((element, sides)) if element == proto::UINT8 || weights::is_float(element) => {

@@ -56,7 +56,7 @@ pub(super) fn html(results: &Results, setup: &Setup, campaign: Option<Terms>) ->
         "thumbnails": thumbnail_side.is_some(),
         "difference_gain": pictures::DIFFERENCE_GAIN,
         "detects": detects,
-        "smooth": detects || pictures::is_photograph(results.shape()),
+        "smooth": pictures::is_photograph(results.shape()),
         "aspect": width / height,
         // Inside a script element, only `<` can end the text early.
         "cards": Value::from(cards).to_string().replace('<', "\\u003c"),

@@ -243,7 +243,7 @@ impl FuzzSpec {
             ("similarity", gate.similarity(preset).to_string()),
             ("against", fingerprints(&task.against)),
         ];
-        settings.extend(method.settings()?);
+        settings.extend(method.settings()?.into_iter().chain(task.subject.lent_setting(host)));
         let learns = method.needs_training_data() || gate.calibrates(preset);
 
         let mut setup = Setup::new()

@@ -9,6 +9,7 @@ use rayon::prelude::*;
 use serde_json::{Value, json};
 
 use super::LevelsSpec;
+use crate::detection::suited;
 use crate::page::picture::png;
 use crate::passes::for_each_batch;
 use crate::sample_table::{as_text, write_table};
@@ -37,8 +38,8 @@ impl RenderSpec {
     pub(super) fn run(&self, common: &Common, host: &mut Host<'_>) -> Result<Report> {
         let (out, data) =
             (required("out", &self.out)?, self.data.open(&Fit::new(self.input_shape))?);
-        let (conditions, severities) =
-            (self.levels.conditions(data.as_ref(), host)?, in_order(&self.levels.severities));
+        let conditions = suited(self.levels.conditions(data.shape(), host)?, data.as_ref());
+        let severities = in_order(&self.levels.severities);
         check_levels(&conditions, &severities)?;
         host.warn(data.notes());
         let mut manifest =

@@ -1,7 +1,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use cagfuzz_core::{Claim, Dataset, Inputs, Model, Result, advice, write_bytes};
+use cagfuzz_core::{Claim, ImageShape, Inputs, Model, Result, advice, write_bytes};
 use cagfuzz_transforms::Conditions;
 use serde_json::json;
 
@@ -32,15 +32,14 @@ settings! {
 }
 
 impl LevelsSpec {
-    pub(super) fn conditions(&self, data: &dyn Dataset, host: &Host<'_>) -> Result<Conditions> {
-        let all = learned::joined(
+    pub(super) fn conditions(&self, shape: ImageShape, host: &Host<'_>) -> Result<Conditions> {
+        learned::joined(
             self.conditions.as_ref(),
             &self.learned,
             Conditions::everyday,
-            data.shape(),
+            shape,
             &host.lent,
-        )?;
-        Ok(crate::detection::suited(all, data))
+        )
     }
 }
 
@@ -121,7 +120,7 @@ impl SweepSpec {
         let checking = Checking::unless(self.force);
         let subject =
             Subject::open_any(&self.model, &self.data, None, checking, common.device, host)?;
-        let conditions = self.levels.conditions(subject.data.as_ref(), host)?;
+        let conditions = self.levels.conditions(subject.data.shape(), host)?;
         let first = (&self.model, subject.model.classes());
         let data = subject.data.as_ref();
         let open = |own: &Companion| match data.box_classes() {
@@ -177,6 +176,7 @@ impl SweepSpec {
         (setup.spec, setup.warnings) = (common.spec.clone(), ready.subject.warnings.clone());
         Ok(learned::setting(&self.levels.learned, ready.subject.data.shape(), &host.lent)?
             .into_iter()
+            .chain(ready.subject.lent_setting(host))
             .fold(setup, |setup, (name, value)| setup.setting(name, value)))
     }
 }
