@@ -18,17 +18,24 @@ def row(image: int, own: dict[str, Any]) -> dict[str, Any]:
 
 
 images = json.loads(Path(sys.argv[1]).read_text())
-objects = [row(at, own) for at, (truth, _) in enumerate(images) for own in truth["objects"]]
+objects = [
+    row(at, own) for at, (truth, _) in enumerate(images) for own in truth["objects"]
+]
 with contextlib.redirect_stdout(sys.stderr):
     truth = COCO()
     truth.dataset = {
         "info": {},
         "images": [{"id": at} for at in range(len(images))],
         "categories": [{"id": at} for at in range(80)],
-        "annotations": [{**own, "id": at, "iscrowd": own["crowd"]} for at, own in enumerate(objects, 1)],
+        "annotations": [
+            {**own, "id": at, "iscrowd": own["crowd"]}
+            for at, own in enumerate(objects, 1)
+        ],
     }
     truth.createIndex()
-    found = truth.loadRes([row(at, own) for at, (_, each) in enumerate(images) for own in each])
+    found = truth.loadRes(
+        [row(at, own) for at, (_, each) in enumerate(images) for own in each]
+    )
     peer = COCOeval(truth, found, "bbox")
     started = time.perf_counter()
     peer.evaluate()

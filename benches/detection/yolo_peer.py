@@ -16,7 +16,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-os.environ.update(YOLO_OFFLINE="1", YOLO_AUTOINSTALL="false", YOLOv5_AUTOINSTALL="false")
+os.environ.update(
+    YOLO_OFFLINE="1", YOLO_AUTOINSTALL="false", YOLOv5_AUTOINSTALL="false"
+)
 
 import cv2
 import onnxruntime
@@ -32,7 +34,10 @@ from yolov5.models.yolo import DetectionModel
 from yolov5.utils.general import non_max_suppression
 
 SIDE, IMAGES = 640, 6
-command, photos = Path(sys.argv[1]).resolve(), Path(sys.argv[2]).resolve() / "coco/images"
+command, photos = (
+    Path(sys.argv[1]).resolve(),
+    Path(sys.argv[2]).resolve() / "coco/images",
+)
 
 
 def pixels(image: Any) -> torch.Tensor:
@@ -58,13 +63,29 @@ def compare(file: str, suppress: Callable[[torch.Tensor], Any]) -> None:
         ops.scale_boxes((SIDE, SIDE), rows[:, :4], image.shape)
         listed.append({"id": id, "file_name": f"{id}.png"})
         for a, b, c, d, score, label in rows.tolist():
-            found.append({"image_id": id, "category_id": int(label), "score": score, "bbox": [a, b, c - a, d - b]})
+            found.append(
+                {
+                    "image_id": id,
+                    "category_id": int(label),
+                    "score": score,
+                    "bbox": [a, b, c - a, d - b],
+                }
+            )
     objects = [
         {**own, "id": at, "iscrowd": 0, "area": own["bbox"][2] * own["bbox"][3]}
         for at, own in enumerate(found[::2], 1)
     ]
     categories = [{"id": at, "name": str(at)} for at in range(80)]
-    Path("truth.json").write_text(json.dumps({"info": {}, "images": listed, "annotations": objects, "categories": categories}))
+    Path("truth.json").write_text(
+        json.dumps(
+            {
+                "info": {},
+                "images": listed,
+                "annotations": objects,
+                "categories": categories,
+            }
+        )
+    )
     with contextlib.redirect_stdout(io.StringIO()):
         truth = COCO("truth.json")
         peer = COCOeval(truth, truth.loadRes(found), "bbox")
@@ -73,7 +94,9 @@ def compare(file: str, suppress: Callable[[torch.Tensor], Any]) -> None:
         peer.summarize()
     words = [str(command), "check", "--json", "--model", file, "--data", "truth.json"]
     ours = json.loads(subprocess.run(words, stdout=subprocess.PIPE, check=False).stdout)
-    print(f"{file}: mAP {ours['map']:.4f}, and theirs {peer.stats[0]:.4f}, on {len(objects)} objects")
+    print(
+        f"{file}: mAP {ours['map']:.4f}, and theirs {peer.stats[0]:.4f}, on {len(objects)} objects"
+    )
 
 
 with tempfile.TemporaryDirectory() as work, contextlib.chdir(work):
@@ -87,10 +110,14 @@ with tempfile.TemporaryDirectory() as work, contextlib.chdir(work):
     for branch in eight.model.model[-1].cv3:
         branch[-1].bias.data.fill_(-6)
     file = eight.export(format="onnx", imgsz=SIDE, simplify=False)
-    compare(file, lambda raw: nms.non_max_suppression(raw, 0.001, 0.7, multi_label=True))
+    compare(
+        file, lambda raw: nms.non_max_suppression(raw, 0.001, 0.7, multi_label=True)
+    )
 
     five = DetectionModel(Path(yolov5.__file__).parent / "models/yolov5n.yaml")
     liven(five)
     five.model[-1].export = True
     file, _ = export_onnx(five, pixels(images[0]), Path("yolov5n"), 18, False, False)
-    compare(str(file), lambda raw: non_max_suppression(raw, 0.001, 0.6, multi_label=True))
+    compare(
+        str(file), lambda raw: non_max_suppression(raw, 0.001, 0.6, multi_label=True)
+    )

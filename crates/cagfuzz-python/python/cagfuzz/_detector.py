@@ -43,9 +43,16 @@ class Detector:
                     f"the data has boxes, and a {type(inner).__name__} is no detector. {NO_SEGMENTATION}"
                 )
             scratch = cleanup.enter_context(tempfile.TemporaryDirectory())
-            self.folder, self.classes = self.runner.config(Path(scratch)), config.num_labels
+            self.folder, self.classes = (
+                self.runner.config(Path(scratch)),
+                config.num_labels,
+            )
             # Those with a softmax have one more logit, for "no object".
-            self.sigmoids = config.model_type not in ("detr", "table-transformer", "yolos")
+            self.sigmoids = config.model_type not in (
+                "detr",
+                "table-transformer",
+                "yolos",
+            )
 
     def run(self, planes: bytes, shape: list[int]) -> list[tuple[str, Any, bytes]]:
         image = np.frombuffer(bytearray(planes), np.float32).reshape(1, *shape)
@@ -69,7 +76,11 @@ def lists_in(outputs: Any) -> dict[str, Any]:
             f"the model gives masks. {NO_SEGMENTATION}; to test its boxes, leave the masks out"
         )
     if not (is_listed and isinstance(own, Mapping) and set(LISTS) <= set(own)):
-        found = list(own) if is_listed and isinstance(own, Mapping) else type(outputs).__name__
+        found = (
+            list(own)
+            if is_listed and isinstance(own, Mapping)
+            else type(outputs).__name__
+        )
         raise CagfuzzError(
             "the data has boxes, so the model must return a list with a dict of `boxes`, "
             f"`scores` and `labels` for each image, and it returned {found}"
@@ -77,12 +88,16 @@ def lists_in(outputs: Any) -> dict[str, Any]:
     boxes, scores, labels = (to_numpy(own[name]) for name in LISTS)
     count = scores.size
     if (
-        (boxes.size or count) and boxes.shape != (count, 4)
+        (boxes.size or count)
+        and boxes.shape != (count, 4)
         or labels.size != count
         or any(part.dtype.kind not in "fiu" for part in (boxes, scores, labels))
     ):
         raise CagfuzzError(
             "a detector gives numbers: boxes of shape (N, 4), and N scores and labels. These are "
-            + ", ".join(f"{part.dtype} of shape {part.shape}" for part in (boxes, scores, labels))
+            + ", ".join(
+                f"{part.dtype} of shape {part.shape}"
+                for part in (boxes, scores, labels)
+            )
         )
     return dict(zip(LISTS, (boxes, scores, labels)))
