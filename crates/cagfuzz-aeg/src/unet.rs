@@ -118,13 +118,14 @@ mod tests {
     use crate::losses::Losses;
 
     #[test]
-    fn gradients_in_16_bits_point_where_those_in_32_do() {
+    fn sixteen_bits_disturb_a_gradient_far_less_than_the_choice_of_a_batch() {
         let rng = &mut RngKey::new(0).rng();
         let [generator, judge] = [generator_layers(1), discriminator_layers(1)].map(|layers| {
             Vec::from_iter(layers.iter().flat_map(|own| own.initial(gain(own.0), rng).unwrap()))
         });
-        let images = uniform(&[2, 1, 28, 28], 0.5, rng).unwrap() + 0.5;
-        let [exact, rounded] = [Kind::Float, Kind::BFloat16].map(|kind| {
+        let [batch, other] = [(); 2].map(|()| uniform(&[2, 1, 28, 28], 0.5, rng).unwrap() + 0.5);
+        let cases = [(Kind::Float, &batch), (Kind::BFloat16, &batch), (Kind::Float, &other)];
+        let [exact, rounded, of_other] = cases.map(|(kind, images)| {
             let [generator, judge] = [&generator, &judge].map(|all| {
                 Vec::from_iter(
                     all.iter().map(|own| own.to_kind(kind).detach().set_requires_grad(true)),
@@ -133,8 +134,8 @@ mod tests {
             let losses = Losses::new(
                 DESIGN,
                 [&generator, &generator, &judge],
-                &images,
-                &images,
+                images,
+                images,
                 RngKey::new(0),
             );
             let gradients =
@@ -142,7 +143,9 @@ mod tests {
             Tensor::cat(&Vec::from_iter(gradients.iter().map(|own| own.flatten(0, -1))), 0)
                 .to_kind(Kind::Float)
         });
-        // Far less noise than the choice of a batch brings.
-        assert!(Tensor::cosine_similarity(&exact, &rounded, 0, 1e-12).double_value(&[]) > 0.98);
+        let [rounding, sampling] =
+            [rounded, of_other].map(|own| (own - &exact).norm().double_value(&[]));
+        // Variances add, so a third as much noise makes the whole about 5% more.
+        assert!(rounding < sampling / 3.0, "{rounding} and {sampling}");
     }
 }
