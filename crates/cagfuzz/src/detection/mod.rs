@@ -1,6 +1,6 @@
 //! Object detectors: what their outputs mean, how they are scored, and what it is for one to fail.
 //!
-//! A detector is a [`Model`] whose rows hold [`Detection`](crate::Detection)s in the data's own
+//! A detector is a [`Model`] whose rows hold [`Detection`]s in the data's own
 //! class numbers. A [`Sweep`](crate::Sweep) takes one as it is. A [`Campaign`](crate::Campaign) takes the data as
 //! [`Objects`], the [`DetectionOracle`], conditions that are [`suited`] to it, and a gate for [`CROP`]s.
 

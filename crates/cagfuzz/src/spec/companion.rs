@@ -5,10 +5,10 @@ use std::sync::Arc;
 use cagfuzz_core::{Dataset, Error, Model, Normalization, Result, advice};
 use serde_json::Value;
 
+use super::checking::Checking;
 use super::fields::{Parse, read_all, write_all};
 use super::host::Host;
 use super::model::{ModelSpec, Opened};
-use super::subject::Checking;
 use crate::device::Device;
 
 /// A second model, for the same images and classes. A spec gives its file, or a table of its settings.

@@ -7,11 +7,11 @@ use std::sync::Arc;
 use cagfuzz_core::{Dataset, Error, ImageShape, Model, Normalization, Result, Scores, advice};
 use cagfuzz_data::{ClassOrder, Resize};
 
+use super::checking::Checking;
 use super::companion::Companion;
 use super::data::DataSpec;
 use super::host::Host;
 use super::model::ModelSpec;
-use super::subject::Checking;
 use super::values::required;
 use crate::ModelConfig;
 use crate::detection::check::{Verdict, check};

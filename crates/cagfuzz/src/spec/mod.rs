@@ -12,6 +12,7 @@
 
 #[cfg(feature = "torch")]
 mod aeg_file;
+mod checking;
 mod companion;
 mod data;
 mod detector;
@@ -45,6 +46,7 @@ use serde_json::Value;
 
 use crate::OnEvent;
 pub use crate::device::Device;
+pub use checking::Checking;
 pub use companion::Companion;
 pub use data::{Classes, DataSpec, Fit};
 pub use fields::Settings;
@@ -58,7 +60,7 @@ pub use model::{Custom, ModelSpec};
 pub use parts::{GeneratorName, Guide, OracleName, Preset, SchedulerName, SearchName, TopK};
 pub use report::{Report, table};
 pub use search::SearchSpec;
-pub use subject::{Checking, Subject};
+pub use subject::Subject;
 pub use task::TaskSpec;
 pub use values::{Fraction, Rate};
 pub use witness::WitnessSpec;

@@ -9,6 +9,7 @@ use cagfuzz_core::{Dataset, Inputs, Model, Result, advice};
 use cagfuzz_data::holds_boxes;
 use cagfuzz_features::Gate;
 
+use super::checking::Checking;
 use super::companion::Companion;
 use super::data::DataSpec;
 use super::fields::settings;
@@ -17,7 +18,7 @@ use super::host::{Common, Host};
 use super::model::ModelSpec;
 use super::parts::{OracleName, Preset};
 use super::search::SearchSpec;
-use super::subject::{Checking, Subject, for_classifiers};
+use super::subject::{Subject, for_classifiers};
 use crate::{Campaign, Pick, RunFolder, calibrate_gate, detection};
 
 const GPU_ROUND_QUERIES: usize = 1024;

@@ -10,12 +10,13 @@ use super::metrics::attack_table;
 use super::render::claim_image_folder;
 use crate::Finding;
 use crate::sample_table::write_table;
+use crate::spec::checking::Checking;
 use crate::spec::data::DataSpec;
 use crate::spec::fields::settings;
 use crate::spec::host::{Common, Host};
 use crate::spec::model::ModelSpec;
 use crate::spec::report::Report;
-use crate::spec::subject::{Checking, Subject};
+use crate::spec::subject::Subject;
 use crate::spec::values::Fraction;
 
 const MANIFEST: &str = "examples.csv";

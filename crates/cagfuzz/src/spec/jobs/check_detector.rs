@@ -5,9 +5,10 @@ use serde_json::json;
 
 use super::check::{CheckSpec, concluded, table};
 use crate::detection::{Evaluation, Precision, SIZES, match_all};
+use crate::spec::checking::Checking;
 use crate::spec::host::{Common, Host};
 use crate::spec::report::Report;
-use crate::spec::subject::{Checking, Subject};
+use crate::spec::subject::Subject;
 
 pub(super) fn run(spec: &CheckSpec, common: &Common, host: &mut Host<'_>) -> Result<Report> {
     let (subject, model, verdict) =

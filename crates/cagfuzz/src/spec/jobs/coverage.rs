@@ -9,12 +9,13 @@ use cagfuzz_coverage::CriterionSpec;
 use cagfuzz_data::{ActivationReader, Channels};
 
 use super::coverage_report::{Measured, report};
+use crate::spec::checking::Checking;
 use crate::spec::data::DataSpec;
 use crate::spec::fields::{settings, write_all};
 use crate::spec::host::{Common, Host};
 use crate::spec::model::ModelSpec;
 use crate::spec::report::Report;
-use crate::spec::subject::{Checking, Subject};
+use crate::spec::subject::Subject;
 use crate::spec::values::as_text;
 use crate::{Criteria, Preprocessing, Survey};
 

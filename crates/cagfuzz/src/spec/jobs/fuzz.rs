@@ -7,13 +7,13 @@ use serde_json::json;
 
 use super::summary;
 use crate::detection::{self, Evaluation, Objects};
+use crate::spec::checking::Checking;
 use crate::spec::features::Extractor;
 use crate::spec::fields::settings;
 use crate::spec::host::{Common, Host};
 use crate::spec::method::{Method, fingerprints};
 use crate::spec::report::Report;
 use crate::spec::search::SearchSpec;
-use crate::spec::subject::Checking;
 use crate::spec::task::{Task, TaskSpec};
 use crate::spec::values::Rate;
 use crate::spec::witness::WitnessSpec;

@@ -6,13 +6,13 @@ use serde_json::json;
 
 use super::harden_files::Files;
 use crate::harden::{self, Arm, Assessor, CurrentModel, Hardener, Standing, Standings};
+use crate::spec::checking::Checking;
 use crate::spec::fields::settings;
 use crate::spec::host::{Common, Host};
 use crate::spec::method::Method;
 use crate::spec::parts::OracleName;
 use crate::spec::report::{Report, table};
 use crate::spec::search::SearchSpec;
-use crate::spec::subject::Checking;
 use crate::spec::task::{Task, TaskSpec};
 use crate::spec::values::{Fraction, required};
 use crate::{Event, Gate, Results, RunFolder};

@@ -6,11 +6,11 @@ use serde_json::json;
 use super::tested::StoredRun;
 use crate::Preprocessing;
 use crate::junit::is_junit;
+use crate::spec::checking::Checking;
 use crate::spec::companion::Companion;
 use crate::spec::fields::settings;
 use crate::spec::host::{Common, Host};
 use crate::spec::report::Report;
-use crate::spec::subject::Checking;
 
 const FAILURES_SHOWN: usize = 5;
 

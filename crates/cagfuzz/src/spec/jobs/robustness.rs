@@ -8,13 +8,14 @@ use serde_json::json;
 use super::attack::nothing_right;
 use super::metrics::defence_table;
 use crate::passes::all_logits;
+use crate::spec::checking::Checking;
 use crate::spec::companion::Companion;
 use crate::spec::data::DataSpec;
 use crate::spec::fields::settings;
 use crate::spec::host::{Common, Host};
 use crate::spec::model::ModelSpec;
 use crate::spec::report::{Report, table};
-use crate::spec::subject::{Checking, Subject};
+use crate::spec::subject::Subject;
 use crate::spec::values::Fraction;
 
 /// The fewest and the most images that are scored by default.

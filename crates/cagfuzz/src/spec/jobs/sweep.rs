@@ -6,6 +6,7 @@ use cagfuzz_transforms::Conditions;
 use serde_json::json;
 
 use crate::junit::is_junit;
+use crate::spec::checking::Checking;
 use crate::spec::companion::Companion;
 use crate::spec::data::DataSpec;
 use crate::spec::fields::settings;
@@ -13,7 +14,7 @@ use crate::spec::host::{Common, Host};
 use crate::spec::learned;
 use crate::spec::model::ModelSpec;
 use crate::spec::report::{Report, table};
-use crate::spec::subject::{Checking, Subject};
+use crate::spec::subject::Subject;
 use crate::sweep::{Requirement, Summary, SweepFolder, Swept};
 use crate::{Setup, Shard, Sweep};
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use cagfuzz_core::{Error, Model, Result, Scores, advice};
 use cagfuzz_features::Architecture;
 
+use crate::spec::checking::Checking;
 use crate::spec::companion::Companion;
 use crate::spec::data::DataSpec;
 use crate::spec::detector::Unmet;
@@ -13,7 +14,7 @@ use crate::spec::fields::{Field, settings};
 use crate::spec::host::{Common, Host};
 use crate::spec::lent::Lent;
 use crate::spec::model::ModelSpec;
-use crate::spec::subject::{Checking, for_classifiers};
+use crate::spec::subject::for_classifiers;
 use crate::spec::values::required;
 use crate::{Results, RunFolder, Setup};
 

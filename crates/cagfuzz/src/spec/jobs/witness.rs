@@ -4,11 +4,12 @@ use cagfuzz_core::{Dataset, Error, ImageShape, Result, advice};
 use serde_json::json;
 
 use crate::passes::for_each_batch;
+use crate::spec::checking::Checking;
 use crate::spec::data::{DataSpec, Fit};
 use crate::spec::fields::settings;
 use crate::spec::host::{Common, Host};
 use crate::spec::report::Report;
-use crate::spec::subject::{Checking, Subject};
+use crate::spec::subject::Subject;
 use crate::spec::witness::WitnessSpec;
 use crate::{Share, Witness};
 
