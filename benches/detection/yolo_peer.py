@@ -1,7 +1,7 @@
 """Sets our reading of YOLO's exports beside that of the packages that make them.
 
 `python benches/detection/yolo_peer.py CAGFUZZ FOLDER`, where the folder holds `coco/`.
-It needs ultralytics, yolov5, onnx, onnxruntime and pycocotools. The weights are random, so each
+It needs ultralytics, yolov5, onnxscript, onnxruntime and pycocotools. The weights are random, so each
 model's own first detections stand in for objects.
 """
 
