@@ -14,7 +14,7 @@ use cagfuzz::torch::{Architecture, Device, Loader, Network, Normalization, Train
 use cagfuzz::{Dataset, DeepFeatures, Gate, ImageShape, Result, Witness};
 use clap::Parser;
 
-/// The defaults take two cores some hours, most of it for the published CycleGANs. Their training resumes, and is kept.
+/// The defaults take two cores an hour or more, most of it for the published CycleGANs. Their training resumes, and is kept.
 #[derive(Parser)]
 struct Size {
     /// A folder with MNIST's four IDX files, gzipped
