@@ -172,6 +172,8 @@ def test_ctrl_c_stops_a_job_which_then_ends_as_an_unbroken_one(
         **({**QUICK, "queries": 600} if job == "fuzz" else {}),
     }
     run = getattr(cagfuzz, job)
+    # A shell starts its background jobs with this signal ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     interrupted = failing_after(
         25, nearest, lambda: os.kill(os.getpid(), signal.SIGINT)
     )
