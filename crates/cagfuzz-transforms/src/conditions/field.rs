@@ -1,8 +1,9 @@
 //! Images as floats, and the filters that conditions are made of.
 
 use cagfuzz_core::{Error, ImageShape, Result};
-use fast_image_resize::images::{Image, ImageRef};
-use fast_image_resize::{FilterType, PixelType, ResizeAlg, ResizeOptions, Resizer};
+use fast_image_resize::images::{TypedImage, TypedImageRef};
+use fast_image_resize::pixels::F32;
+use fast_image_resize::{FilterType, PixelTrait, ResizeAlg, ResizeOptions, Resizer};
 
 /// How many sums a filter keeps in registers.
 const BLOCK: usize = 64;
@@ -35,21 +36,28 @@ pub(super) fn bilinear() -> ResizeOptions {
     ResizeOptions::new().resize_alg(ResizeAlg::Convolution(FilterType::Bilinear))
 }
 
-/// Brings pixels of one `kind` from one width and height to another.
-pub(super) fn resample(
-    pixels: &[u8],
-    kind: PixelType,
+/// Brings pixels from one width and height to another. The untyped call would compile all 13 kinds of pixel.
+pub(super) fn resample<Pixel: PixelTrait<Component: bytemuck::Pod>>(
+    values: &[Pixel::Component],
     [from, to]: [[usize; 2]; 2],
     how: &ResizeOptions,
-) -> Result<Vec<u8>> {
+) -> Result<Vec<Pixel::Component>> {
     let failed = |cause: &dyn std::fmt::Display| {
         Error::invalid(format!("an image cannot be resized: {cause}"))
     };
-    let source = ImageRef::new(from[0] as u32, from[1] as u32, pixels, kind)
-        .map_err(|cause| failed(&cause))?;
-    let mut target = Image::new(to[0] as u32, to[1] as u32, kind);
-    Resizer::new().resize(&source, &mut target, how).map_err(|cause| failed(&cause))?;
-    Ok(target.into_vec())
+    let source = TypedImageRef::<Pixel>::from_buffer(
+        from[0] as u32,
+        from[1] as u32,
+        bytemuck::cast_slice(values),
+    )
+    .map_err(|cause| failed(&cause))?;
+    let mut resized =
+        vec![bytemuck::Zeroable::zeroed(); to[0] * to[1] * Pixel::count_of_components()];
+    let mut target =
+        TypedImage::from_buffer(to[0] as u32, to[1] as u32, bytemuck::cast_slice_mut(&mut resized))
+            .map_err(|cause| failed(&cause))?;
+    Resizer::new().resize_typed(&source, &mut target, how).map_err(|cause| failed(&cause))?;
+    Ok(resized)
 }
 
 impl Field {
@@ -91,9 +99,7 @@ impl Field {
             return Ok(self);
         }
         let sizes = [[self.width, self.height], size];
-        let bytes =
-            resample(bytemuck::cast_slice(&self.values), PixelType::F32, sizes, &bilinear())?;
-        let values = bytes.as_chunks().0.iter().map(|&bytes| f32::from_ne_bytes(bytes)).collect();
+        let values = resample::<F32>(&self.values, sizes, &bilinear())?;
         Ok(Self { width: size[0], height: size[1], channels: 1, values })
     }
 

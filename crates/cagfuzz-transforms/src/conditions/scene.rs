@@ -4,7 +4,8 @@ use std::f32::consts::TAU;
 use std::sync::LazyLock;
 
 use cagfuzz_core::{ImageShape, Result, Rng};
-use fast_image_resize::{PixelType, ResizeOptions};
+use fast_image_resize::ResizeOptions;
+use fast_image_resize::pixels::{U8, U8x3};
 use statrs::distribution::{ContinuousCDF, Normal};
 
 use super::field::{Field, byte, resample, wide};
@@ -103,12 +104,10 @@ impl Scene<'_> {
         sizes: [[usize; 2]; 2],
         how: &ResizeOptions,
     ) -> Result<Vec<u8>> {
-        resample(
-            pixels,
-            if self.shape.channels() == 1 { PixelType::U8 } else { PixelType::U8x3 },
-            sizes,
-            how,
-        )
+        match self.shape.channels() {
+            1 => resample::<U8>(pixels, sizes, how),
+            _ => resample::<U8x3>(pixels, sizes, how),
+        }
     }
 
     /// Gives each value what `curve` makes of it and its channel's number.
