@@ -61,8 +61,7 @@ struct Bench<'a> {
 
 impl<'a> Bench<'a> {
     fn new(size: &'a Size, train: &Path, test: &Path, eps: f32) -> Result<Self> {
-        let enlarged = Reader::new().shape(ImageShape::new(3, 64, 64)?).open(train)?;
-        let (train, test) = (Reader::new().open(train)?, Reader::new().open(test)?);
+        let (source, train, test) = (train, Reader::new().open(train)?, Reader::new().open(test)?);
         let (trainer, mut errors) =
             (AegTrainer::new().cache(&size.cache).steps(size.paired_steps), [(0.0, 0); 10]);
         let paired = trainer.train_paired(train.as_ref(), &mut |at| {
@@ -77,7 +76,10 @@ impl<'a> Bench<'a> {
             );
         }
         // Small networks are too weak a witness for CIFAR-10. Enlarged, it gets the one for photographs.
-        let lessons = if train.shape().channels() == 3 { &enlarged } else { &train };
+        let enlarged = (train.shape().channels() == 3)
+            .then(|| Reader::new().shape(ImageShape::new(3, 64, 64)?).open(source))
+            .transpose()?;
+        let lessons = enlarged.as_ref().unwrap_or(&train);
         let witness = Witness::made_from(lessons.as_ref(), &size.cache, Device::CPU, &mut |_| {})?;
         println!("{}", witness.testimony());
         Ok(Self { size, train, test, aeg: Aeg::general(Device::CPU)?, paired, witness, eps })

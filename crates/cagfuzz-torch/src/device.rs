@@ -8,6 +8,11 @@ use cagfuzz_core::{Error, Result};
 pub struct Device(pub(crate) tch::Device);
 
 impl Device {
+    /// Its number, if it is a GPU.
+    pub fn gpu(self) -> Option<usize> {
+        if let tch::Device::Cuda(index) = self.0 { Some(index) } else { None }
+    }
+
     /// The processor.
     pub const CPU: Self = Self(tch::Device::Cpu);
 

@@ -10,6 +10,11 @@ pub struct Device(());
 
 #[cfg(not(feature = "torch"))]
 impl Device {
+    /// Its number, if it is a GPU.
+    pub fn gpu(self) -> Option<usize> {
+        None
+    }
+
     /// The processor.
     pub const CPU: Self = Self(());
 }
@@ -33,15 +38,4 @@ pub(crate) fn needs_libtorch(what: &str) -> cagfuzz_core::Error {
     cagfuzz_core::Error::Unsupported(format!(
         "{what} needs libtorch, which the `cagfuzz` command has and this build lacks"
     ))
-}
-
-/// Its number, if it is a GPU.
-#[cfg(feature = "torch")]
-pub(crate) fn gpu(device: Device) -> Option<usize> {
-    device.to_string().strip_prefix("cuda:")?.parse().ok()
-}
-
-#[cfg(not(feature = "torch"))]
-pub(crate) fn gpu(_: Device) -> Option<usize> {
-    None
 }

@@ -17,37 +17,43 @@ const CALIBRATION_CROPS: usize = 500;
 /// So that a crowded image does not decide the threshold.
 const CROPS_OF_AN_IMAGE: usize = 8;
 
-/// The part of an image that a crop of `rect` shows.
-pub(crate) fn surroundings(frame: ImageShape, picture: Rect, rect: Rect) -> Window {
-    Window::holding(
-        frame,
-        Rect::around(rect.centre(), rect.size().map(|side| CONTEXT * side)).within(picture),
-    )
-}
-
 fn crop(frame: ImageShape, image: &[u8], picture: Rect, rect: Rect) -> Result<Vec<u8>> {
-    let window = surroundings(frame, picture, rect);
+    let surroundings = Rect::around(rect.centre(), rect.size().map(|side| CONTEXT * side));
+    let window = Window::holding(frame, surroundings.within(picture));
     Resize::stretch().apply(window.shape, &window.cut(image), CROP.try_into()?)
 }
+
+/// A seed and its mutant, and what a detector made of that.
+type Pair<'a> = ([&'a [u8]; 2], Option<&'a Sight>);
 
 /// What the gate compares of each seed and its mutant: the two as they are or, with a detector's sight, the crops of its focus.
 pub(crate) fn compared<'a>(
     frame: ImageShape,
-    rows: impl Iterator<Item = ([&'a [u8]; 2], Option<&'a Sight>)>,
+    rows: impl Iterator<Item = Pair<'a>>,
 ) -> Result<[ImageBatch; 2]> {
+    let rows = Vec::from_iter(rows);
+    let side =
+        |at: usize| gated(frame, at, rows.iter().map(|(images, sight)| (images[at], *sight)));
+    Ok([side(0)?, side(1)?])
+}
+
+/// One `side` of that: 0 for seeds, and 1 for mutants.
+pub(crate) fn gated<'a>(
+    frame: ImageShape,
+    side: usize,
+    rows: impl Iterator<Item = (&'a [u8], Option<&'a Sight>)>,
+) -> Result<ImageBatch> {
     let mut rows = rows.peekable();
     let shape =
         if rows.peek().is_some_and(|row| row.1.is_some()) { CROP.try_into()? } else { frame };
-    let mut both = [(); 2].map(|()| ImageBatch::empty(shape));
-    for (images, sight) in rows {
-        for (side, (all, image)) in both.iter_mut().zip(images).enumerate() {
-            match sight {
-                Some(own) => all.push(&crop(frame, image, own.truth.picture, own.focus[side])?)?,
-                None => all.push(image)?,
-            }
+    let mut all = ImageBatch::empty(shape);
+    for (image, sight) in rows {
+        match sight {
+            Some(own) => all.push(&crop(frame, image, own.truth.picture, own.focus[side])?)?,
+            None => all.push(image)?,
         }
     }
-    Ok(both)
+    Ok(all)
 }
 
 /// A [calibrated](Gate::calibrated) gate, from crops of the objects in `data`. Places with none serve as one more class.

@@ -13,7 +13,7 @@ use super::parts::Parts;
 use super::seeds::Chosen;
 use super::turn::turn;
 use crate::clock::Clock;
-use crate::detection::crops::compared;
+use crate::detection::crops::gated;
 use crate::results::{Record, Spent};
 use crate::{Event, OnEvent, Results};
 
@@ -63,8 +63,7 @@ impl<'a> Search<'a> {
     pub(crate) fn of(mut parts: Parts<'a>, limits: Limits, results: Results) -> Result<Self> {
         let (shape, clock, started) = (parts.data.shape(), Clock::start(), Instant::now());
         for seeds in results.seeds().chunks(shape.batch_len()) {
-            let [seeds, _] =
-                compared(shape, seeds.iter().map(|own| ([own.image(); 2], own.sight())))?;
+            let seeds = gated(shape, 0, seeds.iter().map(|own| (own.image(), own.sight())))?;
             clock.time(|spent| &mut spent.gate, || parts.gate.remember(&seeds))?;
         }
         let mut pace = Pace::default();

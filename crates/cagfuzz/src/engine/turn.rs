@@ -127,6 +127,7 @@ impl Keeper for Recorder<'_, '_> {
                     && !own.subject().is_some_and(Object::is_ignored)
             })
         };
+        // Cosines lie within 2 of each other, so all that could count come first.
         let rank = |row: usize| {
             if could_count(row) { similarities[row] - 4.0 } else { -similarities[row] }
         };

@@ -128,7 +128,8 @@ impl Store {
         if self.fact::<serde::de::IgnoredAny>("setup")?.is_none() {
             return Err(self.damaged("its settings are missing"));
         }
-        let mut seeds = self.rows("SELECT seed_index, label, pixels, margin, confidence, sample FROM seeds ORDER BY position",
+        let mut seeds = self.rows(
+            "SELECT seed_index, label, pixels, margin, confidence, sample FROM seeds ORDER BY position",
             [],
             |row| {
                 let seed =

@@ -168,7 +168,7 @@ fn read(spec: &ModelSpec, device: Device) -> Result<Description> {
         config => config
             .map_err(|cause| cause.advise(advice!("give {} and {} to do without it", mean, std)))?,
     };
-    onnx::open(file, config.unwrap_or_default(), spec.input_shape, crate::device::gpu(device))
+    onnx::open(file, config.unwrap_or_default(), spec.input_shape, device.gpu())
 }
 
 impl Companion {

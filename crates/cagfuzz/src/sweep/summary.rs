@@ -190,9 +190,8 @@ impl Swept {
     }
 
     pub(super) fn scores(&self, model: usize) -> Scores {
-        let (plan, images) = (&self.plan, self.answered().count());
-        let rows = Vec::from_iter(self.answered());
-        let groups = self.groups(&rows);
+        let (plan, rows) = (&self.plan, Vec::from_iter(self.answered()));
+        let (images, groups) = (rows.len(), self.groups(&rows));
         let precisions =
             self.precisions(model, &rows, &Vec::from_iter(groups.iter().map(|own| &own.2[..])));
         let precision = |version: usize| precisions.versions.get(version).copied();

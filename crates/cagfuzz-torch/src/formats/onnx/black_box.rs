@@ -26,7 +26,7 @@ pub(super) fn open(
     let side_files = side_files(&graph, folder)?;
     let fingerprint =
         side_files.iter().fold(Fingerprint::of(bytes), |so_far, (_, bytes)| so_far.and(bytes));
-    let gpu = if let tch::Device::Cuda(index) = loader.device.0 { Some(index) } else { None };
+    let gpu = loader.device.gpu();
     let on_gpu = gpu.is_some() && has_cuda()?;
     let session = Session::open(bytes, side_files, gpu.filter(|_| on_gpu))?;
 

@@ -5,6 +5,7 @@ use cagfuzz_torch::Network;
 use serde_json::json;
 
 use super::harden_files::Files;
+use super::tested::run_of_classifier;
 use crate::harden::{self, Arm, Assessor, CurrentModel, Hardener, Standing, Standings};
 use crate::spec::checking::Checking;
 use crate::spec::fields::settings;
@@ -15,7 +16,7 @@ use crate::spec::report::{Report, table};
 use crate::spec::search::SearchSpec;
 use crate::spec::task::{Task, TaskSpec};
 use crate::spec::values::{Fraction, required};
-use crate::{Event, Gate, Results, RunFolder};
+use crate::{Event, Gate, Results};
 
 settings! {
     /// Retrains a model on its own failures, and finds out whether that helped.
@@ -81,11 +82,7 @@ impl HardenSpec {
         let runs = self
             .findings
             .iter()
-            .map(|run| {
-                Some(RunFolder::read(run)?.1)
-                    .filter(|own| !own.summary().is_of_detector())
-                    .ok_or_else(crate::spec::subject::for_classifiers)
-            })
+            .map(|run| Ok(run_of_classifier(run)?.1))
             .collect::<Result<Vec<_>>>()?;
         let mut method = Method::open(search, &task, host)?;
         warnings.extend(method.departures(&self.search, &self.task.gate, host));

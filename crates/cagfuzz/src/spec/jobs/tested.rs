@@ -38,6 +38,12 @@ settings! {
     }
 }
 
+/// The run in `folder`, unless it is a detector's.
+pub(super) fn run_of_classifier(folder: &Path) -> Result<(Setup, Results)> {
+    let (setup, results) = RunFolder::read(folder)?;
+    if results.summary().is_of_detector() { Err(for_classifiers()) } else { Ok((setup, results)) }
+}
+
 impl StoredRun {
     pub(super) fn load_any(&self) -> Result<(Setup, Results)> {
         RunFolder::read(required("run", &self.run)?)
@@ -45,9 +51,7 @@ impl StoredRun {
 
     /// The same, for a job that takes no detector's run.
     pub(super) fn load(&self) -> Result<(Setup, Results)> {
-        Some(self.load_any()?)
-            .filter(|run| !run.1.summary().is_of_detector())
-            .ok_or_else(for_classifiers)
+        run_of_classifier(required("run", &self.run)?)
     }
 
     /// Opens `model`, or else the one that the run tested, and checks it on the run's seeds.
